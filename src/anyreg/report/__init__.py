@@ -1,0 +1,1 @@
+"""Plain result columns to text, HTML, JSON, CSV and plots."""

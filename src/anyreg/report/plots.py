@@ -15,7 +15,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from anyreg.arrays import Floats
 from anyreg.errors import OptionError
 from anyreg.report.cells import format_row
-from anyreg.report.columns import Columns, is_text, label_names, records, take
+from anyreg.report.columns import Column, Columns, is_text, label_names, records, take
 from anyreg.report.escape import visible
 
 if TYPE_CHECKING:
@@ -48,10 +48,9 @@ def plot(table: "Table") -> Figure:
     for row, label in enumerate(labels):
         groups[label].append(row)
 
-    axis = "time" if "time" in columns and not isinstance(columns["time"][0], str) else "n"
-    looks = columns.get("n", columns.get(axis))
+    axis = next((name for name in ("time", "n") if _is_axis(columns.get(name))), None)
     figure = InlineFigure(layout="constrained")
-    if looks is not None and len(groups) < len(table) and (looks != looks[0]).any():
+    if axis and len(groups) < len(table):
         total, most = len(groups), MOST_PANELS
         paths = {label: take(columns, groups[label]) for label in list(groups)[:most]}
         _draw_paths(figure, paths, axis)
@@ -65,6 +64,10 @@ def plot(table: "Table") -> Figure:
     title = _wrap(table.title, int(10 * figure.get_figwidth()))
     figure.suptitle(f"{title}\n{caption}".strip(), fontsize=11, **LITERAL)
     return figure
+
+
+def _is_axis(column: Column | None) -> bool:
+    return column is not None and not isinstance(column[0], str) and any(column != column[0])
 
 
 def _draw_paths(figure: Figure, paths: dict[str, Columns], axis: str) -> None:
@@ -81,8 +84,9 @@ def _draw_paths(figure: Figure, paths: dict[str, Columns], axis: str) -> None:
 
 
 def _draw_band(axes: Axes, path: Columns, axis: str) -> None:
-    count = len(path[axis])
-    path = take(path, np.linspace(0, count - 1, min(count, MOST_LOOKS)).round().astype(int))
+    # Looks that share a time, such as a day, are drawn as the last of them.
+    looks = np.flatnonzero(np.append(path[axis][1:] != path[axis][:-1], True))
+    path = take(path, looks[:: -math.ceil(len(looks) / MOST_LOOKS)][::-1])
     estimate, lower, upper = (path[name] for name in INTERVAL)
     # Early intervals are huge: frame the looks that are within a few times the last width.
     widths = upper - lower
@@ -100,9 +104,9 @@ def _draw_band(axes: Axes, path: Columns, axis: str) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     elif path[axis].dtype.kind == "M" or is_text(path[axis]):
-        locator = AutoDateLocator(minticks=3, maxticks=7)
+        locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
         axes.xaxis.set_major_locator(locator)
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
 
 
 def _draw_forest(figure: Figure, columns: Columns, labels: list[str]) -> None:

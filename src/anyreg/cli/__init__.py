@@ -1,0 +1,51 @@
+"""The `anyreg` command: argument parsing and exit codes.
+
+Nothing here imports the numerical libraries until a command runs, so `--help` is quick.
+"""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from anyreg.cli.fit import fit
+from anyreg.cli.output import notify
+from anyreg.errors import AnyregError
+
+BAD_INPUT = 2
+# What a shell reports for a process ended by SIGINT and by SIGPIPE.
+INTERRUPTED = 130
+CLOSED_PIPE = 141
+
+app = App(
+    name="anyreg",
+    help="Anytime-valid regression: intervals and tests that stay right however often you look.",
+    help_format="plaintext",  # Markdown would eat the * of a formula.
+    default_parameter=Parameter(negative=(), json_list=False),
+    print_error=False,
+    exit_on_error=False,
+    suppress_keyboard_interrupt=False,
+    result_action="return_value",
+)
+app.command(fit)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, by default the one in `sys.argv`, and return its exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(arguments)
+        sys.stdout.flush()
+    except (AnyregError, CycloptsError) as error:
+        notify(f"error: {error}")
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes once more on exit, and would report the same error there.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return CLOSED_PIPE
+    return 0

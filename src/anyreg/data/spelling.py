@@ -1,0 +1,89 @@
+"""What a single cell means: a number, a flag, a date, a label or nothing."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+MISSING = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "#N/A", "<NA>"})
+WHOLE = re.compile(r"[-+]?\d+(\.0*)?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.ASCII | re.IGNORECASE)
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d.*)?", re.ASCII)
+# Numbers and dates as people format them, which must not pass for labels.
+_FORMATTED = re.compile(
+    r"[-+−('$€£¥\s]*[.,]?\d[\d,.'’\s]*([eE][-+]?\d+)?[-%$€£¥)\s]*"
+    r"|\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}([T ]\d\d?:.*)?"
+)
+_WORDS = {
+    "true": ("flag", 1.0),
+    "false": ("flag", 0.0),
+    "yes": ("answer", 1.0),
+    "no": ("answer", 0.0),
+}
+
+
+def parse(cell: Any) -> tuple[str, Any]:
+    """The cell's kind and value.
+
+    The kinds are missing, number, flag (True or False), answer (yes or no), date, formatted
+    (such as "1,5"), text, and other (such as a list).
+    """
+    if isinstance(cell, str):
+        return _parse_text(cell.strip())
+    if isinstance(cell, bool | np.bool_):
+        return "flag", float(cell)
+    if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
+        return "missing", None
+    if isinstance(cell, int):
+        return "number", float(Decimal(cell))  # too large is inf, not an OverflowError
+    if isinstance(cell, float | np.number | Decimal) and np.asarray(cell).dtype.kind not in "cm":
+        return ("number", float(cell)) if cell == cell else ("missing", None)
+    if isinstance(cell, datetime) and cell.tzinfo is not None:
+        cell = cell.astimezone(UTC).replace(tzinfo=None)
+    if isinstance(cell, date | np.datetime64):
+        return ("date", np.array(cell, "datetime64[us]")[()]) if cell == cell else ("missing", None)
+    return "other", None
+
+
+def _parse_text(text: str) -> tuple[str, Any]:
+    if text in MISSING:
+        return "missing", None
+    if _NUMBER.fullmatch(text):
+        return "number", float(text)
+    if _ISO_DATE.fullmatch(text):
+        try:
+            return parse(datetime.fromisoformat(text.removesuffix(" UTC")))
+        except (ValueError, OverflowError):
+            return "formatted", None
+    return _WORDS.get(text.lower(), ("formatted" if _FORMATTED.fullmatch(text) else "text", None))
+
+
+def label(cell: Any) -> str | None:
+    """The one spelling of a cell as a level, or None if it is missing.
+
+    >>> label(3), label(3.0), label("3.0"), label("003"), label("TRUE")
+    ('3', '3', '3', '003', 'True')
+    """
+    kind, value = parse(cell)
+    if kind == "flag":
+        return str(bool(value))
+    if kind == "date":
+        return str(value).removesuffix(".000000").removesuffix("T00:00:00").replace("T", " ")
+    if kind == "missing" and not isinstance(cell, str):
+        return None
+    text = str(cell)
+    if kind == "number" and not isinstance(cell, str) and value.is_integer():
+        return str(int(cell))
+    return text.partition(".")[0] if WHOLE.fullmatch(text) else text or None
+
+
+def sort_labels(labels: Iterable[str]) -> list[str]:
+    """Sort as numbers if all are numbers, and otherwise as text."""
+    ordered = sorted(labels)
+    if all(_NUMBER.fullmatch(name) for name in ordered):
+        # Whole numbers are compared exactly, since ids can be too long for a float.
+        ordered.sort(key=lambda name: Decimal(name) if WHOLE.fullmatch(name) else float(name))
+    return ordered

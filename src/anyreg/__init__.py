@@ -1,0 +1,41 @@
+"""Anytime-valid regression: intervals and tests that stay right however often you look."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from anyreg.errors import AnyregError, DataError, FormulaError, OptionError
+
+if TYPE_CHECKING:
+    from anyreg.models.linear import LinearModel
+    from anyreg.models.regression import Regression, fit
+    from anyreg.report.table import Table
+
+# Imported on first use, so that `import anyreg` and `anyreg --help` do not wait for NumPy.
+_HOMES = {
+    "LinearModel": "anyreg.models.linear",
+    "Regression": "anyreg.models.regression",
+    "Table": "anyreg.report.table",
+    "fit": "anyreg.models.regression",
+}
+
+__all__ = [
+    "AnyregError",
+    "DataError",
+    "FormulaError",
+    "LinearModel",
+    "OptionError",
+    "Regression",
+    "Table",
+    "fit",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'anyreg' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(_HOMES[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,98 @@
+"""Checks on rows that come as plain arrays."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from anyreg.arrays import Flags, Floats
+from anyreg.data.columns import LARGEST
+from anyreg.errors import DataError
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The usable rows of one update, and counts of the others."""
+
+    X: Floats
+    y: Floats
+    weights: Floats | None
+    left_out: int = 0
+    missing: Counter[str] = field(default_factory=Counter)
+    zero_weight: int = 0
+
+
+def as_matrix(X: ArrayLike, width: int) -> Floats:
+    """X as (rows, width). One dimension is one row or, in a model of one column, that column."""
+    matrix = as_numbers("X", X)
+    if matrix.ndim < 2 and (width == 1 or matrix.size in (0, width)):
+        matrix = matrix.reshape(-1, width)
+    if matrix.ndim != 2 or matrix.shape[1] != width:
+        raise DataError(f"X must have {width} columns, but its shape is {matrix.shape}.")
+    return matrix
+
+
+def as_numbers(name: str, values: ArrayLike) -> Floats:
+    """`values` as float64, with NaN for masked cells and None."""
+    try:
+        if np.iscomplexobj(values):
+            raise DataError(f"{name} holds complex numbers.")
+        if isinstance(values, np.ma.MaskedArray):
+            return np.ma.filled(values.astype(np.float64), np.nan)
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise DataError(f"{name} must be a rectangular array of numbers: {error}") from error
+
+
+def read_batch(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, width: int) -> Batch:
+    """Check an update whole, and leave out rows that hold NaN or have a weight of 0."""
+    matrix = as_matrix(X, width)
+    outcome = _as_column("y", y, len(matrix))
+    scale = None if weights is None else _as_column("weights", weights, len(matrix))
+    if all(map(_clean, (matrix, outcome))) and (
+        scale is None or (_clean(scale) and (scale > 0).all())
+    ):
+        return Batch(matrix, outcome, scale)
+    columns = {f"x{j}": column for j, column in enumerate(matrix.T)} | {"y": outcome}
+    positive = np.ones(len(matrix), dtype=bool)
+    if scale is not None:
+        _refuse("weights", scale, scale < 0, "a weight cannot be negative")
+        columns["weights"], positive = scale, scale > 0
+    gaps = {name: gaps_in(name, column) for name, column in columns.items()}
+    complete = ~np.any(list(gaps.values()), axis=0)
+    keep = complete & positive
+    return Batch(
+        matrix[keep],
+        outcome[keep],
+        None if scale is None else scale[keep],
+        left_out=int(np.sum(~complete)),
+        missing=+Counter({name: int(gap.sum()) for name, gap in gaps.items()}),
+        zero_weight=int(np.sum(complete & ~positive)),
+    )
+
+
+def gaps_in(name: str, column: Floats) -> Flags:
+    """Where a column is NaN. An infinite or enormous value is an error."""
+    _refuse(name, column, np.abs(column) > LARGEST, f"values must lie within ±{LARGEST:g}")
+    return np.isnan(column)
+
+
+def _as_column(name: str, values: ArrayLike, rows: int) -> Floats:
+    column = as_numbers(name, values)
+    if column.shape not in ((rows,), (rows, 1)) and not (rows == 1 and column.ndim == 0):
+        raise DataError(f"X has {rows:,} rows, but {name} has the shape {column.shape}.")
+    return column.reshape(rows)
+
+
+@np.errstate(all="ignore")
+def _clean(values: Floats) -> bool:
+    # One dot product is the quickest pass that NaN, inf and overflow cannot hide from.
+    flat = values.ravel(order="K")
+    return bool(flat @ flat <= LARGEST**2)
+
+
+def _refuse(name: str, column: Floats, wrong: Flags, rule: str) -> None:
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise DataError(f"Column {name!r}, row {row + 1:,}, is {column[row]:g}: {rule}.")

@@ -1,0 +1,218 @@
+"""From the ledger's sums to the few numbers that fix each look's interval."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from anyreg.arrays import Flags, Floats, Integers
+from anyreg.engine.epoch import Epoch
+from anyreg.engine.ledger import Ledger, Run
+from anyreg.engine.noise import Noise, Residuals
+from anyreg.engine.rows import tally_terms, variance_terms
+from anyreg.engine.scan import Scan, split_along
+from anyreg.online.theorem import determinant_penalty, log_martingale
+
+# The ellipsoid's priors, in units of s²U₀. They share its level equally.
+PRIOR_SCALES = np.array([1.0, 30.0, 1e3, 3e4])
+# Looks are stacked up to this many numbers, which keeps the work in the processor's cache.
+STACK_SIZE = 2**17
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The slab and the ellipsoids of some looks and contrasts, flattened to one last axis.
+
+    The slab is |`middle` − Gᵀ(θ − θ̂)| ≤ z·√`slab_variance`, with W = `energy`, and
+    G = `along`·c + G⊥. The ellipsoids have the shapes M = V⁻¹(Ω+U)V⁻¹, one for each prior:
+    `cc`, `cp` and `pp` are cᵀMc, cᵀMG⊥ and G⊥ᵀMG⊥. `inflation` multiplies their squared radii.
+    `variance` is cᵀV⁻¹ΩV⁻¹c.
+    """
+
+    n: Integers
+    estimate: Floats
+    std_error: Floats
+    usable: Flags
+    variance: Floats
+    inflation: Floats
+    middle: Floats
+    energy: Floats
+    slab_variance: Floats
+    along: Floats
+    cc: Floats
+    cp: Floats
+    pp: Floats
+    penalty: Floats
+
+    @classmethod
+    def join(cls, parts: Iterable["Geometry"]) -> "Geometry":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*(np.concatenate(column, axis=-1) for column in columns))
+
+    def __getitem__(self, index: Any) -> "Geometry":
+        return Geometry(*(getattr(self, field.name)[..., index] for field in fields(self)))
+
+
+@dataclass(frozen=True)
+class Stack:
+    """The sums at L looks, in the frame of `base`. The arrays are `Scan`'s, with L in front.
+
+    `moments` is (L, KINDS, k+1, k+1) here: it also holds the residual, since the fit has moved.
+    """
+
+    base: Epoch
+    scan: Scan
+    n: Integers
+    moments: Floats
+    pull: Floats
+    energy: Floats
+    tallies: Floats
+
+    @classmethod
+    def at(cls, base: Epoch, scan: Scan) -> "Stack":
+        """The single look at the end of `base`."""
+        rank = base.frame.rank
+        moments = np.zeros((1, len(scan.moments), rank + 1, rank + 1))
+        moments[0, :, :rank, :rank] = scan.moments
+        moments[0, 0, rank, rank] = base.residual_sum
+        n = np.array([base.end])
+        return cls(base, scan, n, moments, scan.pull[None], scan.energy[None], base.tallies[None])
+
+    def then(self, rows: Floats, a: Floats) -> "Stack":
+        """A look after each of `rows`, the ordinary rows [z, e] that follow the last look."""
+        z, residual = rows[:, :-1], rows[:, -1]
+        leverage = np.einsum("ij,ij->i", z, z)
+        square, borrowed = variance_terms(leverage, residual)
+        kinds = np.array([np.ones(len(z)), square, borrowed, borrowed * self.base.start]).T
+        u, w = rows @ self.base.transport, z @ a
+        steps = (
+            kinds[:, :, None, None] * (u[:, :, None] * u[:, None, :])[:, None],
+            u[:, :, None] * w[:, None, :],
+            kinds[:, :, None] * w[:, None, :] ** 2,
+            np.array(tally_terms(leverage, residual, square)).T,
+        )
+        for step, sums in zip(
+            steps, (self.moments, self.pull, self.energy, self.tallies), strict=True
+        ):
+            step[0] += sums[-1]
+            np.cumsum(step, axis=0, out=step)
+        return Stack(self.base, self.scan, self.n[-1] + 1 + np.arange(len(z)), *steps)
+
+    def every(self, step: int) -> "Stack":
+        """Only the looks whose row count is a multiple of `step`."""
+        keep = slice(-int(self.n[0]) % step, None, step)
+        arrays = (self.moments, self.pull, self.energy, self.tallies)
+        return Stack(self.base, self.scan, self.n[keep], *(array[keep] for array in arrays))
+
+
+class Look:
+    """A stack solved: the fit at each look, and the variances that `noise` gives its rows."""
+
+    def __init__(self, stack: Stack, noise: Noise) -> None:
+        base, scan, rank = stack.base, stack.scan, stack.base.frame.rank
+        self.stack, self.noise = stack, noise
+        moments, cross = stack.moments[:, :, :rank, :rank], stack.moments[:, 0, :rank, rank:]
+        self.along, stray = split_along(stack.pull[:, :rank], scan.target)
+        target = np.broadcast_to(scan.target, stray.shape)
+        solved = np.linalg.solve(moments[:, 0], np.concatenate([cross, target, stray], axis=2))
+        self.step, self.solved = solved[:, :, 0], solved[:, :, 1:]
+        self.estimate = scan.estimate + self.step @ scan.target
+        left = stack.moments[:, 0, rank, rank] - np.einsum("lk,lk->l", self.step, cross[:, :, 0])
+        self.residuals = Residuals(
+            n=stack.n.astype(np.float64),
+            rank=rank,
+            sum_of_squares=np.maximum(left, 0.0),
+            tallies=stack.tallies.T,
+            noisy=left > base.frame.slack[0] ** 2,
+            best_spread=scan.best_spread,
+            noisy_since=scan.noisy_since,
+        )
+        self.variance = noise.variance(self.residuals)
+        self.omega = np.einsum("lc,lcij->lij", self.variance.mix, moments)
+        prior = base.prior.root @ base.frame.basis[:, :rank]
+        self.prior = prior.T @ prior
+        self.prior_scales = PRIOR_SCALES[:, None] * np.where(
+            self.variance.usable, self.variance.scale, 1.0
+        )
+
+    def penalty(self) -> Floats:
+        """log det(I + U⁻¹Ω) for each prior and look."""
+        base, scales = self.stack.base, self.prior_scales
+        log_det = base.prior.log_det + 2 * base.log_det_whitener + base.frame.rank * np.log(scales)
+        penalty = determinant_penalty(self.omega + scales[..., None, None] * self.prior, log_det)
+        return np.maximum(penalty, 0.0)
+
+    def geometry(self) -> Geometry:
+        stack, scan = self.stack, self.stack.scan
+        looks, q = self.estimate.shape
+        spread = _forms(self.omega, self.solved)
+        cc, cp, pp = (
+            data + self.prior_scales[..., None] * prior
+            for data, prior in zip(spread, _forms(self.prior, self.solved), strict=True)
+        )
+        # Σ w² by term, for the weights w = zᵀV⁻¹c that least squares itself gives the rows.
+        fitted = self.solved[..., :q]
+        direct = np.einsum("lkq,lckq->lcq", fitted, stack.moments[..., :-1, :-1] @ fitted[:, None])
+        plain = np.einsum("lc,lcq->lq", self.variance.plain_mix, direct)
+        inflation = self.noise.inflation(self.residuals, direct)
+        slab_variance = np.einsum("lc,lcq->lq", self.variance.mix, stack.energy)
+        slab_variance *= self.noise.inflation(self.residuals, stack.energy)
+        return Geometry(
+            n=np.repeat(stack.n, q),
+            estimate=np.where(scan.estimable, self.estimate, np.nan).ravel(),
+            std_error=np.sqrt(np.where(plain > 0, plain, np.inf)).ravel(),
+            usable=(
+                self.variance.usable[:, None] & (spread[0] > 0) & np.isfinite(inflation)
+            ).ravel(),
+            variance=spread[0].ravel(),
+            inflation=inflation.ravel(),
+            middle=(
+                stack.pull[:, -1] - np.einsum("lk,lkq->lq", self.step, stack.pull[:, :-1])
+            ).ravel(),
+            energy=stack.energy[:, 0].ravel(),
+            slab_variance=slab_variance.ravel(),
+            along=self.along.ravel(),
+            cc=cc.reshape(-1, looks * q),
+            cp=cp.reshape(-1, looks * q),
+            pp=pp.reshape(-1, looks * q),
+            penalty=np.repeat(self.penalty(), q, axis=1),
+        )
+
+    def joint_log_martingales(self, geometry: Geometry) -> Floats:
+        """For one look and each prior, the least log martingale where the usable contrasts are 0."""
+        usable = geometry.usable
+        solved = self.solved[0, :, : len(usable)][:, usable] / np.sqrt(geometry.variance[usable])
+        gaps = geometry.estimate[usable] / np.sqrt(geometry.variance[usable])
+        shapes = solved.T @ (self.omega + self.prior_scales[..., None] * self.prior) @ solved
+        statistic = gaps @ np.linalg.pinv(shapes, hermitian=True) @ gaps
+        return log_martingale(statistic / geometry.inflation[usable].max(), self.penalty()[:, 0])
+
+
+def _forms(matrix: Floats, pairs: Floats) -> tuple[Floats, Floats, Floats]:
+    """cᵀAc, cᵀAp and pᵀAp, for `pairs` (L, k, 2q) that hold each c and then each p."""
+    q = pairs.shape[2] // 2
+    mapped = matrix @ pairs
+    squares = np.einsum("lkq,lkq->lq", pairs, mapped)
+    return squares[:, :q], np.einsum("lkq,lkq->lq", pairs[..., :q], mapped[..., q:]), squares[:, q:]
+
+
+class Reader:
+    """Reads looks of one ledger for fixed contrasts, resuming its scan as the ledger grows."""
+
+    def __init__(self, contrasts: Floats) -> None:
+        self._scan, self._scanned = Scan.start(contrasts), 0
+
+    def stacks(self, ledger: Ledger, run: Run) -> Iterator[Stack]:
+        """The looks of `run`. Runs must be asked for in their order."""
+        for epoch in ledger.epochs[self._scanned : run.index]:
+            self._scan = self._scan.after(epoch)
+        self._scanned = run.index
+        stack = Stack.at(run.base, self._scan.after(run.base))
+        yield stack
+        if run.rows:
+            rows, a = np.concatenate(run.rows), self._scan.weights()
+            size = max(1, STACK_SIZE // (stack.moments.size + 4 * stack.pull.size))
+            for start in range(0, len(rows), size):
+                stack = stack.then(rows[start : start + size], a)
+                yield stack

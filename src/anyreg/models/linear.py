@@ -1,0 +1,103 @@
+"""Regression on plain arrays."""
+
+from collections import Counter
+from numbers import Integral
+from typing import Self, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from anyreg.arrays import Floats
+from anyreg.data.matrices import as_matrix, as_numbers, gaps_in, read_batch
+from anyreg.errors import OptionError
+from anyreg.models import notes
+from anyreg.models.model import Model
+from anyreg.models.options import Options, OptionValues, count
+from anyreg.report.table import Table
+
+MOST_FEATURES = 2000
+
+
+class LinearModel(Model):
+    """Anytime-valid least squares on `n_features` columns, named x0, x1, …
+
+    No intercept is added: give it a column of ones. The options are `Regression`'s, less those
+    that name columns.
+
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.c_[np.ones(5000), rng.standard_normal(5000)]
+    >>> model = LinearModel(2).update(X, X @ [1.0, 2.0] + rng.standard_normal(5000))
+    >>> lower, upper = model.interval(1)
+    >>> 1.9 < lower < 2.0 < upper < 2.1
+    True
+    """
+
+    def __init__(self, n_features: int, **options: Unpack[OptionValues]) -> None:
+        self.n_features = count("n_features", n_features)
+        if self.n_features > MOST_FEATURES:
+            raise OptionError(
+                f"n_features is {n_features:,}, above the limit of {MOST_FEATURES:,}."
+            )
+        super().__init__(self.n_features, Options.of(options))
+        self._left_out = self._zero_weight = 0
+        self._missing: Counter[str] = Counter()
+
+    @property
+    def terms(self) -> list[str]:
+        return [f"x{j}" for j in range(self.n_features)]
+
+    def update(self, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None) -> Self:
+        """Add a batch, X (n, n_features) and y (n,), or one row and a float.
+
+        Rows that hold NaN are left out and counted. After an error the model is as it was.
+        """
+        if weights is None and isinstance(y, float) and self._add_row(X, y):
+            return self
+        batch = read_batch(X, y, weights, self.n_features)
+        if len(batch.y):
+            self._add(batch.X, batch.y, batch.weights)
+        self._left_out += batch.left_out
+        self._zero_weight += batch.zero_weight
+        self._missing += batch.missing
+        return self
+
+    def _add_row(self, x: object, y: float) -> bool:
+        """The quick way, for a float64 row with nothing wrong in it."""
+        plain = type(x) is np.ndarray and x.ndim == 1 and x.dtype == np.float64
+        if plain and self._ledger.add_row(x, y):  # type: ignore[arg-type]
+            self._order.add_one(float(y), 1.0)
+            return True
+        return False
+
+    def interval(self, j: int | ArrayLike) -> tuple[float, float]:
+        """(lower, upper) for coefficient `j`, or for a contrast vector of length n_features."""
+        width = self.n_features
+        if isinstance(j, Integral):
+            if not -width <= int(j) < width:
+                raise OptionError(f"There is no coefficient {j}: the model has {width}.")
+            contrast = np.zeros(width)
+            contrast[int(j)] = 1.0
+        else:
+            contrast = as_numbers("The contrast", j)
+            if contrast.shape != (width,) or not np.isfinite(contrast).all():
+                raise OptionError(f"Give an index, or {width} finite weights, not {j!r}.")
+        return self._inference.interval(self._ledger, contrast)
+
+    def predict(self, X: ArrayLike) -> Table:
+        """The estimate and interval of the mean outcome at each row of X."""
+        matrix = as_matrix(X, self.n_features)
+        for name, column in zip(self.terms, matrix.T, strict=True):
+            gaps_in(name, column)
+        return self._predict(matrix)
+
+    def _contrasts(self) -> Floats:
+        return np.eye(self.n_features)
+
+    def _title(self) -> str:
+        return f"Linear model of {self.n_features} features"
+
+    def _data_notes(self) -> list[str]:
+        return notes.left_out(self._left_out, self._missing, self._zero_weight)
+
+    def __repr__(self) -> str:
+        return f"LinearModel({self.n_features}, n={self.n})"

@@ -1,0 +1,50 @@
+"""Notices a stream whose order cannot be the order of arrival."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from anyreg.arrays import Floats
+
+LEAST_ROWS = 30
+
+
+@dataclass
+class OrderCheck:
+    """Running sums over the steps from each outcome to the next."""
+
+    last: float = 0.0
+    rows: int = 0
+    weight: float = 0.0
+    squares: float = 0.0
+    rises: int = 0
+    falls: int = 0
+
+    def add(self, y: Floats, weights: Floats | None) -> None:
+        steps = np.diff(y)
+        self.add_one(float(y[0]), float(len(y) if weights is None else weights.sum()))
+        self._count(steps @ steps, np.count_nonzero(steps > 0), np.count_nonzero(steps < 0))
+        self.last, self.rows = float(y[-1]), self.rows + len(steps)
+
+    def add_one(self, y: float, weight: float) -> None:
+        if self.rows:
+            self._count((y - self.last) ** 2, y > self.last, y < self.last)
+        self.last, self.rows, self.weight = y, self.rows + 1, self.weight + weight
+
+    def _count(self, squares: Any, rises: Any, falls: Any) -> None:
+        self.squares += squares
+        self.rises += rises
+        self.falls += falls
+
+    def looks_sorted(self, residual_sum: float) -> bool:
+        """Whether the outcome moves one way only, or far less than its noise would move it.
+
+        In arrival order a step's variance is at least twice the noise's.
+        """
+        changes = self.rises + self.falls
+        one_way = changes >= LEAST_ROWS and abs(self.rises - self.falls) > 0.8 * changes
+        calm = (
+            self.rows >= LEAST_ROWS and self.squares * self.weight < 0.4 * residual_sum * self.rows
+        )
+        return one_way or calm

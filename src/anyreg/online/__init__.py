@@ -1,0 +1,1 @@
+"""Self-normalised concentration by sequential probability assignment."""

@@ -93,6 +93,7 @@ def test_dates_as_labels_and_booleans_as_outcome(batches, read):
         (["1,5", "2,5", "3"], "'x', row 1: '1,5'.*decimal comma"),
         (["$1,200.50", "$3", "$4"], "'x', row 1: .*thousands separator"),
         (["01/02/2024", "02/02/2024", "13/02/2024"], "'x', row 1: .*dates like"),
+        (["2 Jan 2024", "3 Jan 2024", "4 Jan 2024"], "'x', row 1: .*dates like"),
         (["2024-01-01", "2024-01-02", "soon"], "'x', row 3: 'soon' is not an ISO date"),
     ],
 )
@@ -148,6 +149,17 @@ def test_a_whole_number_has_one_label(number):
     assert {label(c) for c in (number, float(number), f"{number}", f"{number}.0")} == {f"{number}"}
 
 
+def test_labels_that_look_alike(read):
+    design, *_ = read("y ~ g", {"y": [1, 2, 3], "g": ["caf\u00e9", "cafe\u0301", "Caf\u00e9"]})
+    assert design.width == 2
+    assert design.notes == ["'Café' and 'café' are counted as different levels of g."]
+
+
+def test_bins_from_pandas_are_labels(read):
+    design, *_ = read("y ~ g", pd.DataFrame({"y": [1, 2, 3], "g": pd.cut([1, 3, 9], [0, 2, 4])}))
+    assert (design.terms[1:], design.left_out) == (["g[T.(2, 4]]"], 1)
+
+
 def test_ids_that_floats_have_rounded_are_refused(read):
     with pytest.raises(DataError, match=r"row 2: .* exact label"):
         read("y ~ C(id)", {"y": [1, 2], "id": [1.0, 2.0**60]})
@@ -173,6 +185,7 @@ def test_repeated_names_matter_only_when_used(read):
         ({"y": [1, 2], "x": [1]}, "differ in length"),
         ({"y": [1, 2], "x": 1}, "a single value"),
         ({"y": [1, 2], "x": np.ones((2, 2))}, "one-dimensional"),
+        ({"y": [1], "x": pd.period_range("2024-01", periods=1, freq="M")}, "not a number"),
         ({"y": [1], "x": [[1]]}, "not a number, a date or text"),
         (pd.DataFrame({"y": [1], "x": [timedelta(1)]}), "not a number, a date or text"),
     ],

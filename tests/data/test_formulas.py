@@ -34,6 +34,7 @@ SUM = "+".join("abcdefghij")
         ("", "needs an outcome"),
         ("y ~ 0", "no terms"),
         ("y ~ y + x", "both sides"),
+        ("y ~ Intercept", "named Intercept"),
         ("y ~ 2:x", "as a factor"),
         ("y ~ x | g", "Cannot parse"),
         ("y ~ (x", "Cannot parse"),

@@ -14,7 +14,7 @@ from anyreg.data.coding import Layout, too_wide
 from anyreg.data.columns import LARGEST, Labels
 from anyreg.data.intake import Intake, Progress, Rows, Use, gather, quote
 from anyreg.data.sources import open_source
-from anyreg.data.spelling import WHOLE, parse
+from anyreg.data.spelling import WHOLE, lookalikes, parse
 from anyreg.data.syntax import Expression
 from anyreg.errors import DataError, FormulaError, OptionError
 
@@ -106,12 +106,18 @@ class Design:
 
     @property
     def notes(self) -> list[str]:
-        """`unseen`, and a sentence for each label, such as NA, that was read as a missing cell."""
-        return self.unseen + [
+        """`unseen`, and sentences on labels that look alike or were read as missing cells."""
+        alike = [
+            f"{' and '.join(map(repr, group))} are counted as different levels of {factor.text}."
+            for factor, seen in zip(self._layout.formula.factors, self._seen, strict=False)
+            if (group := lookalikes(seen))
+        ]
+        dropped = [
             f"{word!r} in column {name!r} was read as missing. If it is a level, write "
             f"C({quote(name)}, Treatment({word!r})) or list it in levels=[...]."
             for name, word in self._intake.missing_words.items()
         ]
+        return self.unseen + alike + dropped
 
     def copy(self) -> "Design":
         """An independent design in the same state."""

@@ -60,6 +60,8 @@ def parse_formula(text: str, columns: Sequence[str] = ()) -> Formula:
     factors = tuple(_expression(factor, names, factor=True) for factor in found.values())
     if any(f.root.value == Use(outcome.text, "either") for f in factors):
         raise FormulaError(f"The outcome {outcome.text!r} is on both sides of ~.")
+    if [] in right and any(factor.text == "Intercept" for factor in factors):
+        raise FormulaError("A column is named Intercept. Rename it, or add - 1 to the formula.")
     terms = tuple(tuple(positions[factor.expr] for factor in term) for term in right)
     return Formula(outcome, factors, terms, has_dot)
 

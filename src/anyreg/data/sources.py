@@ -132,6 +132,10 @@ def _column(values: Any) -> Any:
     try:
         if _is(values, "polars", "Series"):
             return list(values) if str(dtype) in ("Object", "Int128") else values.to_arrow()
-        return pa.array(values, from_pandas=True)
+        if _is(getattr(dtype, "categories", None), "pandas", "IntervalIndex"):
+            values = values.map(str, na_action="ignore")  # the bins of pandas.cut
+        array = pa.array(values, from_pandas=True)
+        # Arrow would pass off a pandas period as the integer that stores it.
+        return list(values) if isinstance(array.type, pa.BaseExtensionType) else array
     except (pa.ArrowException, OverflowError, TypeError):
         return list(values)  # mixed types: `columns` finds the cell at fault

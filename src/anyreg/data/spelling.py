@@ -1,6 +1,7 @@
 """What a single cell means: a number, a flag, a date, a label or nothing."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -16,6 +17,7 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d.*)?", re.ASCII)
 _FORMATTED = re.compile(
     r"[-+−('$€£¥\s]*[.,]?\d[\d,.'’\s]*([eE][-+]?\d+)?[-%$€£¥)\s]*"
     r"|\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}([T ]\d\d?:.*)?"
+    r"|(\d\d? [A-Za-z]{3,9}|[A-Za-z]{3,9} \d\d?,) \d{4}"
 )
 _WORDS = {
     "true": ("flag", 1.0),
@@ -74,10 +76,19 @@ def label(cell: Any) -> str | None:
         return str(value).removesuffix(".000000").removesuffix("T00:00:00").replace("T", " ")
     if kind == "missing" and not isinstance(cell, str):
         return None
-    text = str(cell)
+    text = unicodedata.normalize("NFC", str(cell))
     if kind == "number" and not isinstance(cell, str) and value.is_integer():
         return str(int(cell))
     return text.partition(".")[0] if WHOLE.fullmatch(text) else text or None
+
+
+def lookalikes(labels: Iterable[str]) -> list[str]:
+    """The first labels, if any, that differ only in case, width, outer spaces or a full stop."""
+    groups: dict[str, list[str]] = {}
+    for name in sorted(labels):
+        key = unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".\0")
+        groups.setdefault(key, []).append(name)
+    return next((group for group in groups.values() if len(group) > 1), [])
 
 
 def sort_labels(labels: Iterable[str]) -> list[str]:

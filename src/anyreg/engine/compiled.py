@@ -11,7 +11,7 @@ register_jitable(variance_terms)
 register_jitable(tally_terms)
 
 
-@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True)
 def add_row(
     x: Floats,
     y: float,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from anyreg.arrays import Flags, Floats, Integers
+from anyreg.arrays import Floats, Integers
 from anyreg.engine.least_squares import Fit, Frame, compress
 from anyreg.engine.rows import LEVERAGE_LIMIT, TALLIES, tally_terms, variance_terms
 from anyreg.engine.shift import Shift
@@ -73,13 +73,14 @@ class OpenEpoch:
     def copy(self) -> "OpenEpoch":
         return replace(self, sums=self.sums.copy(), tallies=self.tallies.copy())
 
-    def add(self, rows: Floats, *, stop_at_novel: bool) -> tuple[Floats, bool]:
+    def add(self, X: Floats, y: Floats, *, stop_at_novel: bool) -> tuple[Floats, bool]:
         """Add shifted rows, stopping after the first that raises the rank, or that is novel.
 
         Returns the rows taken as columns of [z, e], and whether the last of them was novel.
         """
         frame, rank = self.frozen.frame, self.frozen.frame.rank
-        mapped = frame.basis.T @ rows.T
+        mapped = frame.basis[:-1].T @ X.T
+        mapped[rank] += y
         leverage = np.einsum("ij,ij->j", mapped[:rank], mapped[:rank])
         ordinary = leverage <= LEVERAGE_LIMIT
         if rank + 1 < len(mapped):
@@ -89,7 +90,10 @@ class OpenEpoch:
             return mapped[: rank + 1], False
         if stop_at_novel:
             ordinary = ordinary[: np.argmin(ordinary) + 1]
-        ordinary = ordinary[: self._add_novel(rows, ordinary)]
+        where = np.flatnonzero(~ordinary)
+        raised = self._add_novel(np.column_stack([X[where], y[where]]))
+        if raised is not None:
+            ordinary = ordinary[: where[raised] + 1]
         kept = np.flatnonzero(ordinary)
         self._add_ordinary(mapped[:, kept], leverage[kept])
         return mapped[: rank + 1, : len(ordinary)], not ordinary[-1]
@@ -98,25 +102,29 @@ class OpenEpoch:
         rank = self.frozen.frame.rank
         square, borrowed = variance_terms(leverage, mapped[rank])
         self.tallies += [term.sum() for term in tally_terms(leverage, mapped[rank], square)]
-        self.sums[0] += mapped @ mapped.T
+        z = mapped[:rank]
+        cross = mapped[rank:] @ mapped.T
+        self.sums[0, :rank, :rank] += z @ z.T
+        self.sums[0, rank:] += cross
+        self.sums[0, :rank, rank:] += cross[:, :rank].T
+        weighted = np.empty_like(z)
         for kind, weight in enumerate((square, borrowed), 1):
-            weighted = mapped[:rank] * np.sqrt(weight)
+            np.multiply(z, np.sqrt(weight), out=weighted)
             self.sums[kind, :rank, :rank] += weighted @ weighted.T
 
-    def _add_novel(self, rows: Floats, ordinary: Flags) -> int:
-        """Take the novel rows up to the first new direction; returns how many rows that spans."""
-        where = np.flatnonzero(~ordinary)
-        found = self.span.first_new_direction(rows[where])
+    def _add_novel(self, rows: Floats) -> int | None:
+        """Take novel rows up to the first that raises the rank, and return its index."""
+        found = self.span.first_new_direction(rows)
         if found is None:
-            self.novel = compress(self.novel, rows[where])
-            return len(ordinary)
+            self.novel = compress(self.novel, rows)
+            return None
         index, column = found
-        self.novel = compress(self.novel, rows[where[: index + 1]])
+        self.novel = compress(self.novel, rows[: index + 1])
         pivots = np.append(self.span.pivots, column)
         self.span = self._fit(self.frozen.root, pivots)
-        root = np.concatenate([self.prior.root, rows[where[index], None] / np.sqrt(len(pivots))])
+        root = np.concatenate([self.prior.root, rows[index, None] / np.sqrt(len(pivots))])
         self.prior = _prior(root, self.span)
-        return int(where[index]) + 1
+        return index
 
     def _fit(self, root: Floats, pivots: Integers) -> Fit:
         return Fit.of(np.concatenate([root, self.novel]), pivots, self.frozen.frame.shift)

@@ -52,9 +52,8 @@ class Sequence:
         square = np.zeros(len(rows))
         index = np.flatnonzero(surplus(square, np.arange(len(rows))) < 0)
         if len(index):
-            tolerances = {"xatol": 1e-12, "xrtol": 1e-12, "fatol": 0.0}
             square[index] = find_root(
-                surplus, (0.0, most[index]), args=(index,), tolerances=tolerances
+                surplus, (square[index], most[index]), args=(index,), tolerances={"xatol": 1e-12, "xrtol": 1e-12}
             ).x
         evidence = np.zeros(len(geometry.n))
         evidence[geometry.usable] = self.boundary.surprise(square, rows) - SLAB_COST
@@ -75,7 +74,7 @@ def _reach(
     )
     cg = look.along * look.cc + look.cp
     gg = look.along * (cg + look.cp) + look.pp
-    has_slab = (gg > 0) & (look.energy > 0) & np.isfinite(look.slab_variance)
+    has_slab = (gg > 0) & np.isfinite(look.slab_variance)
     length = np.sqrt(np.where(has_slab, gg, 1.0))
     half_slab = np.sqrt(square * np.where(has_slab, look.slab_variance, 0.0))
     # Where the ellipsoid is a ball, c has these parts along G and across it.

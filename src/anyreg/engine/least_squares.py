@@ -16,7 +16,7 @@ INPUT_ROUNDING = 2e-15
 def compress(*blocks: Floats) -> Floats:
     """At most as many rows as columns, with the same cross-products as all the blocks."""
     rows = np.concatenate(blocks)
-    return rows if len(rows) <= rows.shape[1] else np.linalg.qr(rows, mode="r")
+    return rows if len(rows) <= rows.shape[1] else _triangle(rows)
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Frame:
         amounts = self.shift.amounts(known)
         shifted = known - amounts[:, None] * self.shift.offset[:-1]
         mapped = shifted @ self.basis[:-1, : rank + 1]
-        estimable: Flags = ~contrasts[:, width:].any(axis=1)
+        estimable = np.count_nonzero(contrasts[:, width:], axis=1) == 0
         if rank < width:
             # A shifted intercept has huge entries, which must not excuse a dependence among
             # other columns. So rounding is judged entry by entry.
@@ -78,7 +78,7 @@ class Fit:
         dependent = np.ones(size - 1, dtype=bool)
         dependent[pivots] = False
         order = np.concatenate([pivots, [size - 1], dependent.nonzero()[0]])
-        triangle = np.linalg.qr(rows[:, order], mode="r")
+        triangle = _triangle(rows[:, order])
         # A positive diagonal makes the whitened coordinates unique.
         triangle *= np.copysign(1.0, triangle.diagonal())[:, None]
         square = np.eye(size)
@@ -125,6 +125,10 @@ class Fit:
         rows[:rank] = lower.T @ self.root[:rank]
         rows[:, self.order[rank:]] += np.concatenate([explained, unexplained])
         return np.concatenate([rows, self.root[rank:]])
+
+
+def _triangle(rows: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 def _root(products: Floats) -> Floats:

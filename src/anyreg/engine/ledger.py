@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
 
 import numpy as np
 
@@ -12,7 +11,8 @@ from anyreg.arrays import Floats
 from anyreg.engine.epoch import Epoch, OpenEpoch
 from anyreg.engine.shift import Shift
 
-BLOCK_ROWS = 2048
+BLOCK_CELLS = 160_000
+BLOCK_ROWS = (1024, 16384)
 # A direction that is new gets extra epoch ends 4, 16, 64, … rows on, so that its rows soon speak
 # for their own variance. Wide designs go without: there the extra epochs cost too much memory.
 EXTRA_ENDS_UP_TO_RANK = 64
@@ -71,15 +71,20 @@ class Ledger:
         if X.shape[1] > self.width:
             self.width = X.shape[1]
             self.open.widen(self.width)
-        order: Literal["C", "F"] = "F" if X.strides[0] < X.strides[1] else "C"
-        buffer = np.empty((min(len(y), BLOCK_ROWS), self.width + 1), order=order)
-        done = 0
+        offset = tiled = np.zeros(0)
+        done, size = 0, min(max(BLOCK_CELLS // (self.width + 1), BLOCK_ROWS[0]), BLOCK_ROWS[1])
         while done < len(y):
-            block = slice(done, done + min(BLOCK_ROWS, self._next_stop() - self.n))
-            rows = self._shifted(X[block], y[block], buffer)
+            block = slice(done, done + min(size, self._next_stop() - self.n))
+            rows = X[block]
+            if (current := self._offset_for(rows, y[done])) is not offset:
+                # An offset laid out like X makes the subtraction one long loop.
+                offset, tiled = current, np.full_like(X[:size], current[:-1])
+            rows, outcomes = rows - tiled[: len(rows)], y[block] - offset[-1]
             if weights is not None:
-                rows *= np.sqrt(weights[block, None])
-            done += self._add_block(rows)
+                scale = np.sqrt(weights[block])
+                rows *= scale[:, None]
+                outcomes *= scale
+            done += self._add_block(rows, outcomes)
 
     def add_row(self, x: Floats, y: float, weight: float = 1.0) -> bool:
         """Add one ordinary row in compiled code. If this gives False, the row is for `add`."""
@@ -122,20 +127,17 @@ class Ledger:
             return self._end
         return min(self._end, self.n + self.every - self.n % self.every)
 
-    def _shifted(self, X: Floats, y: Floats, buffer: Floats) -> Floats:
+    def _offset_for(self, X: Floats, first_y: float) -> Floats:
         if not self.n:
-            shift = Shift.from_row(np.append(X[0], y[0]), np.ones(self.width, dtype=bool))
+            shift = Shift.from_row(np.append(X[0], first_y), np.ones(self.width, dtype=bool))
             self.open = OpenEpoch.first(self.width, shift)
         elif not self.open.frozen.frame.shift.holds(X):
             self.open.reanchor(X)
-        offset, rows = self.open.frozen.frame.shift.offset, buffer[: len(y)]
-        np.subtract(X, offset[:-1], out=rows[:, :-1])
-        np.subtract(y, offset[-1], out=rows[:, -1])
-        return rows
+        return self.open.frozen.frame.shift.offset
 
-    def _add_block(self, rows: Floats) -> int:
+    def _add_block(self, X: Floats, y: Floats) -> int:
         rank = self.open.span.frame.rank
-        mapped, ends_novel = self.open.add(rows, stop_at_novel=self._dense)
+        mapped, ends_novel = self.open.add(X, y, stop_at_novel=self._dense)
         self.n += mapped.shape[1]
         if rank < self.open.span.frame.rank <= EXTRA_ENDS_UP_TO_RANK:
             self._extra_ends_from = self.n

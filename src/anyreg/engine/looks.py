@@ -157,6 +157,7 @@ class Look:
         plain = np.einsum("lc,lcq->lq", self.variance.plain_mix, direct)
         inflation = self.noise.inflation(self.residuals, direct)
         slab_variance = np.einsum("lc,lcq->lq", self.variance.mix, stack.energy)
+        slab_variance = np.where(slab_variance > 0, slab_variance, np.inf)
         slab_variance *= self.noise.inflation(self.residuals, stack.energy)
         return Geometry(
             n=np.repeat(stack.n, q),
@@ -180,7 +181,7 @@ class Look:
         )
 
     def joint_log_martingales(self, geometry: Geometry) -> Floats:
-        """For one look and each prior, the least log martingale where the usable contrasts are 0."""
+        """At one look, each prior's least log martingale where the usable contrasts are 0."""
         usable = geometry.usable
         solved = self.solved[0, :, : len(usable)][:, usable] / np.sqrt(geometry.variance[usable])
         gaps = geometry.estimate[usable] / np.sqrt(geometry.variance[usable])

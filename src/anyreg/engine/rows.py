@@ -1,6 +1,6 @@
 """What one row adds to an epoch. These functions take numbers or arrays, compiled or not."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from anyreg.arrays import Floats
 
@@ -24,5 +24,5 @@ def tally_terms(
     leverage: Values, residual: Values, square: Values
 ) -> tuple[Values, Values, Values, Values]:
     """r², r⁴, whether the row was well predicted, and its squared residual if it was."""
-    predicted = 1.0 * (leverage < WELL_PREDICTED)
+    predicted: Any = 1.0 * (leverage < WELL_PREDICTED)
     return square, square * square, predicted, predicted * residual * residual

@@ -68,7 +68,7 @@ class Model(ABC):
         """
         if not isinstance(weights, Mapping) or not all(map(is_number, weights.values())):
             raise OptionError(
-                f"A contrast maps terms to finite numbers, as in {{'a': 1, 'b': -1}}, not {weights!r}."
+                f"A contrast maps terms to finite numbers, as {{'a': 1}} does, not {weights!r}."
             )
         if not any(weights.values()):
             raise OptionError("A contrast needs at least one weight that is not zero.")
@@ -80,7 +80,7 @@ class Model(ABC):
         return self._term_table([_spell(weights)], estimates, tested)
 
     def test(self, terms: str | Iterable[str]) -> Table:
-        """One row of evidence that the terms are not all zero. A category's name means its terms."""
+        """The evidence that the terms are not all zero. A category's name means its terms."""
         names = self._expand(terms)
         contrasts = self._rows_of(names)
         each = self._inference.current(self._ledger, contrasts)

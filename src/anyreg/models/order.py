@@ -38,13 +38,12 @@ class OrderCheck:
         self.falls += falls
 
     def looks_sorted(self, residual_sum: float) -> bool:
-        """Whether the outcome moves one way only, or far less than its noise would move it.
+        """Whether the outcome moves less than its noise would move it.
 
-        In arrival order a step's variance is at least twice the noise's.
+        In arrival order a step's variance is at least twice the noise's. One giant value can hide
+        that in a sorted file, so steps that nearly all go one way are held to a looser limit.
         """
         changes = self.rises + self.falls
         one_way = changes >= LEAST_ROWS and abs(self.rises - self.falls) > 0.8 * changes
-        calm = (
-            self.rows >= LEAST_ROWS and self.squares * self.weight < 0.4 * residual_sum * self.rows
-        )
-        return one_way or calm
+        limit = (3.0 if one_way else 0.4) * residual_sum * self.rows
+        return self.rows >= LEAST_ROWS and self.squares * self.weight < limit

@@ -19,7 +19,7 @@ lint: setup
 	$(BIN)/mypy
 
 setup: $(UV)
-	$(UV) sync --locked --inexact --quiet
+	$(UV) sync --locked --inexact --compile-bytecode --quiet
 
 $(UV):
 	$(PYTHON) -m venv .tools

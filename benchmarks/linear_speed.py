@@ -52,7 +52,9 @@ def command_line(rng, n, d):
         frame.to_csv(file := Path(folder, "rows.csv"), index=False)
 
         def run(*arguments):
-            subprocess.run([sys.executable, *arguments, file, formula], check=True, capture_output=True)
+            subprocess.run(
+                [sys.executable, *arguments, file, formula], check=True, capture_output=True
+            )
 
         compare(
             f"Command line, CSV, {n:,} × {d} and a 20-level category",

@@ -16,6 +16,8 @@ def add_row(
     x: Floats,
     y: float,
     scale: float,
+    start: int,
+    n: int,
     offset: Floats,
     anchor: int,
     constant: float,
@@ -44,7 +46,7 @@ def add_row(
     for j in range(rank + 1, size):
         if mapped[j] ** 2 > slack[j - rank] ** 2 * leverage:
             return False
-    square, borrowed = variance_terms(leverage, mapped[rank])
+    square, borrowed = variance_terms(leverage, mapped[rank], start, n - start)
     for kind, weight in enumerate((1.0, square, borrowed)):
         for i in range(size):
             for j in range(size):

@@ -73,8 +73,8 @@ class OpenEpoch:
     def copy(self) -> "OpenEpoch":
         return replace(self, sums=self.sums.copy(), tallies=self.tallies.copy())
 
-    def add(self, X: Floats, y: Floats, *, stop_at_novel: bool) -> tuple[Floats, bool]:
-        """Add shifted rows, stopping after the first that raises the rank, or that is novel.
+    def add(self, X: Floats, y: Floats, n: int, *, stop_at_novel: bool) -> tuple[Floats, bool]:
+        """Add the shifted rows after row `n`, up to the first that raises the rank (or is novel).
 
         Returns the rows taken as columns of [z, e], and whether the last of them was novel.
         """
@@ -85,8 +85,9 @@ class OpenEpoch:
         ordinary = leverage <= LEVERAGE_LIMIT
         if rank + 1 < len(mapped):
             ordinary &= (frame.excess(mapped[rank + 1 :], leverage) <= 0).all(axis=0)
+        position = np.arange(n - self.start, n - self.start + len(y))
         if ordinary.all():
-            self._add_ordinary(mapped, leverage)
+            self._add_ordinary(mapped, leverage, position)
             return mapped[: rank + 1], False
         if stop_at_novel:
             ordinary = ordinary[: np.argmin(ordinary) + 1]
@@ -95,21 +96,21 @@ class OpenEpoch:
         if raised is not None:
             ordinary = ordinary[: where[raised] + 1]
         kept = np.flatnonzero(ordinary)
-        self._add_ordinary(mapped[:, kept], leverage[kept])
+        self._add_ordinary(mapped[:, kept], leverage[kept], position[kept])
         return mapped[: rank + 1, : len(ordinary)], not ordinary[-1]
 
-    def _add_ordinary(self, mapped: Floats, leverage: Floats) -> None:
+    def _add_ordinary(self, mapped: Floats, leverage: Floats, position: Integers) -> None:
         rank = self.frozen.frame.rank
-        square, borrowed = variance_terms(leverage, mapped[rank])
+        square, borrowed = variance_terms(leverage, mapped[rank], self.start, position)
         self.tallies += [term.sum() for term in tally_terms(leverage, mapped[rank], square)]
         z = mapped[:rank]
-        cross = mapped[rank:] @ mapped.T
         self.sums[0, :rank, :rank] += z @ z.T
+        cross = mapped[rank:] @ mapped.T
         self.sums[0, rank:] += cross
         self.sums[0, :rank, rank:] += cross[:, :rank].T
-        weighted = np.empty_like(z)
         for kind, weight in enumerate((square, borrowed), 1):
-            np.multiply(z, np.sqrt(weight), out=weighted)
+            used = (weight > 0).tobytes().rfind(1) + 1  # most of a long epoch has λ = 0
+            weighted = z[:, :used] * np.sqrt(weight[:used])
             self.sums[kind, :rank, :rank] += weighted @ weighted.T
 
     def _add_novel(self, rows: Floats) -> int | None:
@@ -163,12 +164,13 @@ class OpenEpoch:
         wider = replace(shift, offset=np.insert(shift.offset, where, 0.0))
         self._recode(lambda rows: np.insert(rows, where, 0.0, axis=1), wider)
 
-    def reanchor(self, X: Floats) -> None:
+    def reanchor(self, X: Floats) -> Shift:
         """Move the shift to a column that is still constant in X too, or else drop it."""
         old = self.frozen.frame.shift
         constant = ~np.concatenate([self.frozen.root, self.novel])[:, :-1].any(axis=0)
         new = Shift.from_row(old.origin, constant & (old.origin[:-1] == X).all(axis=0))
         self._recode(lambda rows: old.reshift(rows, new), new)
+        return new
 
     def _recode(self, recode: Callable[[Floats], Floats], shift: Shift) -> None:
         """Change the columns. The whitened coordinates stay as they are, and so the sums do."""

@@ -53,7 +53,10 @@ class Sequence:
         index = np.flatnonzero(surplus(square, np.arange(len(rows))) < 0)
         if len(index):
             square[index] = find_root(
-                surplus, (square[index], most[index]), args=(index,), tolerances={"xatol": 1e-12, "xrtol": 1e-12}
+                surplus,
+                (square[index], most[index]),
+                args=(index,),
+                tolerances={"xatol": 1e-12, "xrtol": 1e-12},
             ).x
         evidence = np.zeros(len(geometry.n))
         evidence[geometry.usable] = self.boundary.surprise(square, rows) - SLAB_COST

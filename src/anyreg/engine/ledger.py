@@ -9,6 +9,7 @@ import numpy as np
 
 from anyreg.arrays import Floats
 from anyreg.engine.epoch import Epoch, OpenEpoch
+from anyreg.engine.rows import GROWTH
 from anyreg.engine.shift import Shift
 
 BLOCK_CELLS = 160_000
@@ -22,7 +23,7 @@ DENSE_LOOKS = 64
 
 def next_scheduled_end(start: int) -> int:
     """Epochs grow by a tenth, whatever the batches are."""
-    return max(start + 1, start * 11 // 10)
+    return start + max(1, start // GROWTH)
 
 
 @dataclass(frozen=True)
@@ -71,15 +72,20 @@ class Ledger:
         if X.shape[1] > self.width:
             self.width = X.shape[1]
             self.open.widen(self.width)
-        offset = tiled = np.zeros(0)
+        if not self.n:
+            shift = Shift.from_row(np.append(X[0], y[0]), np.ones(self.width, dtype=bool))
+            self.open = OpenEpoch.first(self.width, shift)
         done, size = 0, min(max(BLOCK_CELLS // (self.width + 1), BLOCK_ROWS[0]), BLOCK_ROWS[1])
+        shift = self.open.frozen.frame.shift
+        # An offset laid out like X makes the subtraction one long loop.
+        offsets = np.full_like(X[:size], shift.offset[:-1])
         while done < len(y):
-            block = slice(done, done + min(size, self._next_stop() - self.n))
-            rows = X[block]
-            if (current := self._offset_for(rows, y[done])) is not offset:
-                # An offset laid out like X makes the subtraction one long loop.
-                offset, tiled = current, np.full_like(X[:size], current[:-1])
-            rows, outcomes = rows - tiled[: len(rows)], y[block] - offset[-1]
+            block = slice(done, min(len(y), done + min(size, self._next_stop() - self.n)))
+            rows, outcomes = X[block] - offsets[: block.stop - done], y[block] - shift.offset[-1]
+            if not shift.holds(rows):
+                shift = self.open.reanchor(X[block])
+                offsets[:] = shift.offset[:-1]
+                continue
             if weights is not None:
                 scale = np.sqrt(weights[block])
                 rows *= scale[:, None]
@@ -93,7 +99,7 @@ class Ledger:
         epoch, frame = self.open, self.open.frozen.frame
         shift = frame.shift
         if not self.n or not _kernel()(
-            x, y, weight**0.5, shift.offset, shift.anchor, shift.constant,
+            x, y, weight**0.5, epoch.start, self.n, shift.offset, shift.anchor, shift.constant,
             frame.basis, frame.slack, epoch.sums, epoch.tallies,
         ):  # fmt: skip
             return False
@@ -127,17 +133,9 @@ class Ledger:
             return self._end
         return min(self._end, self.n + self.every - self.n % self.every)
 
-    def _offset_for(self, X: Floats, first_y: float) -> Floats:
-        if not self.n:
-            shift = Shift.from_row(np.append(X[0], first_y), np.ones(self.width, dtype=bool))
-            self.open = OpenEpoch.first(self.width, shift)
-        elif not self.open.frozen.frame.shift.holds(X):
-            self.open.reanchor(X)
-        return self.open.frozen.frame.shift.offset
-
     def _add_block(self, X: Floats, y: Floats) -> int:
         rank = self.open.span.frame.rank
-        mapped, ends_novel = self.open.add(X, y, stop_at_novel=self._dense)
+        mapped, ends_novel = self.open.add(X, y, self.n, stop_at_novel=self._dense)
         self.n += mapped.shape[1]
         if rank < self.open.span.frame.rank <= EXTRA_ENDS_UP_TO_RANK:
             self._extra_ends_from = self.n

@@ -82,9 +82,10 @@ class Stack:
     def then(self, rows: Floats, a: Floats) -> "Stack":
         """A look after each of `rows`, the ordinary rows [z, e] that follow the last look."""
         z, residual = rows[:, :-1], rows[:, -1]
+        start, n = self.base.start, self.n[-1] + 1 + np.arange(len(z))
         leverage = np.einsum("ij,ij->i", z, z)
-        square, borrowed = variance_terms(leverage, residual)
-        kinds = np.array([np.ones(len(z)), square, borrowed, borrowed * self.base.start]).T
+        square, borrowed = variance_terms(leverage, residual, start, n - 1 - start)
+        kinds = np.array([np.ones(len(z)), square, borrowed, borrowed * start]).T
         u, w = rows @ self.base.transport, z @ a
         steps = (
             kinds[:, :, None, None] * (u[:, :, None] * u[:, None, :])[:, None],
@@ -97,7 +98,7 @@ class Stack:
         ):
             step[0] += sums[-1]
             np.cumsum(step, axis=0, out=step)
-        return Stack(self.base, self.scan, self.n[-1] + 1 + np.arange(len(z)), *steps)
+        return Stack(self.base, self.scan, n, *steps)
 
     def every(self, step: int) -> "Stack":
         """Only the looks whose row count is a multiple of `step`."""

@@ -6,18 +6,33 @@ from anyreg.arrays import Floats
 
 Values = TypeVar("Values", float, Floats)
 
+# An epoch adds a tenth to the rows before it.
+GROWTH = 10
+
 # A row of higher leverage is treated as outside the span: its residual says little, and summing
 # it would cost digits. The cuts are not round, so that whole-number designs never tie with them.
 LEVERAGE_LIMIT = 97.3
 WELL_PREDICTED = 0.973
 
+# For rows below this leverage, λ only tells how rare rows of their kind are. The first eighth of
+# an epoch can tell that for all of it, which saves one of the four matrix products.
+COMMON = 0.973e-3
+SAMPLED = 8
+
 TALLIES = 4
 
 
-def variance_terms(leverage: Values, residual: Values) -> tuple[Values, Values]:
-    """r² and λ: the row's shrunken squared residual, and the share that is borrowed instead."""
+def variance_terms(
+    leverage: Values, residual: Values, start: int, position: Any
+) -> tuple[Values, Values]:
+    """r² and λ: the row's shrunken squared residual, and the share that is borrowed instead.
+
+    The row is at `position`, from 0, in the epoch that started after `start` rows.
+    """
     kept = 1.0 / (1.0 + leverage)
-    return (residual * kept) ** 2, leverage * kept
+    common, sampled = leverage < COMMON, position < start // (GROWTH * SAMPLED)
+    stands_for: Any = 1.0 - common + SAMPLED * (common & sampled)
+    return (residual * kept) ** 2, leverage * kept * stands_for
 
 
 def tally_terms(

@@ -43,7 +43,7 @@ def fit(
     every
         Rows between the looks of --path and --plot. By default at most 10% of the rows so far.
     weights
-        A column of row weights.
+        A column of precision weights, as in weighted least squares.
     time
         A column that orders the rows and labels the looks.
     format

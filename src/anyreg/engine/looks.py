@@ -121,7 +121,7 @@ class Look:
         self.estimate = scan.estimate + self.step @ scan.target
         left = stack.moments[:, 0, rank, rank] - np.einsum("lk,lk->l", self.step, cross[:, :, 0])
         self.residuals = Residuals(
-            n=stack.n.astype(np.float64),
+            n=np.maximum(stack.n, 1.0),
             rank=rank,
             sum_of_squares=np.maximum(left, 0.0),
             tallies=stack.tallies.T,

@@ -37,6 +37,5 @@ if __name__ == "__main__":
             _, status, usage = os.wait4(child.pid, 0)
             if status:
                 sys.exit(f"anyreg failed on {name}")
-            print(
-                f"| {name} | {time.perf_counter() - start:.1f} s | {usage.ru_maxrss / 1024:.0f} MB |"
-            )
+            seconds = time.perf_counter() - start
+            print(f"| {name} | {seconds:.1f} s | {usage.ru_maxrss / 1024:.0f} MB |")

@@ -175,9 +175,9 @@ class Look:
             energy=stack.energy[:, 0].ravel(),
             slab_variance=slab_variance.ravel(),
             along=self.along.ravel(),
-            cc=cc.reshape(-1, looks * q),
-            cp=cp.reshape(-1, looks * q),
-            pp=pp.reshape(-1, looks * q),
+            cc=cc.reshape(len(PRIOR_SCALES), looks * q),
+            cp=cp.reshape(len(PRIOR_SCALES), looks * q),
+            pp=pp.reshape(len(PRIOR_SCALES), looks * q),
             penalty=np.repeat(self.penalty(), q, axis=1),
         )
 

@@ -54,10 +54,10 @@ class Options:
 
     def guarantee(self) -> str:
         return (
-            f"With probability at least {100 - 100 * self.alpha:.10g}%, each interval holds its true value "
-            "at every look, even if earlier outcomes steered the covariates; the guarantee is "
-            "asymptotic, and assumes rows in order of arrival whose errors have mean zero given "
-            "the past and finite, possibly unequal, variances."
+            f"With probability at least {100 - 100 * self.alpha:.10g}%, each interval holds "
+            "its true value at every look, even if earlier outcomes steered the covariates; the "
+            "guarantee is asymptotic, and assumes rows in order of arrival whose errors have mean "
+            "zero given the past and finite, possibly unequal, variances."
         )
 
 

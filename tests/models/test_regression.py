@@ -95,6 +95,21 @@ def test_a_level_with_one_row_changes_no_other_estimate(data):
     assert after[3]["upper"] == np.inf
 
 
+def test_one_early_row_of_a_level_is_no_evidence(data):
+    data.loc[9, ["arm", "y"]] = "solo", 1000.0
+    table = ar.fit("y ~ arm + x", data).summary()
+    assert np.isfinite(table["upper"]).tolist() == [True, True, True, False, True]
+
+
+def test_numbers_stored_as_text_never_pass_silently_for_labels():
+    model = ar.fit("y ~ x", {"y": 1.0, "x": "2"})
+    assert "only the level '2'" in model.summary().notes[0]
+    assert "read as labels" in model.summary().notes[1]
+    with pytest.raises(ar.DataError, match=r"1\.5 is a decimal.*I\(x\)"):
+        model.update({"y": 1.0, "x": "1.5"})
+    assert model.update({"y": 1.0, "x": "b"}).update({"y": 1.0, "x": "1.5"}).n == 3
+
+
 def test_overwhelming_evidence_stays_finite_in_every_format(data):
     data["y"] = 100.0 * (data["arm"] == "b") + data["x"]
     table = ar.fit("y ~ arm", data).summary()

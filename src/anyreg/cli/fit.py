@@ -68,7 +68,7 @@ def fit(
         model.update(file, progress=progress)
     if model.n == 0:
         source = "Standard input" if file == "-" else file
-        raise DataError(f"{source} has no usable rows: it is empty, or every row lacks a value.")
+        raise DataError(" ".join([f"{source} has no usable rows.", *model.summary().notes[:-1]]))
 
     table = model.path(terms=term) if path else model.summary()
     if plot:

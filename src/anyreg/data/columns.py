@@ -74,7 +74,10 @@ def as_numbers(values: NDArray[Any]) -> Floats:
 
 
 def guess_kind(cells: Cells, *, allow_text: bool) -> str | None:
-    """One of number, flag, date and text, or None while every cell is missing."""
+    """One of number, flag, date, text and codes, or None while every cell is missing.
+
+    Codes are labels that later decimals would show to have been numbers.
+    """
     if allow_text and hasattr(getattr(cells.values, "type", None), "index_type"):
         return "text" if cells.values.null_count < len(cells.values) else None
     if not cells.typed and _cast_text(cells.values, "number") is not None:
@@ -92,7 +95,7 @@ def guess_kind(cells: Cells, *, allow_text: bool) -> str | None:
         given = [cell for cell in distinct if label(cell) is not None]
         coded = (isinstance(c, str) and (c in MISSING or WHOLE.fullmatch(c)) for c in given)
         if given and all(coded):
-            return "text"
+            return "codes"
     if not present:
         return None
     if 2 * tally["date"] > present:

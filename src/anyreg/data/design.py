@@ -106,7 +106,7 @@ class Design:
 
     @property
     def notes(self) -> list[str]:
-        """`unseen`, and sentences on labels that look alike or were read as missing cells."""
+        """`unseen`, and sentences on labels that may not have been read as they were meant."""
         alike = [
             f"{' and '.join(map(repr, group))} are counted as different levels of {factor.text}."
             for factor, seen in zip(self._layout.formula.factors, self._seen, strict=False)
@@ -117,7 +117,18 @@ class Design:
             f"C({quote(name)}, Treatment({word!r})) or list it in levels=[...]."
             for name, word in self._intake.missing_words.items()
         ]
-        return self.unseen + alike + dropped
+        coded = [
+            f"Column {use.column!r} holds whole numbers stored as text, so it was read as labels. "
+            f"Write I({quote(use.column)}) for a slope, or C({quote(use.column)}) to confirm it."
+            for use, kind in self._intake.kinds.items()
+            if kind == "codes"
+        ]
+        lone = [
+            f"{factor.text} has had only the level {min(seen)!r}, so there is nothing to compare."
+            for factor, seen in zip(self._layout.formula.factors, self._seen, strict=False)
+            if len(seen) == 1
+        ]
+        return self.unseen + lone + alike + dropped + coded
 
     def copy(self) -> "Design":
         """An independent design in the same state."""

@@ -121,13 +121,29 @@ class Intake:
             if kind is None:
                 return np.full(len(cells.values), np.nan)
             self.kinds = {**self.kinds, use: kind}
-        if kind != "text":
+        elif kind == "codes":
+            self._check_codes(use, cells)
+        if kind not in ("text", "codes"):
             remedy = f" If the cells are labels, write C({quote(use.column)})." if either else ""
             return columns.read_values(cells, kind, remedy)
         labels, words = columns.read_labels(cells, declared)
         if words:
             self.missing_words = {use.column: words[0], **self.missing_words}
         return labels
+
+    def _check_codes(self, use: Use, cells: Cells) -> None:
+        """Words settle that a column of codes is labels. Decimals contradict it."""
+        kind = columns.guess_kind(cells, allow_text=True)
+        if kind == "text":
+            self.kinds = {**self.kinds, use: kind}
+        elif kind == "number":
+            values = columns.read_values(cells, kind)
+            if (decimal := values % 1 > 0).any():
+                fault = (
+                    "is a decimal, but the column's first cells were text and were read as labels. "
+                    f"Start again with I({quote(use.column)}) for numbers or C(...) for labels."
+                )
+                raise cells.error(at := int(decimal.argmax()), values[at], fault)
 
     def _usable(self, rows: Rows) -> Rows:
         gaps: dict[str, Flags] = {}

@@ -16,7 +16,7 @@ BLOCK_CELLS = 160_000
 BLOCK_ROWS = (1024, 16384)
 # A direction that is new gets extra epoch ends 4, 16, 64, … rows on, so that its rows soon speak
 # for their own variance. Wide designs go without: there the extra epochs cost too much memory.
-EXTRA_ENDS_UP_TO_RANK = 64
+EXTRA_ENDS_UP_TO_RANK = 128
 # For looks closer than this, whitened rows are smaller and quicker than a set of sums for each.
 DENSE_LOOKS = 64
 

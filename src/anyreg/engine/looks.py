@@ -131,8 +131,8 @@ class Look:
         )
         self.variance = noise.variance(self.residuals)
         self.omega = np.einsum("lc,lcij->lij", self.variance.mix, moments)
-        prior = base.prior.root @ base.frame.basis[:, :rank]
-        self.prior = prior.T @ prior
+        self.prior_root = base.prior.root @ base.frame.basis[:, :rank]
+        self.prior = self.prior_root.T @ self.prior_root
         self.prior_scales = PRIOR_SCALES[:, None] * np.where(
             self.variance.usable, self.variance.scale, 1.0
         )
@@ -160,13 +160,14 @@ class Look:
         slab_variance = np.einsum("lc,lcq->lq", self.variance.mix, stack.energy)
         slab_variance = np.where(slab_variance > 0, slab_variance, np.inf)
         slab_variance *= self.noise.inflation(self.residuals, stack.energy)
+        lone = np.arange(1, len(self.prior_root) + 1) @ (self.prior_root @ fitted) ** 2
+        usable = self.variance.usable[:, None] & (spread[0] > 0) & np.isfinite(inflation)
+        usable &= lone / self.variance.lone_share <= direct[:, 0]
         return Geometry(
             n=np.repeat(stack.n, q),
             estimate=np.where(scan.estimable, self.estimate, np.nan).ravel(),
             std_error=np.sqrt(np.where(plain > 0, plain, np.inf)).ravel(),
-            usable=(
-                self.variance.usable[:, None] & (spread[0] > 0) & np.isfinite(inflation)
-            ).ravel(),
+            usable=usable.ravel(),
             variance=spread[0].ravel(),
             inflation=inflation.ravel(),
             middle=(

@@ -19,6 +19,7 @@ STUDENT_ROWS = 25.0
 HEAVIEST_TAIL = 12.3
 LEAST_SPREAD = 5.0
 PATIENCE = 1000
+LONE_SHARE = 0.77
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,15 @@ class Residuals:
 class Variance:
     """Each look's mix of the four terms, (L, KINDS), for intervals and for the standard error.
 
-    `scale` (L,) sizes the ellipsoid's prior. Where `usable` is false the interval is infinite.
+    `scale` (L,) sizes the ellipsoid's prior. The interval is infinite where `usable` is false, or
+    where the rows that raised the rank carry more than `lone_share` of the contrast.
     """
 
     mix: Floats
     plain_mix: Floats
     scale: Floats
     usable: Flags
+    lone_share: float = np.inf
 
 
 class Noise(Protocol):
@@ -79,6 +82,7 @@ class Robust:
             plain_mix=np.array([0 * one, one, s2, 0 * one]).T * residuals.noisy[:, None],
             scale=s2,
             usable=residuals.noisy & settled & (spread > 0),
+            lone_share=LONE_SHARE,
         )
 
     def inflation(self, residuals: Residuals, energy: Floats) -> Floats:

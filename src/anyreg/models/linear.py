@@ -69,10 +69,12 @@ class LinearModel(Model):
             return True
         return False
 
-    def interval(self, j: int | ArrayLike) -> tuple[float, float]:
-        """(lower, upper) for coefficient `j`, or for a contrast vector of length n_features."""
+    def interval(self, j: int | str | ArrayLike) -> tuple[float, float]:
+        """(lower, upper) for a coefficient by index or name, or for a contrast vector of length n_features."""
         width = self.n_features
-        if isinstance(j, Integral):
+        if isinstance(j, str):
+            contrast = self._rows_of([j])[0]
+        elif isinstance(j, Integral):
             if not -width <= int(j) < width:
                 raise OptionError(f"There is no coefficient {j}: the model has {width}.")
             contrast = np.zeros(width)

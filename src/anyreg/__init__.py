@@ -7,24 +7,29 @@ from anyreg.errors import AnyregError, DataError, FormulaError, OptionError
 
 if TYPE_CHECKING:
     from anyreg.models.linear import LinearModel
+    from anyreg.models.noise import Bounded, SubGaussian
     from anyreg.models.regression import Regression, fit
     from anyreg.report.table import Table
 
 # Imported on first use, so that `import anyreg` and `anyreg --help` do not wait for NumPy.
 _HOMES = {
+    "Bounded": "anyreg.models.noise",
     "LinearModel": "anyreg.models.linear",
     "Regression": "anyreg.models.regression",
+    "SubGaussian": "anyreg.models.noise",
     "Table": "anyreg.report.table",
     "fit": "anyreg.models.regression",
 }
 
 __all__ = [
     "AnyregError",
+    "Bounded",
     "DataError",
     "FormulaError",
     "LinearModel",
     "OptionError",
     "Regression",
+    "SubGaussian",
     "Table",
     "fit",
 ]

@@ -29,6 +29,11 @@ def skewed(rng):
     return split_design(rng, 2000, share=0.1), rng.lognormal(0, 1.5, 2000)
 
 
+def skewed_small_arm(rng):
+    X = split_design(rng, 1500, 2, 0.1)
+    return X, (1 + 3 * X[:, 0]) * (rng.lognormal(0, 1, 1500) - np.exp(0.5))
+
+
 def late_noisy_arm(rng):
     late = np.arange(2000) >= 1900
     return np.c_[late, np.ones(2000)], (1 + 9 * late) * rng.standard_normal(2000)
@@ -38,6 +43,7 @@ STREAMS = {
     "noisy small arm": (noisy_small_arm, 0.0),
     "rare events": (rare_events, 0.0),
     "skewed": (skewed, 0.0),
+    "skewed small arm": (skewed_small_arm, 0.0),
     "late noisy arm": (late_noisy_arm, 0.0),
     "greedy": (lambda rng: greedy_log(rng, 600, 8), 0.0),
     "random walk": (lambda rng: random_walk(rng, 800), 1.0),

@@ -47,7 +47,9 @@ def reference_interval(X, y, c, alpha):
 
     def inflation(w):
         tau = 25 * max(1, w**2 @ (borrowed * start) / (w @ w) - d + 2) / n
-        return (1 + 2 * kappa / np.sum(r**2)) * np.expm1(tau) / tau
+        skew2, kurtosis = np.mean(r**3) ** 2 / np.mean(r**2) ** 3, kappa / np.mean(r**2)
+        unseen = max(0, 35 * min(skew2, kurtosis - skew2 - 1, 4) - 1.5 * kurtosis)
+        return (1 + 2 * kappa / np.sum(r**2)) * np.expm1(tau) / tau * (1 + unseen * tau / 25)
 
     def mixture(z):
         W = w @ w
@@ -86,7 +88,7 @@ def test_interval_is_the_slab_cut_by_the_ellipsoids(n, drifting):
     X = np.c_[np.ones(n), rng.standard_normal((n, 2))]
     if drifting:
         X[:, 1] = np.cumsum(X[:, 1])
-    y = X @ [1.0, 2.0, -1.0] + (1 + np.abs(X[:, 2])) * rng.standard_normal(n)
+    y = X @ [1.0, 2.0, -1.0] + (1 + np.abs(X[:, 2])) * (rng.exponential(size=n) - 1)
     model = ar.LinearModel(3, alpha=0.1).update(X, y)
     for c in np.array([[0, 1.0, 0], [1, 0, -2]]):
         expected = reference_interval(X, y, c, 0.1)

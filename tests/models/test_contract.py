@@ -20,6 +20,11 @@ from anyreg.cli import main
 
 FORMULA = "y ~ arm * x + region"
 MODES = [{}, {"horizon": 500, "weights": "w"}, {"every": 7, "time": "day"}, {"every": 100}]
+MODES += [
+    {"noise": "gaussian", "stop_at": 333},
+    {"cluster": "day", "every": 50},
+    {"design": "fixed"},
+]
 
 
 def stream(seed=0, n=400):

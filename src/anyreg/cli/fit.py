@@ -1,14 +1,15 @@
 """`anyreg fit`."""
 
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 import anyreg
 from anyreg.cli.output import Format, check_plot_file, notify, save_plot, show
 from anyreg.cli.progress import reading_progress
-from anyreg.errors import DataError
+from anyreg.errors import DataError, OptionError
 
 
 def fit(
@@ -17,10 +18,15 @@ def fit(
     /,
     *,
     alpha: float = 0.05,
+    noise: str = "robust",
+    design: Literal["adaptive", "fixed"] = "adaptive",
     horizon: int | None = None,
+    stop_at: int | None = None,
     every: int | None = None,
     weights: str | None = None,
     time: str | None = None,
+    cluster: str | None = None,
+    simultaneous: bool = False,
     format: Format = "table",
     path: bool = False,
     term: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
@@ -38,6 +44,12 @@ def fit(
         The model, such as "y ~ arm + x". Put `backticks` around unusual column names.
     alpha
         The chance that an interval ever misses its coefficient.
+    noise
+        robust (asymptotic), or gaussian, "SubGaussian(SIGMA)" or "Bounded(LOW,HIGH)" (exact).
+    design
+        fixed if no covariate depends on an earlier outcome: narrower on small or sorted files.
+    stop_at
+        The planned last row. Intervals are narrowest there, and later rows are ignored.
     horizon
         The row count at which intervals should be narrowest.
     every
@@ -46,6 +58,10 @@ def fit(
         A column of precision weights, as in weighted least squares.
     time
         A column that orders the rows and labels the looks.
+    cluster
+        A column that groups rows whose errors may be related. It implies --design fixed.
+    simultaneous
+        Make alpha the chance that any of the printed intervals ever misses.
     format
         How to print the result.
     path
@@ -62,7 +78,16 @@ def fit(
             notify(f"{flag} applies only to --path and --plot; add one of them to see the looks.")
 
     model = anyreg.Regression(
-        formula, alpha=alpha, horizon=horizon, every=every, weights=weights, time=time
+        formula,
+        alpha=alpha,
+        noise=_noise(noise),
+        design=design,
+        horizon=horizon,
+        stop_at=stop_at,
+        cluster=cluster,
+        every=every,
+        weights=weights,
+        time=time,
     )
     with reading_progress() as progress:
         model.update(file, progress=progress)
@@ -70,7 +95,24 @@ def fit(
         source = "Standard input" if file == "-" else file
         raise DataError(" ".join([f"{source} has no usable rows.", *model.summary().notes[:-1]]))
 
-    table = model.path(terms=term) if path else model.summary()
+    if path or plot:
+        looks = model.path(terms=term, simultaneous=simultaneous)
     if plot:
-        save_plot(table if path else model.path(terms=term), plot)
-    show(table, format)
+        save_plot(looks, plot)
+    show(looks if path else model.summary(simultaneous=simultaneous), format)
+
+
+def _noise(text: str) -> Any:
+    """The noise option from its Python spelling, or from one such as bounded:0,1."""
+    name, *numbers = re.split(r"[\s(:=,]+", text.strip(" )").removeprefix("ar."))
+    kind = name.lower().replace("-", "").replace("_", "")
+    if kind not in ("subgaussian", "bounded"):
+        return text
+    try:
+        return (anyreg.Bounded if kind == "bounded" else anyreg.SubGaussian)(*map(float, numbers))
+    except OptionError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise OptionError(
+            f"Write SubGaussian(SIGMA) or Bounded(LOW,HIGH), not {text!r}."
+        ) from error

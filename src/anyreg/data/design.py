@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from anyreg.arrays import Floats
+from anyreg.arrays import Floats, Integers
 from anyreg.data import expressions, formulas
 from anyreg.data.cells import Source, chunk_rows, suggest
 from anyreg.data.coding import Layout, too_wide
@@ -24,12 +24,17 @@ _MANY_NUMBERS = 20
 
 @dataclass(frozen=True)
 class Block:
-    """One or more rows, all finite: X is (rows, width), and the others are (rows,)."""
+    """One or more rows, all finite: X is (rows, width), and the others are (rows,).
+
+    `index` is each row's place in its batch, from 0.
+    """
 
     X: Floats
     y: Floats
     weights: Floats | None
     time: NDArray[Any] | None
+    cluster: Labels | None
+    index: Integers
 
 
 class Design:
@@ -44,12 +49,21 @@ class Design:
     (['Intercept', 'arm[T.b]'], [[1.0, 1.0], [0.0, -1.0]])
     """
 
-    def __init__(self, formula: str, weights: str | None = None, time: str | None = None) -> None:
-        for option, name in (("weights", weights), ("time", time)):
+    def __init__(
+        self,
+        formula: str,
+        weights: str | None = None,
+        time: str | None = None,
+        cluster: str | None = None,
+        stop_at: int | None = None,
+    ) -> None:
+        for option, name in (("weights", weights), ("time", time), ("cluster", cluster)):
             if name is not None and not (isinstance(name, str) and name):
                 raise OptionError(f"{option} must be the name of a column.")
         self.formula = formula
-        self._intake = Intake(weights, time)
+        self._intake = Intake(weights, time, cluster)
+        self._room = stop_at
+        self.past_stop = 0  # complete rows that came after row `stop_at`
         self._learnt: expressions.Learnt = {}
         self._seen: tuple[frozenset[str], ...] = ()
         self._adopt(formulas.parse_formula(formula))
@@ -146,14 +160,14 @@ class Design:
             intake, outcome = self._intake, self._layout.formula.outcome
             for chunk in self._ordered(source, progress):
                 intake.advance(chunk)
-                for rows in _cut(chunk, self._numeric_width):
+                for rows in _cut(self._before_stop(chunk), self._numeric_width):
                     values = self._evaluate(rows)
                     self._admit(values, rows)
                     for part, matrix in self._matrices(values, rows):
                         y: Any = expressions.evaluate(outcome, part, self._learnt)
-                        yield Block(
-                            matrix, y, part.numbers(intake.weights), part.numbers(intake.time)
-                        )
+                        weights, time = part.numbers(intake.weights), part.numbers(intake.time)
+                        cluster = part.values.get(Use(intake.cluster or "", "label"))
+                        yield Block(matrix, y, weights, time, cluster, part.index)
 
     def rows(self, data: object) -> Floats:
         """The (rows, width) internal columns of new data. A row with a missing cell is all NaN."""
@@ -174,6 +188,15 @@ class Design:
             result[rows.index] = matrix
         return result
 
+    def _before_stop(self, rows: Rows) -> Rows:
+        """Later rows are only counted, so that their levels add no terms."""
+        if self._room is None:
+            return rows
+        kept = rows[: self._room]
+        self._room -= len(kept)
+        self.past_stop += len(rows) - len(kept)
+        return kept
+
     def _adopt(self, formula: formulas.Formula) -> None:
         everything = (formula.outcome, *formula.factors)
         self._uses = _uses(everything)
@@ -186,7 +209,7 @@ class Design:
     def _expand_dot(self, source: Source) -> None:
         """Fix the meaning of `.` as the columns of the first batch that have no other role."""
         source.require([use.column for use in self._uses])
-        taken = ("", self._intake.weights, self._intake.time)
+        taken = ("", self._intake.weights, self._intake.time, self._intake.cluster)
         columns = [name for name in source.names if name not in taken]
         self._adopt(replace(formulas.parse_formula(self.formula, columns), has_dot=False))
 
@@ -293,7 +316,7 @@ def _shallow(original: T) -> T:
 
 def _cut(rows: Rows, width: int) -> Iterable[Rows]:
     step = chunk_rows(width)
-    if len(rows) <= step:
+    if 0 < len(rows) <= step:
         return (rows,)
     return (rows[start : start + step] for start in range(0, len(rows), step))
 

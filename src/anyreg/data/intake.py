@@ -48,6 +48,7 @@ class Intake:
 
     weights: str | None = None
     time: str | None = None
+    cluster: str | None = None
     kinds: Mapping[Use, str] = field(default_factory=dict)
     missing: dict[str, int] = field(default_factory=dict)
     missing_words: Mapping[str, str] = field(default_factory=dict)  # by column of labels
@@ -64,6 +65,8 @@ class Intake:
     ) -> Iterator[Rows]:
         """Yield the usable rows as given. `uses` maps to the labels that the user has named."""
         wanted = {Use(name, "number"): () for name in (self.weights, self.time) if name} | {**uses}
+        if self.cluster:
+            wanted.setdefault(Use(self.cluster, "label"), ())
         names = list(dict.fromkeys(use.column for use in wanted))
         source.require(names)
         start = 0

@@ -6,18 +6,19 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from anyreg.arrays import Flags, Floats
+from anyreg.arrays import Flags, Floats, Integers
 from anyreg.data.columns import LARGEST
 from anyreg.errors import DataError
 
 
 @dataclass(frozen=True)
 class Batch:
-    """The usable rows of one update, and counts of the others."""
+    """The usable rows of one update, their places in it, and counts of the others."""
 
     X: Floats
     y: Floats
     weights: Floats | None
+    index: Integers | range
     left_out: int = 0
     missing: Counter[str] = field(default_factory=Counter)
     zero_weight: int = 0
@@ -53,7 +54,7 @@ def read_batch(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, width: int
     if all(map(_clean, (matrix, outcome))) and (
         scale is None or (_clean(scale) and (scale > 0).all())
     ):
-        return Batch(matrix, outcome, scale)
+        return Batch(matrix, outcome, scale, range(len(matrix)))
     columns = {f"x{j}": column for j, column in enumerate(matrix.T)} | {"y": outcome}
     positive = np.ones(len(matrix), dtype=bool)
     if scale is not None:
@@ -66,6 +67,7 @@ def read_batch(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, width: int
         matrix[keep],
         outcome[keep],
         None if scale is None else scale[keep],
+        np.flatnonzero(keep),
         left_out=int(np.sum(~complete)),
         missing=+Counter({name: int(gap.sum()) for name, gap in gaps.items()}),
         zero_weight=int(np.sum(complete & ~positive)),

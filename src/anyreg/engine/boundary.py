@@ -4,17 +4,66 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy.special import log_ndtr, ndtri_exp
 
 from anyreg.arrays import Floats
+from anyreg.engine.geometry import Geometry
+from anyreg.engine.solve import descend, log_sum
 from anyreg.online.theorem import log_martingale, threshold
 
 
 class Boundary(Protocol):
-    """Links z² to the surprise log(1/level), for a sum that has had `rows` rows' worth."""
+    """Links z² to the surprise log(1/level), at a time that `clock` reads from each look."""
 
-    def surprise(self, square: Floats, rows: Floats) -> Floats: ...
+    def clock(self, geometry: Geometry) -> Floats: ...
 
-    def square(self, surprise: Floats | float, rows: Floats) -> Floats: ...
+    def surprise(self, square: Floats, clock: Floats) -> Floats: ...
+
+    def square(self, surprise: Floats | float, clock: Floats) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Flat:
+    """A flat boundary up to a planned last row, by the reflection principle. Asymptotic."""
+
+    last_row: int
+
+    def clock(self, geometry: Geometry) -> Floats:
+        """The sum's variance at the last row over its variance now, erring high.
+
+        Weights of mean square k mean that information has grown like the k-th power of the rows.
+        """
+        rows = np.maximum(geometry.n - geometry.waited, 1)
+        power = np.clip(geometry.energy / rows, 1.0, 8.0)
+        ratio: Floats = (1 + (self.last_row - geometry.n) / rows) ** power
+        return ratio
+
+    def surprise(self, square: Floats, clock: Floats) -> Floats:
+        surprise: Floats = -log_ndtr(-np.sqrt(square / clock)) - np.log(4)
+        return surprise
+
+    def square(self, surprise: Floats | float, clock: Floats) -> Floats:
+        square: Floats = clock * ndtri_exp(-surprise - np.log(4)) ** 2
+        return square
+
+
+@dataclass(frozen=True)
+class Line:
+    """The two straight boundaries that are tightest at a planned last row, by Ville. Exact."""
+
+    last_row: int
+
+    def clock(self, geometry: Geometry) -> Floats:
+        rows = slab_rows(geometry)
+        return (self.last_row + rows) ** 2 / (4 * self.last_row * rows)
+
+    def surprise(self, square: Floats, clock: Floats) -> Floats:
+        surprise: Floats = square / (2 * clock) - np.log(2)
+        return surprise
+
+    def square(self, surprise: Floats | float, clock: Floats) -> Floats:
+        square: Floats = 2 * clock * (surprise + np.log(2))
+        return square
 
 
 @dataclass(frozen=True)
@@ -26,7 +75,7 @@ class Mixture:
 
     @classmethod
     def open_ended(cls) -> "Mixture":
-        """At level 0.05, z is 3.3 to 3.5 from a hundred rows to a million, and 3.9 at 10⁸."""
+        """At level 0.05, z is 3.4 to 3.6 from a hundred rows to ten million."""
         shares = np.array([0.10, 0.18, 0.22, 0.20, 0.15, 0.09, 0.04, 0.02])
         return cls(10.0 ** np.arange(0.5, 8), shares)
 
@@ -38,31 +87,27 @@ class Mixture:
             ratio = 2 * surprise + np.log1p(ratio)
         return cls(np.array([rows / ratio]), np.ones(1))
 
+    def clock(self, geometry: Geometry) -> Floats:
+        return slab_rows(geometry)
+
+    def surprise(self, square: Floats, clock: Floats) -> Floats:
+        slopes, penalties = self._parts(clock)
+        return log_sum(log_martingale(square * slopes, penalties))[0]
+
+    def square(self, surprise: Floats | float, clock: Floats) -> Floats:
+        slopes, penalties = self._parts(clock)
+        return descend(
+            lambda square: (log_martingale(square * slopes, penalties), slopes / 2),
+            np.min(threshold(penalties, surprise) / slopes, axis=0),
+            surprise,
+        )
+
     def _parts(self, rows: Floats) -> tuple[Floats, Floats]:
         """For each prior: the statistic per unit of z², and the penalty with the prior's share."""
         ratio = rows / self.priors[:, None]
         return ratio / (1 + ratio), np.log1p(ratio) - 2 * np.log(self.shares[:, None])
 
-    def surprise(self, square: Floats, rows: Floats) -> Floats:
-        return _log_mixture(square, *self._parts(rows))[0]
 
-    def square(self, surprise: Floats | float, rows: Floats) -> Floats:
-        slopes, penalties = self._parts(rows)
-        # Each part alone bounds z² from above, and from there Newton's steps only descend.
-        square: Floats = np.min(threshold(penalties, surprise) / slopes, axis=0)
-        for _ in range(50):
-            reached, slope = _log_mixture(square, slopes, penalties)
-            step = (reached - surprise) / slope
-            square = square - step
-            if np.all(step <= 1e-8 * square):
-                break
-        return square
-
-
-def _log_mixture(square: Floats, slopes: Floats, penalties: Floats) -> tuple[Floats, Floats]:
-    """The log of the mixed martingale at z², and its derivative."""
-    logs = log_martingale(square * slopes, penalties)
-    top = logs.max(axis=0)
-    parts = np.exp(logs - top)
-    total = parts.sum(axis=0)
-    return top + np.log(total), 0.5 * (parts * slopes).sum(axis=0) / total
+def slab_rows(geometry: Geometry) -> Floats:
+    """W. Without a slab z is idle, and any count serves to index the levels by it."""
+    return np.where(geometry.energy > 0, geometry.energy, 1000.0)

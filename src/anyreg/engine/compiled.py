@@ -46,12 +46,12 @@ def add_row(
     for j in range(rank + 1, size):
         if mapped[j] ** 2 > slack[j - rank] ** 2 * leverage:
             return False
-    square, borrowed = variance_terms(leverage, mapped[rank], start, n - start)
-    for kind, weight in enumerate((1.0, square, borrowed)):
+    shrunken, borrowed = variance_terms(leverage, mapped[rank], start, n - start)
+    for kind, weight in enumerate((1.0, shrunken**2, borrowed)):
         for i in range(size):
             for j in range(size):
                 sums[kind, i, j] += weight * mapped[i] * mapped[j]
-    terms = tally_terms(leverage, mapped[rank], square)
+    terms = tally_terms(leverage, mapped[rank], shrunken)
     for i in range(TALLIES):
         tallies[i] += terms[i]
     return True

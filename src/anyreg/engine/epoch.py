@@ -101,16 +101,16 @@ class OpenEpoch:
 
     def _add_ordinary(self, mapped: Floats, leverage: Floats, position: Integers) -> None:
         rank = self.frozen.frame.rank
-        square, borrowed = variance_terms(leverage, mapped[rank], self.start, position)
-        self.tallies += [term.sum() for term in tally_terms(leverage, mapped[rank], square)]
+        shrunken, borrowed = variance_terms(leverage, mapped[rank], self.start, position)
+        self.tallies += [term.sum() for term in tally_terms(leverage, mapped[rank], shrunken)]
         z = mapped[:rank]
         self.sums[0, :rank, :rank] += z @ z.T
         cross = mapped[rank:] @ mapped.T
         self.sums[0, rank:] += cross
         self.sums[0, :rank, rank:] += cross[:, :rank].T
-        for kind, weight in enumerate((square, borrowed), 1):
-            used = (weight > 0).tobytes().rfind(1) + 1  # most of a long epoch has λ = 0
-            weighted = z[:, :used] * np.sqrt(weight[:used])
+        for kind, weight in enumerate((shrunken, np.sqrt(borrowed)), 1):
+            used = (weight != 0).tobytes().rfind(1) + 1  # most of a long epoch has λ = 0
+            weighted = z[:, :used] * weight[:used]
             self.sums[kind, :rank, :rank] += weighted @ weighted.T
 
     def _add_novel(self, rows: Floats) -> int | None:
@@ -154,7 +154,7 @@ class OpenEpoch:
         )
         if not epoch.noisy:
             # Rounding errors must not pass for a sample of the noise.
-            epoch.tallies[:2] = 0.0
+            epoch.tallies[:3] = 0.0
         return epoch, fit
 
     def widen(self, width: int) -> None:

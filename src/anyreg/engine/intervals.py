@@ -1,80 +1,111 @@
-"""The interval, a slab cut by ellipsoids, and the evidence that is its exact inverse."""
+"""The interval for any design, a slab cut by ellipsoids, and the evidence that inverts it."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from scipy.special import ndtri_exp
 
 from anyreg.arrays import Floats, Integers
 from anyreg.engine.boundary import Boundary
-from anyreg.engine.looks import PRIOR_SCALES, Geometry
-from anyreg.online.theorem import threshold
+from anyreg.engine.geometry import PRIOR_SCALES, Geometry
+from anyreg.engine.noise import Noise
+from anyreg.engine.solve import crossing, log_mean, wald
+from anyreg.online.theorem import log_martingale, threshold
 
 SLAB_SHARE = 0.95
-SLAB_COST = -np.log(SLAB_SHARE)
-ELLIPSOID_COST = -np.log((1 - SLAB_SHARE) / len(PRIOR_SCALES))
+# Stands for an infinite variance where the arithmetic needs a number.
+BOUNDLESS = 1e20
+
+
+class Sequence(Protocol):
+    """A confidence sequence, for looks that are usable. A *surprise* is log(1/α)."""
+
+    def reach(self, looks: Geometry, surprise: float) -> tuple[Floats, Floats]:
+        """How far the interval extends below and above the estimate."""
+
+    def band(self, looks: Geometry, surprise: float) -> Floats:
+        """A half-width that holds for every contrast at once."""
+
+    def log_evidence(self, looks: Geometry, value: float) -> Floats:
+        """The largest surprise whose interval leaves `value` out."""
+
+    def joint_log_evidence(self, look: Geometry, covariance: Floats, priors: Floats) -> float:
+        """Evidence that the contrasts of one look are not all zero."""
+
+
+def slab_cost(noise: Noise) -> float:
+    """How much the slab's surprise exceeds the interval's."""
+    return -float(np.log(SLAB_SHARE * (1 - noise.share)))
 
 
 @dataclass(frozen=True)
-class Sequence:
-    """The confidence sequence of one boundary. A *surprise* is log(1/α)."""
+class Adaptive:
+    """Theorem 1 in one dimension and in all, intersected. Assumes nothing about the design."""
 
     boundary: Boundary
+    noise: Noise
 
-    def ends(self, geometry: Geometry, surprise: float) -> tuple[Floats, Floats]:
-        """Lower and upper ends, infinite where the look is not usable."""
-        lower, upper = np.full((2, len(geometry.n)), [[-np.inf], [np.inf]])
-        usable = geometry.usable
-        known = geometry if usable.all() else geometry[usable]
-        square = self.boundary.square(surprise + SLAB_COST, _rows(known))
-        lower[usable] = known.estimate - _reach(known, square, surprise, -1.0)
-        upper[usable] = known.estimate + _reach(known, square, surprise, 1.0)
-        return lower, upper
+    def reach(self, looks: Geometry, surprise: float) -> tuple[Floats, Floats]:
+        square = self.boundary.square(surprise + slab_cost(self.noise), self.boundary.clock(looks))
+        return self._reach(looks, square, surprise, -1.0), self._reach(looks, square, surprise, 1.0)
 
-    def log_evidence(self, geometry: Geometry, value: float) -> Floats:
-        """The largest surprise whose interval leaves `value` out; 0 where the look is not usable.
+    def band(self, looks: Geometry, surprise: float) -> Floats:
+        allowance = self.noise.allowance(looks.predicted, surprise)
+        half: Floats = np.sqrt(
+            allowance * (self._radius2(looks, surprise, 1.0) * looks.cc).min(axis=0)
+        )
+        return half
 
-        It is at most the log of the larger weighted martingale at any θ with cᵀθ = `value`,
-        so it is the log of an e-process.
-        """
-        from scipy.optimize.elementwise import find_root
-
-        known = geometry[geometry.usable]
-        rows, gap = _rows(known), value - known.estimate
-        side = np.where(gap < 0, -1.0, 1.0)
+    def log_evidence(self, looks: Geometry, value: float) -> Floats:
+        """At most the log of the larger weighted martingale at any θ of the null: an e-process."""
+        clock, gap, cost = self.boundary.clock(looks), value - looks.estimate, slab_cost(self.noise)
+        side, gap2 = np.where(gap < 0, -1.0, 1.0), gap**2
 
         def surplus(square: Floats, index: Integers) -> Floats:
-            surprise = self.boundary.surprise(square, rows[index]) - SLAB_COST
-            return _reach(known[index], square, surprise, side[index]) ** 2 - gap[index] ** 2
+            surprise = self.boundary.surprise(square, clock[index]) - cost
+            reach = self._reach(looks[index], square, surprise, side[index])
+            return np.minimum(reach**2 - gap2[index], 4 * gap2[index])
 
         # At this surprise the fixed-sample interval alone holds the value.
-        most = self.boundary.square(gap**2 / known.variance + 5, rows)
-        square = np.zeros(len(rows))
-        index = np.flatnonzero(surplus(square, np.arange(len(rows))) < 0)
-        if len(index):
-            square[index] = find_root(
-                surplus,
-                (square[index], most[index]),
-                args=(index,),
-                tolerances={"xatol": 1e-12, "xrtol": 1e-12},
-            ).x
-        evidence = np.zeros(len(geometry.n))
-        evidence[geometry.usable] = self.boundary.surprise(square, rows) - SLAB_COST
-        return evidence
+        most = self.boundary.square(gap2 / looks.variance + 5, clock)
+        return self.boundary.surprise(crossing(surplus, most), clock) - cost
+
+    def joint_log_evidence(self, look: Geometry, covariance: Floats, priors: Floats) -> float:
+        """A mean of e-values: the contrasts' own find a few large effects, the ellipsoids' many
+        small ones."""
+        statistic = wald(look.estimate, covariance + priors) / look.inflation.max()
+        penalty, kept = look.penalty[:, 0], np.log1p(-self.noise.share)
+        least = log_mean(log_martingale(0 * statistic, penalty)) + kept
+
+        def surplus(rise: Floats, _: Integers) -> Floats:
+            allowance = self.noise.allowance(look.predicted[:1], least + rise)
+            return least + rise - log_mean(log_martingale(statistic / allowance, penalty)) - kept
+
+        # The allowance is above 1/100 at every surprise that is searched.
+        jointly = least + crossing(surplus, 100 * statistic.max(keepdims=True))[0]
+        return log_mean(np.array([log_mean(self.log_evidence(look, 0.0)), jointly]))
+
+    def _radius2(self, looks: Geometry, surprise: Floats | float, share: float) -> Floats:
+        cost = np.log(len(PRIOR_SCALES) / (share * (1 - self.noise.share)))
+        radius2: Floats = np.maximum(threshold(looks.penalty, surprise + cost), 0.0)
+        return looks.inflation * radius2
+
+    def _reach(
+        self, looks: Geometry, square: Floats, surprise: Floats | float, side: Floats | float
+    ) -> Floats:
+        """How far the interval extends from the estimate, upward (`side` 1) or downward (−1)."""
+        allowance = np.minimum(self.noise.allowance(looks.predicted, surprise), BOUNDLESS)
+        radius = np.sqrt(allowance * self._radius2(looks, surprise, 1 - SLAB_SHARE))
+        reach = _cut(looks, radius, square * allowance, side)
+        # Holding the fixed-sample interval keeps the last look right in a file that was sorted.
+        normal = -ndtri_exp(-np.maximum(surprise, 0.0) - np.log(2))
+        widened = np.maximum(reach, normal * np.sqrt(looks.variance))
+        return np.where(allowance < BOUNDLESS, widened, np.inf)
 
 
-def _rows(geometry: Geometry) -> Floats:
-    # Without a slab z is idle, and any count serves to index the levels by it.
-    return np.where(geometry.energy > 0, geometry.energy, 1000.0)
-
-
-def _reach(
-    look: Geometry, square: Floats, surprise: Floats | float, side: Floats | float
-) -> Floats:
-    """How far the interval extends from the estimate, upward (`side` 1) or downward (−1)."""
-    radius = np.sqrt(
-        look.inflation * np.maximum(threshold(look.penalty, surprise + ELLIPSOID_COST), 0)
-    )
+def _cut(look: Geometry, radius: Floats, square: Floats, side: Floats | float) -> Floats:
+    """The most of `side`·cᵀ(θ − θ̂) over the slab of z² = `square` and the tightest ellipsoid."""
     cg = look.along * look.cc + look.cp
     gg = look.along * (cg + look.cp) + look.pp
     has_slab = (gg > 0) & np.isfinite(look.slab_variance)
@@ -87,8 +118,5 @@ def _reach(
     height = np.clip(best, (look.middle - half_slab) / length, (look.middle + half_slab) / length)
     height = np.clip(height, -radius, radius)
     cut = height * parallel + across * np.sqrt((radius - height) * (radius + height))
-    reach = np.where(has_slab, cut, radius * np.sqrt(look.cc)).min(axis=0)
-    # Holding the fixed-sample interval keeps the last look right when the order is not arrival's.
-    normal = -ndtri_exp(-np.maximum(surprise, 0.0) - np.log(2))
-    widened: Floats = np.maximum(reach, normal * np.sqrt(look.variance))
-    return widened
+    reach: Floats = np.where(has_slab, cut, radius * np.sqrt(look.cc)).min(axis=0)
+    return reach

@@ -1,57 +1,21 @@
-"""From the ledger's sums to the few numbers that fix each look's interval."""
+"""From the ledger's sums to each look's geometry."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from anyreg.arrays import Flags, Floats, Integers
+from anyreg.arrays import Floats, Integers
 from anyreg.engine.epoch import Epoch
+from anyreg.engine.geometry import PRIOR_SCALES, Geometry
 from anyreg.engine.ledger import Ledger, Run
 from anyreg.engine.noise import Noise, Residuals
 from anyreg.engine.rows import tally_terms, variance_terms
 from anyreg.engine.scan import Scan, split_along
-from anyreg.online.theorem import determinant_penalty, log_martingale
+from anyreg.online.theorem import determinant_penalty
 
-# The ellipsoid's priors, in units of s²U₀. They share its level equally.
-PRIOR_SCALES = np.array([1.0, 30.0, 1e3, 3e4])
 # Looks are stacked up to this many numbers, which keeps the work in the processor's cache.
 STACK_SIZE = 2**17
-
-
-@dataclass(frozen=True)
-class Geometry:
-    """The slab and the ellipsoids of some looks and contrasts, flattened to one last axis.
-
-    The slab is |`middle` − Gᵀ(θ − θ̂)| ≤ z·√`slab_variance`, with W = `energy`, and
-    G = `along`·c + G⊥. The ellipsoids have the shapes M = V⁻¹(Ω+U)V⁻¹, one for each prior:
-    `cc`, `cp` and `pp` are cᵀMc, cᵀMG⊥ and G⊥ᵀMG⊥. `inflation` multiplies their squared radii.
-    `variance` is cᵀV⁻¹ΩV⁻¹c.
-    """
-
-    n: Integers
-    estimate: Floats
-    std_error: Floats
-    usable: Flags
-    variance: Floats
-    inflation: Floats
-    middle: Floats
-    energy: Floats
-    slab_variance: Floats
-    along: Floats
-    cc: Floats
-    cp: Floats
-    pp: Floats
-    penalty: Floats
-
-    @classmethod
-    def join(cls, parts: Iterable["Geometry"]) -> "Geometry":
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(*(np.concatenate(column, axis=-1) for column in columns))
-
-    def __getitem__(self, index: Any) -> "Geometry":
-        return Geometry(*(getattr(self, field.name)[..., index] for field in fields(self)))
 
 
 @dataclass(frozen=True)
@@ -84,14 +48,14 @@ class Stack:
         z, residual = rows[:, :-1], rows[:, -1]
         start, n = self.base.start, self.n[-1] + 1 + np.arange(len(z))
         leverage = np.einsum("ij,ij->i", z, z)
-        square, borrowed = variance_terms(leverage, residual, start, n - 1 - start)
-        kinds = np.array([np.ones(len(z)), square, borrowed, borrowed * start]).T
+        shrunken, borrowed = variance_terms(leverage, residual, start, n - 1 - start)
+        kinds = np.array([np.ones(len(z)), shrunken**2, borrowed, borrowed * start]).T
         u, w = rows @ self.base.transport, z @ a
         steps = (
             kinds[:, :, None, None] * (u[:, :, None] * u[:, None, :])[:, None],
             u[:, :, None] * w[:, None, :],
             kinds[:, :, None] * w[:, None, :] ** 2,
-            np.array(tally_terms(leverage, residual, square)).T,
+            np.array(tally_terms(leverage, residual, shrunken)).T,
         )
         for step, sums in zip(
             steps, (self.moments, self.pull, self.energy, self.tallies), strict=True
@@ -147,6 +111,7 @@ class Look:
     def geometry(self) -> Geometry:
         stack, scan = self.stack, self.stack.scan
         looks, q = self.estimate.shape
+        n = np.repeat(stack.n, q)
         spread = _forms(self.omega, self.solved)
         cc, cp, pp = (
             data + self.prior_scales[..., None] * prior
@@ -164,7 +129,12 @@ class Look:
         usable = self.variance.usable[:, None] & (spread[0] > 0) & np.isfinite(inflation)
         usable &= lone / self.variance.lone_share <= direct[:, 0]
         return Geometry(
-            n=np.repeat(stack.n, q),
+            n=n,
+            rank=np.full(len(n), self.residuals.rank),
+            waited=np.tile(scan.waited, looks),
+            units=n,
+            freedom=n - self.residuals.rank,
+            predicted=np.repeat(stack.tallies[:, 3], q),
             estimate=np.where(scan.estimable, self.estimate, np.nan).ravel(),
             std_error=np.sqrt(np.where(plain > 0, plain, np.inf)).ravel(),
             usable=usable.ravel(),
@@ -182,14 +152,11 @@ class Look:
             penalty=np.repeat(self.penalty(), q, axis=1),
         )
 
-    def joint_log_martingales(self, geometry: Geometry) -> Floats:
-        """At one look, each prior's least log martingale where the usable contrasts are 0."""
-        usable = geometry.usable
-        solved = self.solved[0, :, : len(usable)][:, usable] / np.sqrt(geometry.variance[usable])
-        gaps = geometry.estimate[usable] / np.sqrt(geometry.variance[usable])
-        shapes = solved.T @ (self.omega + self.prior_scales[..., None] * self.prior) @ solved
-        statistic = gaps @ np.linalg.pinv(shapes, hermitian=True) @ gaps
-        return log_martingale(statistic / geometry.inflation[usable].max(), self.penalty()[:, 0])
+    def covariances(self) -> tuple[Floats, Floats]:
+        """At a single look: the contrasts' covariance, and what each prior adds to it."""
+        fitted = self.solved[0, :, : self.estimate.shape[1]]
+        prior = self.prior_scales[..., None] * (fitted.T @ self.prior @ fitted)
+        return fitted.T @ self.omega[0] @ fitted, prior
 
 
 def _forms(matrix: Floats, pairs: Floats) -> tuple[Floats, Floats, Floats]:

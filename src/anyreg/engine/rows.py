@@ -19,25 +19,26 @@ WELL_PREDICTED = 0.973
 COMMON = 0.973e-3
 SAMPLED = 8
 
-TALLIES = 4
+TALLIES = 5
 
 
 def variance_terms(
     leverage: Values, residual: Values, start: int, position: Any
 ) -> tuple[Values, Values]:
-    """r² and λ: the row's shrunken squared residual, and the share that is borrowed instead.
+    """r and λ: the row's shrunken residual, and the share of its variance that it borrows.
 
     The row is at `position`, from 0, in the epoch that started after `start` rows.
     """
     kept = 1.0 / (1.0 + leverage)
     common, sampled = leverage < COMMON, position < start // (GROWTH * SAMPLED)
     stands_for: Any = 1.0 - common + SAMPLED * (common & sampled)
-    return (residual * kept) ** 2, leverage * kept * stands_for
+    return residual * kept, leverage * kept * stands_for
 
 
 def tally_terms(
-    leverage: Values, residual: Values, square: Values
-) -> tuple[Values, Values, Values, Values]:
-    """r², r⁴, whether the row was well predicted, and its squared residual if it was."""
+    leverage: Values, residual: Values, shrunken: Values
+) -> tuple[Values, Values, Values, Values, Values]:
+    """r², r³, r⁴, whether the row was well predicted, and its squared residual if it was."""
+    square = shrunken * shrunken
     predicted: Any = 1.0 * (leverage < WELL_PREDICTED)
-    return square, square * square, predicted, predicted * residual * residual
+    return square, square * shrunken, square * square, predicted, predicted * residual * residual

@@ -7,6 +7,7 @@ import numpy as np
 from anyreg.arrays import Flags, Floats, Integers
 from anyreg.engine.epoch import Epoch
 from anyreg.engine.noise import KINDS, spread_of
+from anyreg.engine.solve import or_one
 
 # How hard the weights steer Σ wx back to the contrast.
 FEEDBACK = 3.6
@@ -58,7 +59,7 @@ class Scan:
         rank = len(self.target)
         if self.n < rank + 2:
             return np.zeros_like(self.target)
-        length = _safe(np.einsum("kq,kq->q", self.target, self.target))
+        length = or_one(np.einsum("kq,kq->q", self.target, self.target))
         stray = split_along(self.pull[:-1], self.target)[1]
         # Steering overshoots in a direction that is filling quickly, so it is damped by the
         # square of the share that the direction already had an epoch ago.
@@ -93,17 +94,13 @@ class Scan:
             energy=self.energy + by_kind * np.einsum("ckq,kq->cq", products[:, :rank], a),
             moments=moments,
             fresh=carry,
-            best_spread=max(self.best_spread, float(spread_of(epoch.tallies))),
+            best_spread=max(self.best_spread, float(spread_of(epoch.tallies[0], epoch.tallies[2]))),
             noisy_since=min(self.noisy_since, epoch.end if epoch.noisy else np.inf),
         )
 
 
 def split_along(vectors: Floats, target: Floats) -> tuple[Floats, Floats]:
     """Each column of `vectors` (..., k, q) as a multiple of `target`'s, and what is left."""
-    length = _safe(np.einsum("kq,kq->q", target, target))
+    length = or_one(np.einsum("kq,kq->q", target, target))
     along = np.einsum("...kq,kq->...q", vectors, target) / length
     return along, vectors - along[..., None, :] * target
-
-
-def _safe(divisor: Floats) -> Floats:
-    return np.where(divisor > 0, divisor, 1.0)

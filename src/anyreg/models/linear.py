@@ -9,10 +9,14 @@ from numpy.typing import ArrayLike
 
 from anyreg.arrays import Floats
 from anyreg.data.matrices import as_matrix, as_numbers, gaps_in, read_batch
+from anyreg.engine.estimator import Question, Rows
+from anyreg.engine.linear import LinearEstimator
 from anyreg.errors import OptionError
 from anyreg.models import notes
+from anyreg.models.checks import count
 from anyreg.models.model import Model
-from anyreg.models.options import Options, OptionValues, count
+from anyreg.models.noise import Bounded
+from anyreg.models.options import Options, OptionValues
 from anyreg.report.table import Table
 
 MOST_FEATURES = 2000
@@ -31,6 +35,8 @@ class LinearModel(Model):
     >>> 1.9 < lower < 2.0 < upper < 2.1
     True
     """
+
+    _estimator: LinearEstimator
 
     def __init__(self, n_features: int, **options: Unpack[OptionValues]) -> None:
         self.n_features = count("n_features", n_features)
@@ -53,9 +59,16 @@ class LinearModel(Model):
         """
         if weights is None and isinstance(y, float) and self._add_row(X, y):
             return self
+        if weights is not None:
+            self.options.check_weighted()
         batch = read_batch(X, y, weights, self.n_features)
-        if len(batch.y):
-            self._add(batch.X, batch.y, batch.weights)
+        kept = slice(self.options.stop_at and self.options.stop_at - self.n)
+        rows = Rows(
+            batch.X[kept], batch.y[kept], None if batch.weights is None else batch.weights[kept]
+        )
+        if len(rows.y):
+            self._add(rows, "y", batch.index)
+        self._past_stop += len(batch.y) - len(rows.y)
         self._left_out += batch.left_out
         self._zero_weight += batch.zero_weight
         self._missing += batch.missing
@@ -64,13 +77,18 @@ class LinearModel(Model):
     def _add_row(self, x: object, y: float) -> bool:
         """The quick way, for a float64 row with nothing wrong in it."""
         plain = type(x) is np.ndarray and x.ndim == 1 and x.dtype == np.float64
-        if plain and self._ledger.add_row(x, y):  # type: ignore[arg-type]
+        noise, ledger = self.options.noise, self._estimator.ledger
+        if ledger.n == self.options.stop_at or (
+            type(noise) is Bounded and not noise.low <= y <= noise.high
+        ):
+            return False
+        if plain and ledger.add_row(x, y):  # type: ignore[arg-type]
             self._order.add_one(float(y), 1.0)
             return True
         return False
 
     def interval(self, j: int | str | ArrayLike) -> tuple[float, float]:
-        """(lower, upper) for a coefficient by index or name, or for a contrast vector of length n_features."""
+        """(lower, upper) of a coefficient, by index or name, or of a contrast vector."""
         width = self.n_features
         if isinstance(j, str):
             contrast = self._rows_of([j])[0]
@@ -83,14 +101,14 @@ class LinearModel(Model):
             contrast = as_numbers("The contrast", j)
             if contrast.shape != (width,) or not np.isfinite(contrast).all():
                 raise OptionError(f"Give an index, or {width} finite weights, not {j!r}.")
-        return self._inference.interval(self._ledger, contrast)
+        return self._estimator.interval(contrast, Question(self.options.alpha))
 
-    def predict(self, X: ArrayLike) -> Table:
-        """The estimate and interval of the mean outcome at each row of X."""
+    def predict(self, X: ArrayLike, *, simultaneous: bool = False) -> Table:
+        """The mean outcome at each row of X. With `simultaneous`, a band for all points."""
         matrix = as_matrix(X, self.n_features)
         for name, column in zip(self.terms, matrix.T, strict=True):
             gaps_in(name, column)
-        return self._predict(matrix)
+        return self._predict(matrix, simultaneous)
 
     def _contrasts(self) -> Floats:
         return np.eye(self.n_features)

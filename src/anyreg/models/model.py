@@ -7,30 +7,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from anyreg.arrays import Floats
+from anyreg.arrays import Floats, Integers
 from anyreg.data.cells import suggest
-from anyreg.engine.inference import Estimates, p_value
-from anyreg.engine.ledger import Ledger
+from anyreg.engine.estimator import Estimates, Estimator, Question, Rows, p_value
 from anyreg.errors import OptionError
 from anyreg.models import notes
-from anyreg.models.options import Options, is_number
+from anyreg.models.checks import is_number
+from anyreg.models.noise import Bounded
+from anyreg.models.options import Options
 from anyreg.models.order import OrderCheck
 from anyreg.report.table import Table
 
 
 class Model(ABC):
-    """A ledger of rows, and the names of the contrasts that users call its terms."""
+    """An estimator, and the names of the contrasts that users call its terms."""
 
     def __init__(self, width: int, options: Options) -> None:
         self.options = options
-        self._ledger = Ledger(width, options.every)
+        self._estimator: Estimator = options.estimator(width)
         self._order = OrderCheck()
-        self._inference = options.inference()
+        self._past_stop = 0
 
     @property
     def n(self) -> int:
         """The number of rows used."""
-        return self._ledger.n
+        return self._estimator.n
 
     @property
     @abstractmethod
@@ -39,7 +40,7 @@ class Model(ABC):
 
     @abstractmethod
     def _contrasts(self) -> Floats:
-        """Each term as a contrast of the ledger's coefficients."""
+        """Each term as a contrast of the estimator's coefficients."""
 
     @abstractmethod
     def _title(self) -> str: ...
@@ -55,11 +56,14 @@ class Model(ABC):
     def _look_labels(self, n: NDArray[Any]) -> dict[str, NDArray[Any]]:
         return {}
 
-    def summary(self) -> Table:
-        """A row for each term: its estimate, its interval and the evidence that it is not zero."""
-        return self._term_table(
-            self.terms, self._inference.current(self._ledger, self._contrasts())
-        )
+    def summary(self, *, simultaneous: bool = False) -> Table:
+        """A row for each term: its estimate, its interval and the evidence that it is not zero.
+
+        With `simultaneous`, alpha is the chance that any of the intervals ever misses.
+        """
+        names, question = self.terms, self._question(self.terms, simultaneous)
+        found, wide = self._estimator.summary(self._contrasts(), question)
+        return self._term_table(names, found, question, notes.narrower_if_fixed(names, wide))
 
     def contrast(self, weights: Mapping[str, float], value: float = 0.0) -> Table:
         """One row for a weighted sum of terms, tested against `value`.
@@ -75,48 +79,60 @@ class Model(ABC):
         if not is_number(value):
             raise OptionError(f"value must be a finite number, not {value!r}.")
         contrast = np.array([list(weights.values())], dtype=float) @ self._rows_of(weights)
-        estimates = self._inference.current(self._ledger, contrast, float(value))
+        question = Question(self.options.alpha, float(value))
         tested = [f"The p-value tests whether the contrast is {value:g}."] if value else []
-        return self._term_table([_spell(weights)], estimates, tested)
+        found = self._estimator.current(contrast, question)
+        return self._term_table([_spell(weights)], found, question, tested)
 
     def test(self, terms: str | Iterable[str]) -> Table:
         """The evidence that the terms are not all zero. A category's name means its terms."""
-        names = self._expand(terms)
+        names, question = self._expand(terms), Question(self.options.alpha)
         contrasts = self._rows_of(names)
-        each = self._inference.current(self._ledger, contrasts)
+        each = self._estimator.current(contrasts, question)
         if len(names) == 1:
-            return self._term_table(names, each)
-        log_e = np.array([self._inference.joint_log_evidence(self._ledger, contrasts)])
-        blank = np.array([np.nan])
+            return self._term_table(names, each, question)
+        log_e, blank = np.array([self._estimator.joint_log_evidence(contrasts)]), np.array([np.nan])
         joint = Estimates(each.n[:1], blank, blank, blank, blank, p_value(log_e), log_e)
         columns = {"term": np.array([", ".join(names)], dtype=object), **vars(joint)}
-        return self._table(columns, notes.about_terms(names, each))
+        subject = "the p-value stays above alpha, if the terms are all zero,"
+        return self._table(columns, subject, notes.about_terms(names, each))
 
-    def path(self, terms: str | Iterable[str] | None = None) -> Table:
+    def path(
+        self, terms: str | Iterable[str] | None = None, *, simultaneous: bool = False
+    ) -> Table:
         """A row for each look and term, the last row included. `.plot()` draws it."""
         names = self.terms if terms is None else self._expand(terms)
-        estimates = self._inference.path(self._ledger, self._rows_of(names))
+        question = self._question(names, simultaneous)
+        found = self._estimator.path(self._rows_of(names), question)
         columns = {
-            "term": np.resize(np.array(names, dtype=object), len(estimates.n)),
-            "n": estimates.n,
-            **self._look_labels(estimates.n),
-            **vars(estimates),
+            "term": np.resize(np.array(names, dtype=object), len(found.n)),
+            "n": found.n,
+            **self._look_labels(found.n),
+            **vars(found),
         }
-        return self._table(columns, [])
+        return self._table(columns, _subject(question), [])
 
-    def _predict(self, rows: Floats) -> Table:
+    def _predict(self, rows: Floats, simultaneous: bool) -> Table:
         """The mean outcome at design rows; a row that holds NaN has no estimate."""
         complete = ~np.isnan(rows).any(axis=1)
-        found = self._inference.current(self._ledger, rows[complete], None)
+        question = Question(self.options.alpha, None, band=simultaneous)
+        found = self._estimator.current(rows[complete], question)
         columns = {}
         for name in ("estimate", "std_error", "lower", "upper"):
             columns[name] = np.full(len(rows), np.nan)
             columns[name][complete] = getattr(found, name)
-        return self._table(columns, ["Each interval is for one row's mean, not for its outcome."])
+        more = ["Each interval is for one row's mean, not for its outcome."]
+        return self._table(columns, _subject(question), more)
 
-    def _add(self, X: Floats, y: Floats, weights: Floats | None) -> None:
-        self._ledger.add(X, y, weights)
-        self._order.add(y, weights)
+    def _add(self, rows: Rows, outcome: str, index: Integers | Sequence[int]) -> None:
+        """Add checked rows. `index` is each one's place in its batch, for errors."""
+        if isinstance(self.options.noise, Bounded):
+            self.options.noise.check(outcome, rows.y, index)
+        self._estimator.add(rows)
+        self._order.add(rows.y, rows.weights)
+
+    def _question(self, names: Sequence[str], simultaneous: bool) -> Question:
+        return Question(self.options.alpha, together=max(len(names), 1) if simultaneous else 1)
 
     def _expand(self, terms: str | Iterable[str]) -> list[str]:
         given = (
@@ -137,21 +153,34 @@ class Model(ABC):
                 )
         return self._contrasts()[[positions[name] for name in names]]
 
-    def _term_table(self, names: list[str], found: Estimates, more: Sequence[str] = ()) -> Table:
+    def _term_table(
+        self, names: list[str], found: Estimates, question: Question, more: Sequence[str] = ()
+    ) -> Table:
         columns = {"term": np.array(names, dtype=object), **vars(found)}
-        return self._table(columns, [*more, *notes.about_terms(names, found)])
+        return self._table(columns, _subject(question), [*notes.about_terms(names, found), *more])
 
-    def _table(self, columns: dict[str, NDArray[Any]], more: list[str]) -> Table:
-        last = self._ledger.latest().base
-        if self._order.looks_sorted(last.residual_sum * last.noisy):
+    def _table(self, columns: dict[str, NDArray[Any]], subject: str, more: list[str]) -> Table:
+        if self._order.looks_sorted(self._estimator.residual_sum):
             more = [notes.SORTED, *more]
+        if self.options.stop_at and "log_e_value" in columns:
+            # A p-value that holds only up to a last row is not the inverse of an e-value.
+            columns["log_e_value"] = np.full(len(columns["n"]), np.nan)
+        implied = notes.about_options(self.options, self.n, self._past_stop)
         return Table(
             columns,
             title=self._title(),
-            guarantee=self.options.guarantee(),
-            notes=[*self._data_notes(), *more],
+            guarantee=notes.guarantee(self.options, subject),
+            notes=[*implied, *self._data_notes(), *more],
             alpha=self.options.alpha,
         )
+
+
+def _subject(question: Question) -> str:
+    if question.band:
+        return "the band holds the true mean at all points at once"
+    if question.together > 1:
+        return f"all {question.together} intervals hold their true values at once"
+    return "each interval holds its true value"
 
 
 def _spell(weights: Mapping[str, float]) -> str:

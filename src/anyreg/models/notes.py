@@ -5,7 +5,10 @@ from itertools import compress
 
 import numpy as np
 
-from anyreg.engine.inference import Estimates
+from anyreg.arrays import Flags
+from anyreg.engine.estimator import Estimates
+from anyreg.models.noise import Bounded, SubGaussian
+from anyreg.models.options import Options
 
 MOST_NAMED = 12
 
@@ -16,6 +19,59 @@ SORTED = (
 )
 
 
+def guarantee(options: Options, subject: str) -> str:
+    """One sentence: that `subject` holds, when, whether exactly, and under what assumption."""
+    when = f"at every look up to row {options.stop_at:,}" if options.stop_at else "at every look"
+    if options.fixed:
+        kind, design = "asymptotic", "that no covariate depends on an earlier outcome, and "
+    else:
+        kind, design = "asymptotic" if options.noise == "robust" else "exact at every n", ""
+        when += ", even if earlier outcomes steered the covariates"
+    return (
+        f"With probability at least {100 - 100 * options.alpha:.10g}%, {subject} {when}; "
+        f"the guarantee is {kind}, and assumes {design}{_errors(options)}."
+    )
+
+
+def _errors(options: Options) -> str:
+    noise, rows = (
+        options.noise,
+        "rows in order of arrival whose errors have mean zero given the past",
+    )
+    if options.clustered:
+        return "many independent clusters, within which errors may be related in any way"
+    if isinstance(noise, Bounded):
+        return f"{rows} and outcomes within [{noise.low:g}, {noise.high:g}]"
+    if isinstance(noise, SubGaussian):
+        return f"{rows} and are sub-Gaussian with sigma {noise.sigma:g}"
+    if noise == "gaussian":
+        return f"{rows} and are normal with one variance"
+    return f"{rows} and finite, possibly unequal, variances"
+
+
+def about_options(options: Options, n: int, past_stop: int) -> list[str]:
+    """What the options imply that the user may not expect."""
+    applies = {
+        "Clusters imply design='fixed'.": options.clustered,
+        "design='fixed' changes nothing here: declared noise is exact for any design.": (
+            options.design == "fixed" and options.declared
+        ),
+        f"The planned last row, {n:,}, has been reached, so this result is final. "
+        f"Later rows ignored: {past_stop:,}.": n == options.stop_at,
+    }
+    return [sentence for sentence, holds in applies.items() if holds]
+
+
+def narrower_if_fixed(names: Sequence[str], which: Flags) -> list[str]:
+    if not which.any():
+        return []
+    return [
+        "Few or sorted rows make some intervals much wider than design='fixed' would: "
+        f"{_listed(list(compress(names, which)))}. Use it if no covariate depends on an earlier "
+        "outcome."
+    ]
+
+
 def about_terms(names: Sequence[str], found: Estimates) -> list[str]:
     """Why some terms have no estimate, or no bounds."""
     if not found.n.any():
@@ -24,8 +80,8 @@ def about_terms(names: Sequence[str], found: Estimates) -> list[str]:
     silent = ~unidentified & np.isinf(found.std_error)
     reasons = {
         "Not identified, since a column is empty or collinear with others so far": unidentified,
-        "Unbounded, since the model fits every row exactly and so the noise is unknown": silent,
-        "Unbounded until more rows show the size of the noise": (
+        "Unbounded, since the model fits every row or cluster exactly": silent,
+        "Unbounded until more rows or clusters show the size of the noise": (
             ~unidentified & ~silent & np.isinf(found.upper)
         ),
     }

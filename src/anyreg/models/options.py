@@ -1,23 +1,32 @@
-"""The options that every regression shares, checked once."""
+"""The options that every regression shares: checked once, then turned into an estimator."""
 
 import math
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
-from typing import Any, TypedDict
+from typing import Literal, TypedDict
 
-from anyreg.data.cells import suggest
-from anyreg.engine.boundary import Mixture
-from anyreg.engine.inference import Inference
-from anyreg.engine.intervals import SLAB_COST, Sequence
-from anyreg.engine.noise import Robust
+from anyreg.engine.boundary import Boundary, Flat, Line, Mixture
+from anyreg.engine.clusters import ClusterRows
+from anyreg.engine.fixed import Fixed, FixedToLastRow
+from anyreg.engine.intervals import Adaptive, slab_cost
+from anyreg.engine.ledger import Ledger
+from anyreg.engine.linear import LinearEstimator
+from anyreg.engine.noise import Classical, Gaussian, Known, Noise, Robust
 from anyreg.errors import OptionError
+from anyreg.models.checks import count, is_number, one_of
+from anyreg.models.noise import Bounded, SubGaussian
+
+NoiseOption = Literal["robust", "gaussian"] | SubGaussian | Bounded
+DesignOption = Literal["adaptive", "fixed"]
 
 
 class OptionValues(TypedDict, total=False):
     """`Options` as keyword arguments."""
 
     alpha: float
+    noise: NoiseOption
+    design: DesignOption
     horizon: int | None
+    stop_at: int | None
     every: int | None
 
 
@@ -26,47 +35,73 @@ class Options:
     """How intervals are built and when they are looked at."""
 
     alpha: float = 0.05
+    noise: NoiseOption = "robust"
+    design: DesignOption = "adaptive"
     horizon: int | None = None
+    stop_at: int | None = None
     every: int | None = None
+    clustered: bool = False
 
     @classmethod
-    def of(cls, values: OptionValues) -> "Options":
-        known = [field.name for field in fields(cls)]
+    def of(cls, values: OptionValues, *, clustered: bool = False) -> "Options":
         for name in values:
-            if name not in known:
-                raise OptionError(f"This model has no option {name!r}. {suggest(name, known)}")
-        return cls(**values)
+            one_of("option", name, [field.name for field in fields(cls)][:-1])
+        return cls(**values, clustered=clustered)
 
     def __post_init__(self) -> None:
         if not (is_number(self.alpha) and 0 < self.alpha < 1):
             raise OptionError(f"alpha must be between 0 and 1, such as 0.05, not {self.alpha!r}.")
         object.__setattr__(self, "alpha", float(self.alpha))
-        for name in ("horizon", "every"):
+        for name in ("horizon", "stop_at", "every"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, count(name, getattr(self, name)))
+        one_of("design", self.design, ("adaptive", "fixed"))
+        if not self.declared and self.noise not in ("robust", "gaussian"):
+            raise OptionError(
+                "noise must be 'robust', 'gaussian', SubGaussian(sigma) or Bounded(low, high), "
+                f"not {self.noise!r}."
+            )
+        if self.horizon and self.stop_at:
+            raise OptionError("Give horizon or stop_at, not both: stop_at is narrowest at its row.")
+        if self.clustered and self.noise != "robust":
+            raise OptionError("cluster needs noise='robust': the others assume unrelated errors.")
 
-    def inference(self) -> Inference:
-        if self.horizon is None:
-            boundary = Mixture.open_ended()
-        else:
-            boundary = Mixture.narrowest_at(self.horizon, SLAB_COST - math.log(self.alpha))
-        return Inference(Robust(), Sequence(boundary), self.alpha)
+    @property
+    def declared(self) -> bool:
+        """Whether the size of the noise is given, and not estimated."""
+        return isinstance(self.noise, SubGaussian | Bounded)
 
-    def guarantee(self) -> str:
-        return (
-            f"With probability at least {100 - 100 * self.alpha:.10g}%, each interval holds "
-            "its true value at every look, even if earlier outcomes steered the covariates; the "
-            "guarantee is asymptotic, and assumes rows in order of arrival whose errors have mean "
-            "zero given the past and finite, possibly unequal, variances."
-        )
+    @property
+    def fixed(self) -> bool:
+        """Whether the intervals rely on a fixed design. Declared noise stays exact without it."""
+        return self.clustered or (self.design == "fixed" and not self.declared)
 
+    def check_weighted(self) -> None:
+        if isinstance(self.noise, Bounded):
+            raise OptionError("Bounded takes no weights: it gives every row one variance.")
 
-def is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    def estimator(self, width: int) -> LinearEstimator:
+        ledger, noise = Ledger(width, self.every), self._noise()
+        fixed = Fixed(self.horizon, self.alpha)
+        if self.stop_at:
+            fixed = FixedToLastRow(last_row=self.stop_at)
+        if self.fixed:
+            return LinearEstimator(
+                ledger, noise, fixed, clusters=ClusterRows() if self.clustered else None
+            )
+        adaptive = Adaptive(self._boundary(noise), noise)
+        return LinearEstimator(ledger, noise, adaptive, None if self.declared else fixed)
 
+    def _noise(self) -> Noise:
+        if isinstance(self.noise, SubGaussian | Bounded):
+            return Known(self.noise.variance)
+        if self.noise == "gaussian":
+            return Classical() if self.fixed else Gaussian()
+        return Robust()
 
-def count(name: str, value: Any) -> int:
-    """`value` as a positive whole number; 1e5 is one."""
-    if not (is_number(value) and (isinstance(value, Integral) or value % 1 == 0) and value >= 1):
-        raise OptionError(f"{name} must be a whole number of at least 1, not {value!r}.")
-    return int(value)
+    def _boundary(self, noise: Noise) -> Boundary:
+        if self.stop_at:
+            return Flat(self.stop_at) if self.noise == "robust" else Line(self.stop_at)
+        if self.horizon:
+            return Mixture.narrowest_at(self.horizon, slab_cost(noise) - math.log(self.alpha))
+        return Mixture.open_ended()

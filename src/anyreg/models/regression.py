@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from anyreg.arrays import Floats
 from anyreg.data.design import Design
 from anyreg.data.intake import Progress
+from anyreg.data.numbering import Numbering
+from anyreg.engine.estimator import Rows
 from anyreg.models import notes
 from anyreg.models.model import Model
 from anyreg.models.options import Options, OptionValues
@@ -27,8 +29,16 @@ class Regression(Model):
         A column of precision weights, as in weighted least squares.
     time
         A column that orders each batch and labels the looks. It must not go back across batches.
+    cluster
+        A column that groups rows whose errors may be related. It implies `design="fixed"`.
     alpha
         The chance that an interval ever misses its coefficient; 0.05 by default.
+    noise
+        "robust" (asymptotic), or "gaussian", `SubGaussian(sigma)` or `Bounded(low, high)` (exact).
+    design
+        "adaptive", or "fixed" if no covariate depends on an earlier outcome.
+    stop_at
+        The planned last row. Intervals are narrowest there, and later rows are ignored.
     horizon
         The row count at which intervals should be narrowest. They stay valid before and after.
     every
@@ -48,11 +58,16 @@ class Regression(Model):
         *,
         weights: str | None = None,
         time: str | None = None,
+        cluster: str | None = None,
         **options: Unpack[OptionValues],
     ) -> None:
         self.formula = formula
-        self._design = Design(formula, weights, time)
-        super().__init__(self._design.width, Options.of(options))
+        checked = Options.of(options, clustered=cluster is not None)
+        if weights is not None:
+            checked.check_weighted()
+        self._design = Design(formula, weights, time, cluster, checked.stop_at)
+        super().__init__(self._design.width, checked)
+        self._clusters = Numbering()
         self._look_times: list[NDArray[Any]] = []
         self._last_time: NDArray[Any] | None = None
 
@@ -67,23 +82,26 @@ class Regression(Model):
         as it was.
         """
         draft = copy.copy(self)
-        draft._design, draft._ledger = self._design.copy(), self._ledger.copy()
-        draft._order = copy.copy(self._order)
+        draft._design, draft._estimator = self._design.copy(), self._estimator.copy()
+        draft._order, draft._clusters = copy.copy(self._order), copy.copy(self._clusters)
         times = []
         for block in draft._design.read(data, progress):
             before = draft.n
-            draft._add(block.X, block.y, block.weights)
+            cluster = None if block.cluster is None else draft._clusters.number(block.cluster)
+            rows = Rows(block.X, block.y, block.weights, cluster)
+            draft._add(rows, draft._design.outcome, block.index)
             if block.time is not None:
-                if looks := draft._ledger.look_rows(after=before):
+                if looks := draft._estimator.look_rows(after=before):
                     times.append(block.time[np.array(looks) - before - 1])
                 draft._last_time = block.time[-1:].copy()
+        draft._past_stop = draft._design.past_stop
         vars(self).update(vars(draft))
         self._look_times += times
         return self
 
-    def predict(self, data: object) -> Table:
-        """The estimate and interval of the mean outcome at each row of `data`."""
-        return self._predict(self._design.rows(data))
+    def predict(self, data: object, *, simultaneous: bool = False) -> Table:
+        """The mean outcome at each row. With `simultaneous`, a band for all points at once."""
+        return self._predict(self._design.rows(data), simultaneous)
 
     def _contrasts(self) -> Floats:
         return self._design.contrasts
@@ -95,10 +113,11 @@ class Regression(Model):
         if self._last_time is None:
             return {}
         times = np.concatenate([*self._look_times, self._last_time])
-        return {"time": times[np.searchsorted(self._ledger.look_rows(after=0), n)]}
+        return {"time": times[np.searchsorted(self._estimator.look_rows(after=0), n)]}
 
     def _title(self) -> str:
-        return self.formula
+        clusters = f" ({self._clusters.count:,} clusters)" if self.options.clustered else ""
+        return self.formula + clusters
 
     def _data_notes(self) -> list[str]:
         design = self._design

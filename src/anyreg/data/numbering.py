@@ -1,0 +1,25 @@
+"""Number labels, such as cluster ids, in the order in which they first arrive."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from anyreg.arrays import Integers
+from anyreg.data.columns import Labels
+
+
+@dataclass
+class Numbering:
+    """Shallow copies share `ids`, which may hold millions, and only one copy may go on adding."""
+
+    ids: dict[str, int] = field(default_factory=dict)
+    count: int = 0
+
+    def number(self, labels: Labels) -> Integers:
+        """Each row's number."""
+        while len(self.ids) > self.count:  # left by a copy whose update failed
+            self.ids.popitem()
+        for name in labels.used():
+            self.ids.setdefault(name, len(self.ids))
+        self.count = len(self.ids)
+        return labels.recode(self.ids).astype(np.int64)

@@ -1,0 +1,99 @@
+"""What a model asks of the engine, and the form of the answers."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+from anyreg.arrays import Flags, Floats, Integers
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Finite rows: X (n, width or more), the others (n,). Clusters count from 0 as they come."""
+
+    X: Floats
+    y: Floats
+    weights: Floats | None = None
+    cluster: Integers | None = None
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """One entry for each look and contrast. The estimate is NaN where it is not identified."""
+
+    n: Integers
+    estimate: Floats
+    std_error: Floats
+    lower: Floats
+    upper: Floats
+    p_value: Floats
+    log_e_value: Floats
+
+    @classmethod
+    def join(cls, parts: Iterable["Estimates"]) -> "Estimates":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
+
+
+@dataclass(frozen=True)
+class Question:
+    """At which level to answer, for how many intervals at once, and against which value.
+
+    With `band`, the intervals hold for every contrast at once. With no `value`, nothing is tested.
+    """
+
+    alpha: float
+    value: float | None = 0.0
+    together: int = 1
+    band: bool = False
+
+    @property
+    def surprise(self) -> float:
+        """log(1/level) of one interval."""
+        return float(np.log(self.together / self.alpha))
+
+    def evidence(self, log_e_value: Floats, left_out: Flags) -> tuple[Floats, Floats]:
+        """The p-value and log e-value from one interval's own e-value and verdict."""
+        shared = log_e_value - np.log(self.together)
+        # The two are inverses; this settles the last digit when an end touches the value.
+        below = np.minimum(p_value(shared), np.nextafter(self.alpha, 0))
+        return np.where(left_out, below, np.maximum(p_value(shared), self.alpha)), shared
+
+
+def p_value(log_e_value: Floats) -> Floats:
+    """min(1, 1/e), kept above zero so that strong evidence never prints as impossible."""
+    p: Floats = np.maximum(np.exp(-np.maximum(log_e_value, 0.0)), np.finfo(float).tiny)
+    return p
+
+
+class Estimator(Protocol):
+    """A stream of rows, and the answers for contrasts (q, width) of its coefficients."""
+
+    @property
+    def n(self) -> int: ...
+
+    @property
+    def residual_sum(self) -> float:
+        """The weighted squared residuals, if neighbouring rows should not share them; else 0."""
+
+    def copy(self) -> Self:
+        """An independent estimator, cheaply."""
+
+    def add(self, rows: Rows) -> None: ...
+
+    def look_rows(self, after: int) -> list[int]:
+        """The row counts above `after` at which a look is scheduled."""
+
+    def current(self, contrasts: Floats, question: Question) -> Estimates:
+        """Each contrast at the last row."""
+
+    def summary(self, contrasts: Floats, question: Question) -> tuple[Estimates, Flags]:
+        """`current`, and which intervals would be much narrower for a fixed design."""
+
+    def path(self, contrasts: Floats, question: Question) -> Estimates:
+        """Each contrast at every look and at the last row, look by look."""
+
+    def joint_log_evidence(self, contrasts: Floats) -> float:
+        """Evidence that the estimable contrasts are not all zero."""

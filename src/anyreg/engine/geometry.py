@@ -1,0 +1,59 @@
+"""The few numbers that fix an interval, whatever its level."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from anyreg.arrays import Flags, Floats, Integers
+
+# The ellipsoid's priors, in units of s²U₀. They share its level equally.
+PRIOR_SCALES = np.array([1.0, 30.0, 1e3, 3e4])
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The slab and the ellipsoids of some looks and contrasts, flattened to one last axis.
+
+    The slab is |`middle` − Gᵀ(θ − θ̂)| ≤ z·√`slab_variance`, with W = `energy`, and
+    G = `along`·c + G⊥. The ellipsoids have the shapes M = V⁻¹(Ω+U)V⁻¹, one for each prior:
+    `cc`, `cp` and `pp` are cᵀMc, cᵀMG⊥ and G⊥ᵀMG⊥. `inflation` multiplies their squared radii.
+    `variance` is cᵀV⁻¹ΩV⁻¹c.
+
+    The contrast became estimable after `waited` rows. `units` counts the independent rows or
+    clusters, `freedom` their degrees of freedom, and `predicted` the well-predicted rows.
+    """
+
+    n: Integers
+    rank: Integers
+    waited: Integers
+    units: Integers
+    freedom: Integers
+    predicted: Floats
+    estimate: Floats
+    std_error: Floats
+    usable: Flags
+    variance: Floats
+    inflation: Floats
+    middle: Floats
+    energy: Floats
+    slab_variance: Floats
+    along: Floats
+    cc: Floats
+    cp: Floats
+    pp: Floats
+    penalty: Floats
+
+    @classmethod
+    def join(cls, parts: Iterable["Geometry"]) -> "Geometry":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*(np.concatenate(column, axis=-1) for column in columns))
+
+    @property
+    def known(self) -> "Geometry":
+        """The entries that are usable."""
+        return self if self.usable.all() else self[self.usable]
+
+    def __getitem__(self, index: Any) -> "Geometry":
+        return Geometry(*(getattr(self, field.name)[..., index] for field in fields(self)))

@@ -1,0 +1,79 @@
+"""The logistic and Poisson families, row by row, as functions of the linear predictor η."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from anyreg.arrays import Floats
+
+
+class Family(Protocol):
+    """An exponential family with its canonical link. y may be a mean of several outcomes."""
+
+    name: ClassVar[str]
+
+    def loss(self, eta: Floats, y: Floats) -> Floats:
+        """Minus the log likelihood, up to a term in y alone. Never negative."""
+
+    def mean(self, eta: Floats) -> Floats: ...
+
+    def derivatives(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """The loss's slope μ − y and its curvature, the variance."""
+
+    def skew(self, eta: Floats) -> Floats:
+        """The loss's third derivative over its second."""
+
+    def start(self, y: Floats) -> Floats:
+        """A finite η near the outcome, from which to start a fit."""
+
+
+@dataclass(frozen=True)
+class Logistic:
+    """Outcomes of 0 or 1, with log odds η."""
+
+    name: ClassVar[str] = "logistic"
+
+    def loss(self, eta: Floats, y: Floats) -> Floats:
+        loss: Floats = np.log1p(np.exp(-np.abs(eta))) + ((eta > 0) - y) * eta
+        return loss
+
+    def mean(self, eta: Floats) -> Floats:
+        odds = np.exp(-np.abs(eta))
+        return np.where(eta > 0, 1.0, odds) / (1 + odds)
+
+    def derivatives(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        # Through the rarer outcome's chance, which keeps its digits where μ rounds to 1.
+        odds = np.exp(-np.abs(eta))
+        rarer = odds / (1 + odds)
+        return (~np.signbit(eta) - y) - np.copysign(rarer, eta), rarer * (1 - rarer)
+
+    def skew(self, eta: Floats) -> Floats:
+        return -np.tanh(eta / 2)
+
+    def start(self, y: Floats) -> Floats:
+        return np.log((y + 0.2) / (1.2 - y))
+
+
+@dataclass(frozen=True)
+class Poisson:
+    """Counts, with log mean η."""
+
+    name: ClassVar[str] = "poisson"
+
+    def loss(self, eta: Floats, y: Floats) -> Floats:
+        return self.mean(eta) - y * (eta + 1 - np.log(np.where(y > 0, y, 1.0)))
+
+    @np.errstate(over="ignore")
+    def mean(self, eta: Floats) -> Floats:
+        return np.exp(eta)
+
+    def derivatives(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        mean = self.mean(eta)
+        return mean - y, mean
+
+    def skew(self, eta: Floats) -> Floats:
+        return np.ones_like(eta)
+
+    def start(self, y: Floats) -> Floats:
+        return np.log(y + 0.2)

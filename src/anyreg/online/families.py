@@ -27,6 +27,12 @@ class Family(Protocol):
     def start(self, y: Floats) -> Floats:
         """A finite η near the outcome, from which to start a fit."""
 
+    def escape(self, y: Floats) -> Floats:
+        """The way, −1 or 1, that η can go for ever without raising the loss. 0 if there is none."""
+
+    def expected(self, eta: Floats, variance: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+        """An upper bound B on the mean loss over N(η, variance), ∂B/∂η and 2 ∂B/∂variance."""
+
 
 @dataclass(frozen=True)
 class Logistic:
@@ -54,6 +60,22 @@ class Logistic:
     def start(self, y: Floats) -> Floats:
         return np.log((y + 0.2) / (1.2 - y))
 
+    def escape(self, y: Floats) -> Floats:
+        return np.where(y <= 0, -1.0, np.where(y >= 1, 1.0, 0.0))
+
+    def expected(self, eta: Floats, variance: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+        # E log(1 + eᶻ) ≤ a²v/2 + log(1 + exp(Ez + (½ − a)v)) for every a. We take z = ∓η with
+        # Ez ≤ 0, and approach the best a by Newton's method on its log odds.
+        tilted = variance / 2 - np.abs(eta)
+        log_odds = np.minimum(tilted, 0)
+        for _ in range(4):
+            odds = np.exp(log_odds)
+            a = odds / (1 + odds)
+            log_odds -= (log_odds + variance * a - tilted) / (1 + variance * a * (1 - a))
+        a, sure = self.mean(log_odds), ~np.signbit(eta) - y
+        bound = a * a * variance / 2 + self.loss(tilted - a * variance, np.zeros(1)) + sure * eta
+        return bound, sure - np.copysign(a, eta), a * (1 - a)
+
 
 @dataclass(frozen=True)
 class Poisson:
@@ -77,3 +99,10 @@ class Poisson:
 
     def start(self, y: Floats) -> Floats:
         return np.log(y + 0.2)
+
+    def escape(self, y: Floats) -> Floats:
+        return np.where(y <= 0, -1.0, 0.0)
+
+    def expected(self, eta: Floats, variance: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+        shifted = eta + variance / 2
+        return self.loss(shifted, y) + y * variance / 2, *self.derivatives(shifted, y)

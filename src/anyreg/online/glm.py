@@ -1,0 +1,58 @@
+"""The total loss of a generalised linear model."""
+
+from typing import Self
+
+import numpy as np
+
+from anyreg.arrays import Floats
+from anyreg.online.factors import stacked
+from anyreg.online.families import Family
+
+# XᵀWX is factored directly only while that costs at most eight digits.
+LEAST_PIVOT = 1e-4
+
+
+class GlmLoss:
+    """L(θ) = Σ mass · family.loss(Xθ + offset, y), for X (n, k) and the rest (n,).
+
+    A row may stand for many: `mass` > 0 counts them, and y is their mean outcome.
+
+    >>> from anyreg.online.families import Logistic
+    >>> total = GlmLoss(Logistic(), np.ones((1, 1)), np.array([0.5]), mass=np.array([2.0]))
+    >>> round(total(np.zeros(1)), 4)  # 2 log 2
+    1.3863
+    """
+
+    def __init__(
+        self,
+        family: Family,
+        X: Floats,
+        y: Floats,
+        mass: Floats | None = None,
+        offset: Floats | None = None,
+    ) -> None:
+        self.family, self.X, self.y = family, np.asfortranarray(X), y
+        self.mass = np.ones(len(y)) if mass is None else mass
+        self.offset = np.zeros(len(y)) if offset is None else offset
+
+    def __call__(self, theta: Floats) -> float:
+        return float(self.mass @ self.family.loss(self.predictor(theta), self.y))
+
+    def predictor(self, theta: Floats) -> Floats:
+        return self.X @ theta + self.offset
+
+    def along(self, origin: Floats, axes: Floats) -> Self:
+        """The function u ↦ L(origin + axes u), for `origin` (k,) and `axes` (k, j)."""
+        X = (axes.T @ self.X.T).T
+        return type(self)(self.family, X, self.y, self.mass, self.predictor(origin))
+
+    def root(self, curvature: Floats, extra: Floats) -> Floats:
+        """The upper-triangular R with RᵀR = Σ mass · curvature · xxᵀ + extraᵀextra."""
+        rows = self.X * np.sqrt(self.mass * curvature)[:, None]
+        gram = rows.T @ rows + extra.T @ extra
+        try:
+            root = np.asarray(np.linalg.cholesky(gram).T, np.float64)
+        except np.linalg.LinAlgError:
+            return stacked(rows, extra)
+        sound = (root.diagonal() > LEAST_PIVOT * np.sqrt(gram.diagonal())).all()
+        return root if sound else stacked(rows, extra)

@@ -1,0 +1,134 @@
+"""A GLM's loss with some contrasts held: its least value, and the ends of its sublevel sets.
+
+Both follow a convex profile p(s) = inf over u of L(origin + free u + s · direction).
+"""
+
+import math
+import sys
+from functools import cached_property
+
+import numpy as np
+
+from anyreg.arrays import Floats
+from anyreg.online.ellipsoid import RANK_TOLERANCE, SPAN_TOLERANCE
+from anyreg.online.glm import GlmLoss
+from anyreg.online.newton import Descent, descend
+from anyreg.online.separation import Separation
+
+MOST_STAGES = 200
+# One stage may multiply the loss by this much, which Newton's method can still undo.
+MOST_GROWTH = 1e3
+# A move in η that one stage can make from the origin, and one beyond which rounding takes over.
+FIRST_MOVE, LAST_MOVE = 16.0, 1e10
+LARGEST_LOSS = 1e100
+
+
+class Profiles:
+    """For X (n, k) of full rank. The ellipsoid ‖root (θ − origin)‖ only guides the search."""
+
+    def __init__(self, total: GlmLoss, origin: Floats, root: Floats) -> None:
+        self._total, self._origin, self._value = total, origin, total(origin)
+        self._axes = np.linalg.inv(root)
+
+    @cached_property
+    def _fit(self) -> Descent:
+        return descend(self._total, self._origin)
+
+    @cached_property
+    def _separation(self) -> Separation:
+        return Separation(self._total, self._fit)
+
+    @property
+    def minimum(self) -> float:
+        """A lower bound on inf L."""
+        return max(self._fit.value - self._fit.gap, 0.0)
+
+    def interval(self, c: Floats, level: float) -> tuple[float, float]:
+        """Outer bounds on cᵀθ over {L ≤ level}, which must not be empty, for c (k,)."""
+        size = math.hypot(*c)
+        if not size:
+            return 0.0, 0.0
+        return -size * self._end(-c / size, level), size * self._end(c / size, level)
+
+    @np.errstate(all="ignore")
+    def _end(self, c: Floats, level: float) -> float:
+        if self._separation.is_unbounded(c):
+            return math.inf
+        basis = np.linalg.svd(c[None])[2]
+        line, direction = self._line(basis, basis[:1] @ c)
+        deviation = math.hypot(*c @ self._axes) / float(c @ direction)
+        place = min(deviation * math.sqrt(2 * max(level - self._value, 1)), FIRST_MOVE)
+        point, end = None, math.inf
+        for _ in range(MOST_STAGES):
+            point = _advance(line, point, place, level)
+            place, excess = point.theta[-1], point.value - point.gap - level
+            # Each tangent lies under p, so it reaches the level at or beyond the end.
+            crossing = place - excess / point.pull[0] if point.pull[0] > 0 else math.inf
+            if excess > -1e-5:
+                # Unless it is nearly flat, when its slope may be all rounding error.
+                settled, end = crossing >= end, min(end, crossing)
+                if abs(excess) < 1e-5 and (point.gap < 1e-10 or settled):
+                    break
+                if abs(crossing - place) < 1e-14 * abs(place):
+                    break
+            place = min(crossing, place + 3 * abs(place) + deviation)
+        return float(c @ self._origin + end * (c @ direction))
+
+    @np.errstate(all="ignore")
+    def least(self, C: Floats, values: Floats) -> float:
+        """A lower bound on inf{L(θ): Cθ = values}, for C (q, k). inf if no θ solves that."""
+        sizes = np.abs(C).max(axis=1, initial=0)
+        sizes[sizes == 0] = 1
+        C, values = C / sizes[:, None], np.clip(values / sizes, -1e290, 1e290)
+        left, singular, basis = np.linalg.svd(C)
+        rank = int(np.sum(singular > RANK_TOLERANCE * singular.max(initial=0)))
+        if math.hypot(*values @ left[:, rank:]) > SPAN_TOLERANCE * math.hypot(*values):
+            return math.inf
+        if not rank:
+            return self.minimum
+        shift = values @ left[:, :rank] / singular[:rank] - basis[:rank] @ self._origin
+        distance = math.hypot(*shift)
+        heading = shift / distance if distance else np.eye(rank)[0]
+        line, direction = self._line(basis, heading)
+        goal = distance / (heading @ basis[:rank] @ direction)
+        point, place, least = None, FIRST_MOVE, self.minimum
+        for _ in range(MOST_STAGES):
+            point = _advance(line, point, min(place, goal), None)
+            place, lower = point.theta[-1], point.value - point.gap
+            if place == goal:
+                return max(least, lower)
+            # Beyond `place`, p lies above its chord from the origin.
+            least = max(least, self._value + (lower - self._value) * (goal / place))
+            if place > LAST_MOVE or lower > LARGEST_LOSS:
+                break
+            place *= 8
+        return float(min(least, sys.float_info.max))
+
+    def _line(self, basis: Floats, heading: Floats) -> tuple[GlmLoss, Floats]:
+        """L in the coordinates (u, s), and the direction of s, scaled to move η by at most 1.
+
+        The first rows of the orthogonal `basis` (k, k) are held, and move along `heading` (q,).
+        """
+        held, free = basis[: len(heading)], basis[len(heading) :]
+        direction = self._axes @ np.linalg.lstsq(held @ self._axes, heading, rcond=0)[0]
+        direction += (heading - held @ direction) @ held
+        direction /= np.abs(self._total.X @ direction).max()
+        return self._total.along(self._origin, np.column_stack([free.T, direction])), direction
+
+
+def _advance(line: GlmLoss, last: Descent | None, place: float, level: float | None) -> Descent:
+    """The profile at s = `place`, or as far towards it as is safe. It is rough far from `level`."""
+    theta = np.zeros(line.X.shape[1])
+    tangent: Floats = np.zeros(len(theta) - 1)
+    if last is not None:
+        theta = last.theta + (last.step if last.gap > 1e-9 and math.isfinite(last.gap) else 0)
+        tangent = -np.linalg.solve(last.root[:-1, :-1], last.root[:-1, -1]).astype(np.float64)
+    ceiling = MOST_GROWTH * (1 + (line(theta) if last is None else last.value))
+    for _ in range(100):
+        start = np.append(theta[:-1] + (place - theta[-1]) * tangent, place)
+        if line(start) <= ceiling:
+            break
+        place = (place + theta[-1]) / 2
+    if level is None:
+        return descend(line, start, held=1)
+    return descend(line, start, held=1, enough=lambda value: abs(value - level) / 100)

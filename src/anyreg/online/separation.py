@@ -1,0 +1,39 @@
+"""The directions in which a GLM's loss never rises."""
+
+import numpy as np
+
+from anyreg.arrays import Floats
+from anyreg.online.ellipsoid import SPAN_TOLERANCE
+from anyreg.online.glm import GlmLoss
+from anyreg.online.newton import Descent
+
+
+class Separation:
+    """Tells where {L ≤ level} is unbounded, from the unconstrained `fit` of an X of full rank.
+
+    By Farkas's lemma cᵀθ is bounded above exactly when c is a non-negative combination of walls:
+    the rows, each signed towards a side on which its loss grows without limit.
+    """
+
+    def __init__(self, total: GlmLoss, fit: Descent) -> None:
+        self._walls: Floats | None = None
+        # Under separation the Newton decrement is at least 1/max xᵀH⁻¹x.
+        variance = np.square(total.X @ np.linalg.inv(fit.root)).sum(axis=1).max(initial=0)
+        if not variance * max(fit.gap, 1e-8) < 0.01:
+            escape = total.family.escape(total.y)
+            walls = np.vstack([total.X[escape <= 0], -total.X[escape >= 0]])
+            sizes = np.linalg.norm(walls, axis=1)
+            # A row of zeros may come out of a change of coordinates as rounding error.
+            real = sizes > 1e-13 * sizes.max()
+            self._walls = (walls[real] / sizes[real, None]).T
+
+    def is_unbounded(self, c: Floats) -> bool:
+        """Whether cᵀθ has no upper bound, for a unit vector c (k,)."""
+        if self._walls is None:
+            return False
+        from scipy.optimize import nnls
+
+        shares, _ = nnls(self._walls, c, maxiter=100 * sum(self._walls.shape))
+        # Opposite walls differ by rounding, out of which vast shares could build any c.
+        miss = np.linalg.norm(self._walls @ shares - c) + 1e-16 * shares.sum()
+        return bool(miss > SPAN_TOLERANCE)

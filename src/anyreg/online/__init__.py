@@ -14,6 +14,7 @@ from anyreg.online.distributions import Distribution, Mixture, PointMass, Poster
 from anyreg.online.ellipsoid import Ellipsoid
 from anyreg.online.forecasters import EWA, Forecaster, MixtureForecaster, PlugIn
 from anyreg.online.game import Game
+from anyreg.online.likelihoods import LogisticLoss, PoissonLoss
 from anyreg.online.losses import ConfidenceSet, Loss, TotalLoss
 from anyreg.online.priors import ConvexPrior, Gaussian, GaussianPrior
 from anyreg.online.process import SelfNormalisedProcess
@@ -29,11 +30,13 @@ __all__ = [
     "Game",
     "Gaussian",
     "GaussianPrior",
+    "LogisticLoss",
     "Loss",
     "Mixture",
     "MixtureForecaster",
     "PlugIn",
     "PointMass",
+    "PoissonLoss",
     "Posterior",
     "SelfNormalisedProcess",
     "SquaredLoss",

@@ -67,7 +67,9 @@ class Posterior:
         self.n_features: int = past.n_features
 
     def log_loss(self, total: TotalLoss) -> float:
-        return self._prior.log_loss(self._past + total) - self._prior.log_loss(self._past)
+        # A difference of two upper bounds could understate the log loss.
+        past = self._past.without_bounds() if hasattr(self._past, "without_bounds") else self._past
+        return self._prior.log_loss(past + total) - self._prior.log_loss(past)
 
 
 Distribution = PointMass | WeightedPoints | Gaussian | ConvexPrior | Mixture | Posterior

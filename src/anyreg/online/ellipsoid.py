@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 from anyreg.arrays import Floats
 from anyreg.errors import OptionError
 from anyreg.online import checks
-
-# Shares, of scaled columns and of a contrast, that are put down to rounding error.
-RANK_TOLERANCE, SPAN_TOLERANCE = 1e-12, 1e-9
+from anyreg.online.losses import Outlined
+from anyreg.online.span import Span
 
 
 class Ellipsoid:
@@ -27,13 +26,8 @@ class Ellipsoid:
         A, b = checks.rows(A, b, None, "b")
         self.n_features = A.shape[1]
         self._A, self._b, self._level = A, b, level
-        # Scaled columns make the rank free of the covariates' units.
-        sizes = np.abs(A).max(axis=0, initial=0)
-        self._unseen, self._scale = sizes == 0, np.where(sizes > 0, sizes, 1.0)
-        left, values, right = np.linalg.svd(A / self._scale)
-        rank = int(np.sum(values > RANK_TOLERANCE * values.max(initial=0)))
-        self._null = right[rank:]
-        self._axes = right[:rank] / values[:rank, None] / self._scale
+        self._span = Span(A)
+        left, rank, self._axes = self._span.left, self._span.rank, self._span.axes
         self.centre: Floats = b @ left[:, :rank] @ self._axes
         self.squared_radius = level - float(np.sum((b @ left[:, rank:]) ** 2))
 
@@ -44,7 +38,7 @@ class Ellipsoid:
 
     @property
     def is_bounded(self) -> bool:
-        return self.is_empty or not len(self._null)
+        return self.is_empty or self._span.rank == self.n_features
 
     def contains(self, theta: ArrayLike) -> bool:
         gap = self._A @ checks.vector(theta, "theta", self.n_features) - self._b
@@ -58,9 +52,7 @@ class Ellipsoid:
         c = checks.vector(c, "c", self.n_features)
         if self.is_empty:
             return math.inf, -math.inf
-        scaled = c / self._scale
-        outside = math.hypot(*self._null @ scaled) > SPAN_TOLERANCE * math.hypot(*scaled)
-        if outside or c[self._unseen].any():
+        if not self._span.identifies(c):
             return -math.inf, math.inf
         middle = float(c @ self.centre)
         reach = math.sqrt(self.squared_radius) * math.hypot(*self._axes @ c)
@@ -68,9 +60,14 @@ class Ellipsoid:
 
     def outline(self, points: int = 200) -> Floats:
         """A closed curve, (points, 2), around a set in two dimensions."""
-        if self.n_features != 2 or self.is_empty or not self.is_bounded:
-            raise OptionError("Only a bounded, non-empty set in two dimensions has an outline.")
-        angles = np.linspace(0, 2 * np.pi, points)
-        circle = np.column_stack([np.cos(angles), np.sin(angles)])
-        curve: Floats = self.centre + math.sqrt(self.squared_radius) * circle @ self._axes
+        headings = circle(self, points)
+        curve: Floats = self.centre + math.sqrt(self.squared_radius) * headings @ self._axes
         return curve
+
+
+def circle(region: Outlined, points: int) -> Floats:
+    """The closed unit circle, (points, 2), from which to outline a region that has an outline."""
+    if region.n_features != 2 or region.is_empty or not region.is_bounded:
+        raise OptionError("Only a bounded, non-empty set in two dimensions has an outline.")
+    angles = np.linspace(0, 2 * np.pi, points)
+    return np.column_stack([np.cos(angles), np.sin(angles)])

@@ -27,7 +27,7 @@ class ExactSets:
     >>> from anyreg.online.families import Logistic
     >>> none_in_100 = GlmLoss(Logistic(), np.ones((1, 1)), np.zeros(1), mass=np.array([100.0]))
     >>> np.round(ExactSets(none_in_100, np.ones((1, 1))).interval(np.ones(1), math.log(20)), 1)
-    array([-inf, -2.8])
+    array([-inf, -2.9])
     """
 
     def __init__(self, total: GlmLoss, anchors: Floats, centre: float = 0.0) -> None:
@@ -48,7 +48,7 @@ class ExactSets:
         return self._profiles.minimum
 
     def interval(self, c: Floats, surprise: float) -> tuple[float, float]:
-        """The range of cᵀθ over the set, for c (k,). It errs outward, and a side may be infinite."""
+        """The range of cᵀθ over the set, for c (k,). It errs outward, and may be infinite."""
         return self._profiles.interval(np.asarray(c, np.float64), self.log_loss + surprise)
 
     def log_evidence(self, C: Floats, values: Floats) -> float:

@@ -46,7 +46,8 @@ class Logistic:
 
     def mean(self, eta: Floats) -> Floats:
         odds = np.exp(-np.abs(eta))
-        return np.where(eta > 0, 1.0, odds) / (1 + odds)
+        mean: Floats = np.where(eta > 0, 1.0, odds) / (1 + odds)
+        return mean
 
     def derivatives(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         # Through the rarer outcome's chance, which keeps its digits where μ rounds to 1.

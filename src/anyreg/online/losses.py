@@ -1,7 +1,9 @@
 """What the game needs from a loss. A new loss implements these and changes nothing else."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, Self
+from functools import cached_property
+from typing import Protocol, Self, runtime_checkable
 
 from numpy.typing import ArrayLike
 
@@ -10,11 +12,18 @@ from anyreg.arrays import Floats
 
 @dataclass(frozen=True)
 class Fit:
-    """The minimiser θ̂ (d,) of Z = Σℓ + ρ, the value Z(θ̂), and the Bregman information gain γ."""
+    """The minimiser θ̂ (d,) of Z = Σℓ + ρ, the value Z(θ̂), and the Bregman information gain γ.
+
+    `gain` computes γ, and is called only if that is wanted, since it may take an integral.
+    """
 
     theta: Floats
     minimum: float
-    information_gain: float
+    gain: Callable[[], float]
+
+    @cached_property
+    def information_gain(self) -> float:
+        return self.gain()
 
     @property
     def log_loss(self) -> float:
@@ -33,8 +42,23 @@ class ConfidenceSet(Protocol):
     def interval(self, c: ArrayLike) -> tuple[float, float]: ...
 
 
+@runtime_checkable
+class Outlined(ConfidenceSet, Protocol):
+    """A set that can be drawn, if it is bounded and has two dimensions."""
+
+    n_features: int
+
+    @property
+    def is_bounded(self) -> bool: ...
+
+    def outline(self, points: int = 200) -> Floats: ...
+
+
 class TotalLoss(Protocol):
-    """θ ↦ Σℓ(θ) over `n` rows. It is convex and never changes: `+` makes a new one."""
+    """θ ↦ Σℓ(θ) over `n` rows. It is convex and never changes: `+` makes a new one.
+
+    If `gaussian_fit` may overstate γ, also write `without_bounds()`: a copy that raises instead.
+    """
 
     @property
     def n(self) -> int: ...

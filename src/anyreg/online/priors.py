@@ -98,7 +98,7 @@ class ConvexPrior(Prior):
     def fit(self, total: TotalLoss) -> Fit:
         theta, least, log_mass = quadrature.integrate(lambda t: total(t) + self.rho(t), self._mode)
         # Z's gradient is 0 at θ̂, so the Bregman divergence from θ̂ is Z − Z(θ̂).
-        return Fit(theta, least, self.log_normaliser - log_mass)
+        return Fit(theta, least, lambda: self.log_normaliser - log_mass)
 
 
 def as_prior(prior: object, purpose: str) -> Prior:

@@ -10,10 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from anyreg.arrays import Floats
-from anyreg.online.ellipsoid import RANK_TOLERANCE, SPAN_TOLERANCE
 from anyreg.online.glm import GlmLoss
 from anyreg.online.newton import Descent, descend
 from anyreg.online.separation import Separation
+from anyreg.online.span import RANK_TOLERANCE, SPAN_TOLERANCE
 
 MOST_STAGES = 200
 # One stage may multiply the loss by this much, which Newton's method can still undo.
@@ -48,10 +48,11 @@ class Profiles:
         size = math.hypot(*c)
         if not size:
             return 0.0, 0.0
-        return -size * self._end(-c / size, level), size * self._end(c / size, level)
+        return -size * self.end(-c / size, level), size * self.end(c / size, level)
 
     @np.errstate(all="ignore")
-    def _end(self, c: Floats, level: float) -> float:
+    def end(self, c: Floats, level: float) -> float:
+        """The upper of those bounds, for a unit vector c (k,)."""
         if self._separation.is_unbounded(c):
             return math.inf
         basis = np.linalg.svd(c[None])[2]
@@ -64,8 +65,8 @@ class Profiles:
             place, excess = point.theta[-1], point.value - point.gap - level
             # Each tangent lies under p, so it reaches the level at or beyond the end.
             crossing = place - excess / point.pull[0] if point.pull[0] > 0 else math.inf
+            # Far below the level p may be flat, and its slope all rounding error.
             if excess > -1e-5:
-                # Unless it is nearly flat, when its slope may be all rounding error.
                 settled, end = crossing >= end, min(end, crossing)
                 if abs(excess) < 1e-5 and (point.gap < 1e-10 or settled):
                     break

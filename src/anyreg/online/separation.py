@@ -3,9 +3,9 @@
 import numpy as np
 
 from anyreg.arrays import Floats
-from anyreg.online.ellipsoid import SPAN_TOLERANCE
 from anyreg.online.glm import GlmLoss
 from anyreg.online.newton import Descent
+from anyreg.online.span import SPAN_TOLERANCE
 
 
 class Separation:

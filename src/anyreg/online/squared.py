@@ -41,7 +41,7 @@ class SumOfSquares:
         return Fit(
             theta=np.asarray(np.linalg.solve(posterior, joint[:-1, -1]), dtype=np.float64),
             minimum=0.5 * float(joint[-1, -1]) ** 2,
-            information_gain=0.5 * (log_det(posterior) - log_det(root)),  # Lemma 6
+            gain=lambda: 0.5 * (log_det(posterior) - log_det(root)),  # Lemma 6
         )
 
     def sublevel_set(self, level: float) -> Ellipsoid:

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from anyreg.errors import OptionError
-from anyreg.online import ConfidenceSet, Ellipsoid, SelfNormalisedProcess, checks
+from anyreg.online import ConfidenceSet, SelfNormalisedProcess, checks
+from anyreg.online.losses import Outlined
 from anyreg.report.plots import BLUE, GREY, InlineFigure
 
 RED = "#b3362b"
@@ -18,6 +19,7 @@ RED = "#b3362b"
 def plot_sets(sets: Mapping[str, ConfidenceSet], *, truth: ArrayLike | None = None) -> Figure:
     """Draw labelled two-dimensional sets, light to dark. Empty and unbounded ones are only listed.
 
+    >>> from anyreg.online import Ellipsoid
     >>> figure = plot_sets({f"n = {n}": Ellipsoid(np.eye(2), [0, 0], 1 / n) for n in (1, 10)})
     """
     if not sets:
@@ -25,8 +27,8 @@ def plot_sets(sets: Mapping[str, ConfidenceSet], *, truth: ArrayLike | None = No
     figure, axes = _canvas("Confidence sets", "θ₁", "θ₂")
     colours = colormaps["Blues"](np.linspace(1, 0.45, len(sets))[::-1])
     for (label, region), colour in zip(sets.items(), colours, strict=True):
-        if not isinstance(region, Ellipsoid) or region.n_features != 2:
-            raise OptionError(f"The set {label!r} is not an ellipsoid in two dimensions.")
+        if not isinstance(region, Outlined) or region.n_features != 2:
+            raise OptionError(f"The set {label!r} has no outline in two dimensions.")
         if region.is_empty or not region.is_bounded:
             state = "empty" if region.is_empty else "unbounded"
             axes.plot([], [], " ", label=f"{label} ({state})")

@@ -154,3 +154,30 @@ def test_help_imports_no_numerical_library(arguments, expected):
     assert expected in done.stdout
     assert "anyreg.cli" in imported
     assert not imported & {"numpy", "pandas", "pyarrow", "numba", "matplotlib"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        (["--noise", "SubGaussian(12)"], {"noise": anyreg.SubGaussian(12)}),
+        (["--noise", "bounded:-500,500"], {"noise": anyreg.Bounded(-500, 500)}),
+        (["--noise", "gaussian", "--design", "fixed"], {"noise": "gaussian", "design": "fixed"}),
+        (["--cluster", "history", "--stop-at", 900], {"cluster": "history", "stop_at": 900}),
+        (["--offset", "log(history + 1)"], {"offset": "log(history + 1)"}),
+    ],
+)
+def test_guarantee_flags_are_the_python_options(fit, flags, options):
+    expected = anyreg.fit(FORMULA, FILE, **options).summary(simultaneous=True)
+    assert (
+        fit(*flags, "--simultaneous", "--format", "json").out.strip() == expected.to_json().strip()
+    )
+
+
+@pytest.mark.parametrize("noise", ["bounded", "Bounded(0, x)", "subgaussian:-1", "normal"])
+def test_a_bad_noise_is_explained(fit, noise):
+    assert "error: " in fit("--noise", noise, code=2).err
+
+
+def test_a_logistic_fit_shows_odds_ratios(fit, tmp_path):
+    flags = ["--family", "logistic", "--noise", "model", "--plot", tmp_path / "path.png"]
+    assert "odds_ratio_upper" in fit(*flags, formula="I(spend > 35) ~ page").out

@@ -54,7 +54,7 @@ def test_terms_and_values_match_formulaic(formula, frame, read):
     assert design.terms == list(expected.rhs.columns)
     assert_allclose(matrix, expected.rhs.to_numpy(float), atol=1e-10)
     assert_allclose(y, expected.lhs.to_numpy(float)[:, 0], atol=1e-12)
-    assert_allclose(design.rows(frame), matrix @ design.contrasts, atol=1e-10)
+    assert_allclose(design.points(frame)[0], matrix @ design.contrasts, atol=1e-10)
 
 
 @settings(derandomize=True, deadline=None, max_examples=40, database=None)
@@ -74,7 +74,7 @@ def test_a_late_level_only_appends_columns():
     first = {"y": [1, 2], "arm": ["b", "c"], "x": [3, 4]}
     (before,) = design.read(first)
     list(design.read({"y": 1, "arm": "a", "x": 5}))
-    assert_array_equal(design.rows(first), np.pad(before.X, [(0, 0), (0, 2)]))
+    assert_array_equal(design.points(first)[0], np.pad(before.X, [(0, 0), (0, 2)]))
     assert design.groups["arm:x"] == ["arm[T.b]:x", "arm[T.c]:x"]
     assert set(design.contrasts.flat) == {-1, 0, 1}
 
@@ -96,10 +96,10 @@ def test_a_level_outside_the_declared_ones_is_an_error(read):
 def test_rows_to_predict(frame, read):
     design, *_ = read("y ~ g + x", frame)
     state = pickle.dumps(design)
-    rows = design.rows({"g": ["a", None], "x": [1, 2]})
+    rows = design.points({"g": ["a", None], "x": [1, 2]})[0]
     assert np.isnan(rows).tolist() == [[False] * 5, [True] * 5]
     with pytest.raises(DataError, match=r"row 1: 'A' is not one of the model's levels. Did you"):
-        design.rows({"g": "A", "x": 1})
+        design.points({"g": "A", "x": 1})[0]
     assert pickle.dumps(design) == state
 
 

@@ -48,7 +48,9 @@ def reference_interval(X, y, c, alpha):
     def inflation(w):
         tau = 25 * max(1, w**2 @ (borrowed * start) / (w @ w) - d + 2) / n
         skew2, kurtosis = np.mean(r**3) ** 2 / np.mean(r**2) ** 3, kappa / np.mean(r**2)
-        unseen = max(0, 35 * min(skew2, kurtosis - skew2 - 1, 4) - 1.5 * kurtosis)
+        unseen = max(
+            0, 35 * min(skew2, kurtosis - skew2 - 1, 4) - 1.5 * kurtosis * (1 - 25 / (n * tau))
+        )
         return (1 + 2 * kappa / np.sum(r**2)) * np.expm1(tau) / tau * (1 + unseen * tau / 25)
 
     def mixture(z):

@@ -17,6 +17,7 @@ def fit(
     formula: str,
     /,
     *,
+    family: Literal["linear", "logistic", "poisson"] = "linear",
     alpha: float = 0.05,
     noise: str = "robust",
     design: Literal["adaptive", "fixed"] = "adaptive",
@@ -26,6 +27,8 @@ def fit(
     weights: str | None = None,
     time: str | None = None,
     cluster: str | None = None,
+    offset: str | None = None,
+    trials: str | None = None,
     simultaneous: bool = False,
     format: Format = "table",
     path: bool = False,
@@ -42,10 +45,13 @@ def fit(
         A CSV (also gzipped) or Parquet file, rows in order of arrival; - for standard input.
     formula
         The model, such as "y ~ arm + x". Put `backticks` around unusual column names.
+    family
+        The kind of outcome: any number, yes or no, or a count.
     alpha
         The chance that an interval ever misses its coefficient.
     noise
         robust (asymptotic), or gaussian, "SubGaussian(SIGMA)" or "Bounded(LOW,HIGH)" (exact).
+        For the logistic and Poisson families the exact one is model.
     design
         fixed if no covariate depends on an earlier outcome: narrower on small or sorted files.
     stop_at
@@ -60,6 +66,10 @@ def fit(
         A column that orders the rows and labels the looks.
     cluster
         A column that groups rows whose errors may be related. It implies --design fixed.
+    offset
+        A column that is added to the linear predictor, or "log(COLUMN)" for an exposure.
+    trials
+        For the logistic family, a column of trials, of which the outcome counts the successes.
     simultaneous
         Make alpha the chance that any of the printed intervals ever misses.
     format
@@ -79,12 +89,15 @@ def fit(
 
     model = anyreg.Regression(
         formula,
+        family=family,
         alpha=alpha,
         noise=_noise(noise),
         design=design,
         horizon=horizon,
         stop_at=stop_at,
         cluster=cluster,
+        offset=offset,
+        trials=trials,
         every=every,
         weights=weights,
         time=time,

@@ -34,6 +34,8 @@ class Block:
     weights: Floats | None
     time: NDArray[Any] | None
     cluster: Labels | None
+    offset: Floats | None
+    trials: Floats | None
     index: Integers
 
 
@@ -55,13 +57,17 @@ class Design:
         weights: str | None = None,
         time: str | None = None,
         cluster: str | None = None,
+        offset: str | None = None,
+        trials: str | None = None,
         stop_at: int | None = None,
     ) -> None:
-        for option, name in (("weights", weights), ("time", time), ("cluster", cluster)):
+        roles = {"weights": weights, "time": time, "cluster": cluster, "trials": trials}
+        for option, name in (roles | {"offset": offset}).items():
             if name is not None and not (isinstance(name, str) and name):
                 raise OptionError(f"{option} must be the name of a column.")
         self.formula = formula
-        self._intake = Intake(weights, time, cluster)
+        self._intake = Intake(weights, time, cluster, trials)
+        self._offset = () if offset is None else (_offset_expression(offset),)
         self._room = stop_at
         self.past_stop = 0  # complete rows that came after row `stop_at`
         self._learnt: expressions.Learnt = {}
@@ -167,26 +173,34 @@ class Design:
                         y: Any = expressions.evaluate(outcome, part, self._learnt)
                         weights, time = part.numbers(intake.weights), part.numbers(intake.time)
                         cluster = part.values.get(Use(intake.cluster or "", "label"))
-                        yield Block(matrix, y, weights, time, cluster, part.index)
+                        offset, trials = self._offsets(part), part.numbers(intake.trials)
+                        yield Block(matrix, y, weights, time, cluster, offset, trials, part.index)
 
-    def rows(self, data: object) -> Floats:
-        """The (rows, width) internal columns of new data. A row with a missing cell is all NaN."""
+    def points(self, data: object) -> tuple[Floats, Floats]:
+        """The internal columns and offsets of new data. A row with a missing cell is all NaN."""
         if not self._seen and self._layout.formula.factors:
             raise DataError("Cannot predict before the model has had a complete row.")
         intake = Intake(kinds=self._intake.kinds)
         parts: list[tuple[Rows, Floats]] = []
         with open_source(data) as source:
-            uses = _uses(self._layout.formula.factors)
+            uses = _uses((*self._layout.formula.factors, *self._offset))
             for rows in intake.read(source, uses) if source.size != 0 else ():
                 values = self._evaluate(rows)
                 for position, value in enumerate(values):
                     if isinstance(value, Labels):
                         self._require_levels(position, value, self._seen[position], rows)
                 parts += self._matrices(values, rows)
-        result = np.full((intake.rows_read, self.width), np.nan)
+        result, offsets = (
+            np.full((intake.rows_read, self.width), np.nan),
+            np.zeros(intake.rows_read),
+        )
         for rows, matrix in parts:
             result[rows.index] = matrix
-        return result
+            offsets[rows.index] = self._offsets(rows) if self._offset else 0.0
+        return result, offsets
+
+    def _offsets(self, rows: Rows) -> Any:
+        return expressions.evaluate(self._offset[0], rows, self._learnt) if self._offset else None
 
     def _before_stop(self, rows: Rows) -> Rows:
         """Later rows are only counted, so that their levels add no terms."""
@@ -198,7 +212,7 @@ class Design:
         return kept
 
     def _adopt(self, formula: formulas.Formula) -> None:
-        everything = (formula.outcome, *formula.factors)
+        everything = (formula.outcome, *formula.factors, *self._offset)
         self._uses = _uses(everything)
         self._learners = [node for part in everything for node in expressions.learners(part)]
         # A transform may give over a hundred columns.
@@ -209,7 +223,8 @@ class Design:
     def _expand_dot(self, source: Source) -> None:
         """Fix the meaning of `.` as the columns of the first batch that have no other role."""
         source.require([use.column for use in self._uses])
-        taken = ("", self._intake.weights, self._intake.time, self._intake.cluster)
+        intake, offsets = self._intake, [use.column for use in _uses(self._offset)]
+        taken = ("", intake.weights, intake.time, intake.cluster, intake.trials, *offsets)
         columns = [name for name in source.names if name not in taken]
         self._adopt(replace(formulas.parse_formula(self.formula, columns), has_dot=False))
 
@@ -305,6 +320,12 @@ class Design:
                     f"beyond ±{LARGEST:g}. Rescale its columns."
                 )
             yield part, matrix
+
+
+def _offset_expression(text: str) -> Expression:
+    """A column's name, or else an expression that starts with log( or I(."""
+    written = text if text.startswith(("log(", "np.log(", "I(")) else quote(text)
+    return formulas.parse_formula(f"{written} ~ 1").outcome
 
 
 def _shallow(original: T) -> T:

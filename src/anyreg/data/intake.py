@@ -49,6 +49,7 @@ class Intake:
     weights: str | None = None
     time: str | None = None
     cluster: str | None = None
+    trials: str | None = None
     kinds: Mapping[Use, str] = field(default_factory=dict)
     missing: dict[str, int] = field(default_factory=dict)
     missing_words: Mapping[str, str] = field(default_factory=dict)  # by column of labels
@@ -57,6 +58,10 @@ class Intake:
     zero_weight: int = 0
     last_time: Any = None
 
+    @property
+    def _multipliers(self) -> list[str]:
+        return [name for name in (self.weights, self.trials) if name]
+
     def read(
         self,
         source: Source,
@@ -64,7 +69,9 @@ class Intake:
         progress: Progress | None = None,
     ) -> Iterator[Rows]:
         """Yield the usable rows as given. `uses` maps to the labels that the user has named."""
-        wanted = {Use(name, "number"): () for name in (self.weights, self.time) if name} | {**uses}
+        wanted: dict[Use, tuple[str, ...]]
+        wanted = {Use(name, "number"): () for name in (*self._multipliers, self.time) if name}
+        wanted = {**wanted, **uses}
         if self.cluster:
             wanted.setdefault(Use(self.cluster, "label"), ())
         names = list(dict.fromkeys(use.column for use in wanted))
@@ -158,17 +165,17 @@ class Intake:
             counts = {name: self.missing.get(name, 0) + int(g.sum()) for name, g in gaps.items()}
             self.missing = self.missing | counts
             self.left_out += int(drop.sum())
-        if self.weights:
-            weights = rows.numbers(self.weights)
+        for name in self._multipliers:
+            weights = rows.numbers(name)
             wrong = ~np.isnan(weights) if weights.dtype.kind == "M" else weights < 0
             if wrong.any():
                 at = int(wrong.argmax())
-                fault = "cannot be a weight. Weights are numbers, 0 or more."
-                raise Cells(self.weights, weights).error(int(rows.index[at]), weights[at], fault)
+                fault = "cannot be a weight or a count of trials, which are numbers, 0 or more."
+                raise Cells(name, weights).error(int(rows.index[at]), weights[at], fault)
         if drop is not None:
             rows = rows[~drop]
-        if self.weights and len(rows):
-            positive = rows.numbers(self.weights) > 0
+        for name in self._multipliers:
+            positive = rows.numbers(name) > 0
             if zeros := len(rows) - int(np.count_nonzero(positive)):
                 self.zero_weight += zeros
                 rows = rows[positive]

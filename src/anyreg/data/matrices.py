@@ -16,8 +16,7 @@ class Batch:
     """The usable rows of one update, their places in it, and counts of the others."""
 
     X: Floats
-    y: Floats
-    weights: Floats | None
+    columns: dict[str, Floats]
     index: Integers | range
     left_out: int = 0
     missing: Counter[str] = field(default_factory=Counter)
@@ -46,31 +45,28 @@ def as_numbers(name: str, values: ArrayLike) -> Floats:
         raise DataError(f"{name} must be a rectangular array of numbers: {error}") from error
 
 
-def read_batch(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, width: int) -> Batch:
-    """Check an update whole, and leave out rows that hold NaN or have a weight of 0."""
+def read_batch(X: ArrayLike, width: int, y: ArrayLike, **more: ArrayLike | None) -> Batch:
+    """Check an update whole, and leave out rows that hold NaN, or whose weight or trials are 0."""
     matrix = as_matrix(X, width)
-    outcome = _as_column("y", y, len(matrix))
-    scale = None if weights is None else _as_column("weights", weights, len(matrix))
-    if all(map(_clean, (matrix, outcome))) and (
-        scale is None or (_clean(scale) and (scale > 0).all())
-    ):
-        return Batch(matrix, outcome, scale, range(len(matrix)))
-    columns = {f"x{j}": column for j, column in enumerate(matrix.T)} | {"y": outcome}
-    positive = np.ones(len(matrix), dtype=bool)
-    if scale is not None:
-        _refuse("weights", scale, scale < 0, "a weight cannot be negative")
-        columns["weights"], positive = scale, scale > 0
-    gaps = {name: gaps_in(name, column) for name, column in columns.items()}
+    given = {"y": y} | {name: values for name, values in more.items() if values is not None}
+    columns = {name: as_column(name, values, len(matrix)) for name, values in given.items()}
+    multipliers = {name: columns[name] for name in ("weights", "trials") if name in columns}
+    positive = [column > 0 for column in multipliers.values()]
+    if all(map(_clean, (matrix, *columns.values()))) and np.all(positive):
+        return Batch(matrix, columns, range(len(matrix)))
+    for name, column in multipliers.items():
+        _refuse(name, column, column < 0, "it cannot be negative")
+    cells = {f"x{j}": column for j, column in enumerate(matrix.T)} | columns
+    gaps = {name: gaps_in(name, column) for name, column in cells.items()}
     complete = ~np.any(list(gaps.values()), axis=0)
-    keep = complete & positive
+    keep = np.all([complete, *positive], axis=0)
     return Batch(
         matrix[keep],
-        outcome[keep],
-        None if scale is None else scale[keep],
+        {name: column[keep] for name, column in columns.items()},
         np.flatnonzero(keep),
         left_out=int(np.sum(~complete)),
         missing=+Counter({name: int(gap.sum()) for name, gap in gaps.items()}),
-        zero_weight=int(np.sum(complete & ~positive)),
+        zero_weight=int(np.sum(complete & ~keep)),
     )
 
 
@@ -80,7 +76,7 @@ def gaps_in(name: str, column: Floats) -> Flags:
     return np.isnan(column)
 
 
-def _as_column(name: str, values: ArrayLike, rows: int) -> Floats:
+def as_column(name: str, values: ArrayLike, rows: int) -> Floats:
     column = as_numbers(name, values)
     if column.shape not in ((rows,), (rows, 1)) and not (rows == 1 and column.ndim == 0):
         raise DataError(f"X has {rows:,} rows, but {name} has the shape {column.shape}.")

@@ -84,7 +84,7 @@ class OpenEpoch:
         leverage = np.einsum("ij,ij->j", mapped[:rank], mapped[:rank])
         ordinary = leverage <= LEVERAGE_LIMIT
         if rank + 1 < len(mapped):
-            ordinary &= (frame.excess(mapped[rank + 1 :], leverage) <= 0).all(axis=0)
+            ordinary &= frame.inside(mapped)
         position = np.arange(n - self.start, n - self.start + len(y))
         if ordinary.all():
             self._add_ordinary(mapped, leverage, position)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -11,17 +11,37 @@ from anyreg.arrays import Flags, Floats, Integers
 
 @dataclass(frozen=True)
 class Rows:
-    """Finite rows: X (n, width or more), the others (n,). Clusters count from 0 as they come."""
+    """Finite rows: X (n, width or more), the others (n,). Clusters count from 0 as they come.
+
+    With `trials`, y is the share of them that succeeded.
+    """
 
     X: Floats
     y: Floats
     weights: Floats | None = None
     cluster: Integers | None = None
+    offset: Floats | None = None
+    trials: Floats | None = None
+
+    @property
+    def mass(self) -> Floats:
+        """Weight times trials."""
+        weights = np.ones(len(self.y)) if self.weights is None else self.weights
+        return weights if self.trials is None else weights * self.trials
+
+    @property
+    def clusters(self) -> Integers:
+        return np.zeros(len(self.y), dtype=np.int64) if self.cluster is None else self.cluster
+
+    def __getitem__(self, index: Any) -> "Rows":
+        parts: list[Any] = [None if part is None else part[index] for part in vars(self).values()]
+        return Rows(*parts)
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """One entry for each look and contrast. The estimate is NaN where it is not identified."""
+    """One entry for each look and contrast. The estimate is NaN where it is not identified,
+    and infinite under separation."""
 
     n: Integers
     estimate: Floats
@@ -54,8 +74,11 @@ class Question:
         """log(1/level) of one interval."""
         return float(np.log(self.together / self.alpha))
 
-    def evidence(self, log_e_value: Floats, left_out: Flags) -> tuple[Floats, Floats]:
-        """The p-value and log e-value from one interval's own e-value and verdict."""
+    def evidence(self, log_e_value: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        """The p-value and log e-value from one interval's own e-value and ends."""
+        if self.value is None:
+            return np.full(len(lower), np.nan), np.full(len(lower), np.nan)
+        left_out = (self.value < lower) | (upper < self.value)
         shared = log_e_value - np.log(self.together)
         # The two are inverses; this settles the last digit when an end touches the value.
         below = np.minimum(p_value(shared), np.nextafter(self.alpha, 0))
@@ -85,6 +108,9 @@ class Estimator(Protocol):
 
     def look_rows(self, after: int) -> list[int]:
         """The row counts above `after` at which a look is scheduled."""
+
+    def interval(self, contrast: Floats, question: Question) -> tuple[float, float]:
+        """The ends alone, for one contrast at the last row."""
 
     def current(self, contrasts: Floats, question: Question) -> Estimates:
         """Each contrast at the last row."""

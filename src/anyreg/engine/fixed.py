@@ -18,10 +18,14 @@ from anyreg.engine.solve import descend, log_sum, wald
 
 @dataclass(frozen=True)
 class Fixed:
-    """Mixes over g, or takes the one g that is best at `horizon` rows and level `alpha`."""
+    """Mixes over g, or takes the one g that is best at `horizon` rows and level `alpha`.
+
+    `share` of every level is spent elsewhere.
+    """
 
     horizon: int | None = None
     alpha: float = 0.05
+    share: float = 0.0
 
     def reach(self, looks: Geometry, surprise: float) -> tuple[Floats, Floats]:
         half = self._half_width(looks, surprise, 1)
@@ -34,7 +38,7 @@ class Fixed:
         return self._log_e(looks, (looks.estimate - value) ** 2 / _variance(looks), 1)
 
     def joint_log_evidence(self, look: Geometry, covariance: Floats, priors: Floats) -> float:
-        statistic = wald(look.estimate, covariance) / look.inflation.max()
+        statistic = wald(look.estimate, _variance(look), covariance)
         return float(self._log_e(look[:1], statistic, len(covariance))[0])
 
     def _mixture(self, looks: Geometry) -> tuple[Floats, Floats]:
@@ -42,11 +46,13 @@ class Fixed:
         if self.horizon is None:
             mixture = Mixture.open_ended()
             priors = mixture.priors[:, None]
-            return priors / (priors + looks.units), np.log(mixture.shares[:, None])
+            return priors / (priors + looks.units), np.log(
+                mixture.shares[:, None] * (1 - self.share)
+            )
         ranks, which = np.unique(looks.rank, return_inverse=True)
         best = [_best_prior(self.horizon, int(rank), self.alpha) for rank in ranks]
         priors = np.array(best)[None, which]
-        return priors / (priors + looks.n), np.zeros((1, 1))
+        return priors / (priors + looks.n), np.log([[1 - self.share]])
 
     def _log_e(self, looks: Geometry, statistic: Floats, q: int) -> Floats:
         (r, shares), freedom = self._mixture(looks), _freedom(looks, q)
@@ -77,7 +83,9 @@ class FixedToLastRow(Fixed):
     last_row: int = 1
 
     def reach(self, looks: Geometry, surprise: float) -> tuple[Floats, Floats]:
-        half = -stdtrit(looks.freedom, np.exp(-surprise) / 4) * self._scale(looks)
+        half = -stdtrit(looks.freedom, np.exp(-surprise) * (1 - self.share) / 4) * self._scale(
+            looks
+        )
         return half, half
 
     def log_evidence(self, looks: Geometry, value: float) -> Floats:
@@ -85,7 +93,7 @@ class FixedToLastRow(Fixed):
         tail = stdtr(looks.freedom, -t)
         # Where Student's tail underflows, the p-value is at its floor anyway.
         logs = np.log(tail, out=log_ndtr(-t), where=tail > 0)
-        evidence: Floats = -logs - np.log(4)
+        evidence: Floats = -logs - np.log(4 / (1 - self.share))
         return evidence
 
     def _scale(self, looks: Geometry) -> Floats:

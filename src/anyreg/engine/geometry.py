@@ -21,6 +21,7 @@ class Geometry:
     `cc`, `cp` and `pp` are cᵀMc, cᵀMG⊥ and G⊥ᵀMG⊥. `inflation` multiplies their squared radii.
     `variance` is cᵀV⁻¹ΩV⁻¹c.
 
+    θ̂ lies `centre` above the reported `estimate`, and rests on `share` of its information.
     The contrast became estimable after `waited` rows. `units` counts the independent rows or
     clusters, `freedom` their degrees of freedom, and `predicted` the well-predicted rows.
     """
@@ -32,6 +33,8 @@ class Geometry:
     freedom: Integers
     predicted: Floats
     estimate: Floats
+    centre: Floats
+    share: Floats
     std_error: Floats
     usable: Flags
     variance: Floats
@@ -54,6 +57,10 @@ class Geometry:
     def known(self) -> "Geometry":
         """The entries that are usable."""
         return self if self.usable.all() else self[self.usable]
+
+    def by_look(self, looks: int) -> list["Geometry"]:
+        size = len(self.n) // looks
+        return [self[at * size : (at + 1) * size] for at in range(looks)]
 
     def __getitem__(self, index: Any) -> "Geometry":
         return Geometry(*(getattr(self, field.name)[..., index] for field in fields(self)))

@@ -55,7 +55,7 @@ class Adaptive:
         half: Floats = np.sqrt(
             allowance * (self._radius2(looks, surprise, 1.0) * looks.cc).min(axis=0)
         )
-        return half
+        return half + np.abs(looks.centre)
 
     def log_evidence(self, looks: Geometry, value: float) -> Floats:
         """At most the log of the larger weighted martingale at any θ of the null: an e-process."""
@@ -74,13 +74,15 @@ class Adaptive:
     def joint_log_evidence(self, look: Geometry, covariance: Floats, priors: Floats) -> float:
         """A mean of e-values: the contrasts' own find a few large effects, the ellipsoids' many
         small ones."""
-        statistic = wald(look.estimate, covariance + priors) / look.inflation.max()
+        estimates = look.estimate + look.centre
+        statistic = wald(estimates, look.cc * look.inflation, covariance + priors)
         penalty, kept = look.penalty[:, 0], np.log1p(-self.noise.share)
         least = log_mean(log_martingale(0 * statistic, penalty)) + kept
 
         def surplus(rise: Floats, _: Integers) -> Floats:
             allowance = self.noise.allowance(look.predicted[:1], least + rise)
-            return least + rise - log_mean(log_martingale(statistic / allowance, penalty)) - kept
+            reached = log_mean(log_martingale(statistic / allowance, penalty)) + kept
+            return np.asarray(least + rise - reached)
 
         # The allowance is above 1/100 at every surprise that is searched.
         jointly = least + crossing(surplus, 100 * statistic.max(keepdims=True))[0]
@@ -89,7 +91,8 @@ class Adaptive:
     def _radius2(self, looks: Geometry, surprise: Floats | float, share: float) -> Floats:
         cost = np.log(len(PRIOR_SCALES) / (share * (1 - self.noise.share)))
         radius2: Floats = np.maximum(threshold(looks.penalty, surprise + cost), 0.0)
-        return looks.inflation * radius2
+        radius2 *= looks.inflation
+        return radius2
 
     def _reach(
         self, looks: Geometry, square: Floats, surprise: Floats | float, side: Floats | float
@@ -97,7 +100,7 @@ class Adaptive:
         """How far the interval extends from the estimate, upward (`side` 1) or downward (−1)."""
         allowance = np.minimum(self.noise.allowance(looks.predicted, surprise), BOUNDLESS)
         radius = np.sqrt(allowance * self._radius2(looks, surprise, 1 - SLAB_SHARE))
-        reach = _cut(looks, radius, square * allowance, side)
+        reach = side * looks.centre + _cut(looks, radius, square * allowance, side)
         # Holding the fixed-sample interval keeps the last look right in a file that was sorted.
         normal = -ndtri_exp(-np.maximum(surprise, 0.0) - np.log(2))
         widened = np.maximum(reach, normal * np.sqrt(looks.variance))

@@ -38,6 +38,11 @@ class Frame:
         """Leftovers (dependent columns, rows) squared, less what rounding explains."""
         return leftovers**2 - self.slack[1:, None] ** 2 * leverage
 
+    def inside(self, mapped: Floats) -> Flags:
+        """Which rows, given as columns of [z, e, leftovers], lie in the span."""
+        leverage = np.sum(mapped[: self.rank] ** 2, axis=0)
+        return np.asarray((self.excess(mapped[self.rank + 1 :], leverage) <= 0).all(axis=0))
+
     def locate(self, contrasts: Floats) -> tuple[Floats, Floats, Flags]:
         """For contrasts (q, width): whitened (rank, q), estimates, and which are estimable."""
         width, rank = len(self.basis) - 1, self.rank

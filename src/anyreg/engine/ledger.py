@@ -26,6 +26,14 @@ def next_scheduled_end(start: int) -> int:
     return start + max(1, start // GROWTH)
 
 
+def scheduled_ends(n: int) -> Iterator[int]:
+    """Those up to row `n`."""
+    end = 1
+    while end <= n:
+        yield end
+        end = next_scheduled_end(end)
+
+
 @dataclass(frozen=True)
 class Run:
     """Looks inside one epoch: `base` is the epoch had it ended earlier, and `rows` followed it.
@@ -68,7 +76,7 @@ class Ledger:
 
     @np.errstate(over="ignore", invalid="ignore")  # such leverages mark a row as novel
     def add(self, X: Floats, y: Floats, weights: Floats | None = None) -> None:
-        """Add finite rows: X (n, width or more), y (n,), and positive precision weights."""
+        """Add finite rows: X (n, width or more), y (n,), and precision weights of 0 or more."""
         if X.shape[1] > self.width:
             self.width = X.shape[1]
             self.open.widen(self.width)

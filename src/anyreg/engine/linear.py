@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from anyreg.arrays import Flags, Floats
-from anyreg.engine.clusters import ClusteredLook, ClusterRows
 from anyreg.engine.estimator import Estimates, Question, Rows
 from anyreg.engine.geometry import Geometry
 from anyreg.engine.intervals import Sequence
@@ -15,9 +14,6 @@ from anyreg.engine.ledger import Ledger
 from anyreg.engine.looks import Look, Reader, Stack
 from anyreg.engine.noise import Noise
 
-# How many contrasts are scanned, and how many intervals solved, at a time.
-CONTRASTS_AT_ONCE = 2048
-CLUSTERED_CONTRASTS_AT_ONCE = 64
 INTERVALS_AT_ONCE = 4096
 READERS_KEPT = 64
 MUCH_WIDER = 1.5
@@ -26,16 +22,17 @@ MUCH_WIDER = 1.5
 class LinearEstimator:
     """Least squares on a stream. `if_fixed` is the sequence that a fixed design would allow."""
 
+    contrasts_at_once = 2048
+
     def __init__(
         self,
         ledger: Ledger,
         noise: Noise,
         sequence: Sequence,
         if_fixed: Sequence | None = None,
-        clusters: ClusterRows | None = None,
     ) -> None:
         self.ledger, self.noise, self.sequence = ledger, noise, sequence
-        self.if_fixed, self.clusters = if_fixed, clusters
+        self.if_fixed = if_fixed
         self._readers: dict[bytes, Reader] = {}
 
     @property
@@ -45,21 +42,15 @@ class LinearEstimator:
     @property
     def residual_sum(self) -> float:
         last = self.ledger.latest().base
-        return last.residual_sum if last.noisy and self.clusters is None else 0.0
+        return last.residual_sum if last.noisy else 0.0
 
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin.ledger, twin._readers = self.ledger.copy(), {}
-        twin.clusters = copy.copy(self.clusters)
         return twin
 
     def add(self, rows: Rows) -> None:
-        before = self.n
         self.ledger.add(rows.X, rows.y, rows.weights)
-        if self.clusters is not None and rows.cluster is not None:
-            self.clusters.add(rows.X, rows.y, rows.weights, rows.cluster, before)
-            if (start := self.clusters.due) is not None:
-                self.clusters.pack(self.look_rows(start))
 
     def look_rows(self, after: int) -> list[int]:
         return self.ledger.look_rows(after)
@@ -75,11 +66,11 @@ class LinearEstimator:
         return float(lower[0]), float(upper[0])
 
     def current(self, contrasts: Floats, question: Question) -> Estimates:
-        return Estimates.join(self._estimates(part, question) for part in self._now(contrasts))
+        return self._estimates(Geometry.join(self._now(contrasts)), contrasts, question)
 
     def summary(self, contrasts: Floats, question: Question) -> tuple[Estimates, Flags]:
         geometry = Geometry.join(self._now(contrasts))
-        found = self._estimates(geometry, question)
+        found = self._estimates(geometry, contrasts, question)
         lower, upper = _ends(self.if_fixed or self.sequence, geometry, question)
         return found, found.upper - found.lower > MUCH_WIDER * (upper - lower)
 
@@ -88,11 +79,12 @@ class LinearEstimator:
         parts, size = [], 0
         for look in self._looks(Reader(contrasts)):
             if size >= INTERVALS_AT_ONCE:
-                parts.append(self._estimates(Geometry.join(pending), question))
+                parts.append(self._estimates(Geometry.join(pending), contrasts, question))
                 pending, size = [], 0
             pending.append(look.geometry())
             size += len(pending[-1].n)
-        return Estimates.join([*parts, self._estimates(Geometry.join(pending), question)])
+        parts.append(self._estimates(Geometry.join(pending), contrasts, question))
+        return Estimates.join(parts)
 
     def joint_log_evidence(self, contrasts: Floats) -> float:
         look = self._latest(Reader(contrasts))
@@ -104,38 +96,41 @@ class LinearEstimator:
         return self.sequence.joint_log_evidence(geometry[usable], covariance, priors)
 
     def _look(self, stack: Stack) -> Look:
-        return (
-            Look(stack, self.noise)
-            if self.clusters is None
-            else ClusteredLook(stack, self.clusters)
-        )
+        return Look(stack, self.noise)
 
     def _latest(self, reader: Reader) -> Look:
         return self._look(next(reader.stacks(self.ledger, self.ledger.latest())))
 
     def _now(self, contrasts: Floats) -> Iterator[Geometry]:
-        size = CONTRASTS_AT_ONCE if self.clusters is None else CLUSTERED_CONTRASTS_AT_ONCE
-        for part in np.array_split(contrasts, len(contrasts) // size + 1):
+        for part in np.array_split(contrasts, len(contrasts) // self.contrasts_at_once + 1):
             yield self._latest(Reader(part)).geometry()
 
     def _looks(self, reader: Reader) -> Iterator[Look]:
+        return map(self._look, self._stacks(reader))
+
+    def _stacks(self, reader: Reader) -> Iterator[Stack]:
         last = -1
         for run in self.ledger.looks():
             for stack in reader.stacks(self.ledger, run):
                 due = stack.every(self.ledger.every or 1)
                 if len(due.n):
                     last = due.n[-1]
-                    yield self._look(due)
+                    yield due
         if last != self.n:
-            yield self._latest(reader)
+            yield next(reader.stacks(self.ledger, self.ledger.latest()))
 
-    def _estimates(self, geometry: Geometry, question: Question) -> Estimates:
-        lower, upper = _ends(self.sequence, geometry, question)
-        p = log_e = np.full(len(lower), np.nan)
+    def _answer(
+        self, geometry: Geometry, contrasts: Floats, question: Question
+    ) -> tuple[Floats, Floats, Floats]:
+        """Lower and upper ends and each interval's own log e-value, for whole looks."""
+        log_e = np.zeros(len(geometry.n))
         if question.value is not None:
-            own = np.zeros(len(lower))
-            own[geometry.usable] = self.sequence.log_evidence(geometry.known, question.value)
-            p, log_e = question.evidence(own, (question.value < lower) | (upper < question.value))
+            log_e[geometry.usable] = self.sequence.log_evidence(geometry.known, question.value)
+        return *_ends(self.sequence, geometry, question), log_e
+
+    def _estimates(self, geometry: Geometry, contrasts: Floats, question: Question) -> Estimates:
+        lower, upper, own = self._answer(geometry, contrasts, question)
+        p, log_e = question.evidence(own, lower, upper)
         return Estimates(geometry.n, geometry.estimate, geometry.std_error, lower, upper, p, log_e)
 
 

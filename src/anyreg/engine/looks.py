@@ -12,6 +12,7 @@ from anyreg.engine.ledger import Ledger, Run
 from anyreg.engine.noise import Noise, Residuals
 from anyreg.engine.rows import tally_terms, variance_terms
 from anyreg.engine.scan import Scan, split_along
+from anyreg.engine.solve import or_one
 from anyreg.online.theorem import determinant_penalty
 
 # Looks are stacked up to this many numbers, which keeps the work in the processor's cache.
@@ -93,6 +94,9 @@ class Look:
             best_spread=scan.best_spread,
             noisy_since=scan.noisy_since,
         )
+        # Σ w² by term, for the weights w = zᵀV⁻¹c that least squares itself gives the rows.
+        fitted = self.solved[..., : scan.target.shape[1]]
+        self.direct = np.einsum("lkq,lckq->lcq", fitted, moments @ fitted[:, None])
         self.variance = noise.variance(self.residuals)
         self.omega = np.einsum("lc,lcij->lij", self.variance.mix, moments)
         self.prior_root = base.prior.root @ base.frame.basis[:, :rank]
@@ -113,21 +117,23 @@ class Look:
         looks, q = self.estimate.shape
         n = np.repeat(stack.n, q)
         spread = _forms(self.omega, self.solved)
+        direct, variance = self.direct, self.variance
+        plain = np.einsum("lc,lcq->lq", variance.plain_mix, direct)
+        raised = np.maximum(variance.floor * direct[:, 0] / or_one(spread[0]), 1.0)
         cc, cp, pp = (
-            data + self.prior_scales[..., None] * prior
+            raised * data + self.prior_scales[..., None] * prior
             for data, prior in zip(spread, _forms(self.prior, self.solved), strict=True)
         )
-        # Σ w² by term, for the weights w = zᵀV⁻¹c that least squares itself gives the rows.
-        fitted = self.solved[..., :q]
-        direct = np.einsum("lkq,lckq->lcq", fitted, stack.moments[..., :-1, :-1] @ fitted[:, None])
-        plain = np.einsum("lc,lcq->lq", self.variance.plain_mix, direct)
         inflation = self.noise.inflation(self.residuals, direct)
-        slab_variance = np.einsum("lc,lcq->lq", self.variance.mix, stack.energy)
+        slab_variance = np.einsum("lc,lcq->lq", variance.mix, stack.energy)
+        slab_variance = np.maximum(slab_variance, variance.floor * stack.energy[:, 0])
         slab_variance = np.where(slab_variance > 0, slab_variance, np.inf)
         slab_variance *= self.noise.inflation(self.residuals, stack.energy)
-        lone = np.arange(1, len(self.prior_root) + 1) @ (self.prior_root @ fitted) ** 2
-        usable = self.variance.usable[:, None] & (spread[0] > 0) & np.isfinite(inflation)
-        usable &= lone / self.variance.lone_share <= direct[:, 0]
+        anchored = self.prior_root @ self.solved[..., :q]
+        lone = np.arange(1, len(self.prior_root) + 1) @ anchored**2
+        usable = variance.usable[:, None] & (spread[0] > 0) & np.isfinite(inflation)
+        usable &= lone / variance.lone_share <= direct[:, 0]
+        moved = np.einsum("lk,lkq->lq", self.step, stack.pull[:, :-1])
         return Geometry(
             n=n,
             rank=np.full(len(n), self.residuals.rank),
@@ -136,13 +142,13 @@ class Look:
             freedom=n - self.residuals.rank,
             predicted=np.repeat(stack.tallies[:, 3], q),
             estimate=np.where(scan.estimable, self.estimate, np.nan).ravel(),
+            centre=np.zeros(len(n)),
+            share=np.ones(len(n)),
             std_error=np.sqrt(np.where(plain > 0, plain, np.inf)).ravel(),
             usable=usable.ravel(),
-            variance=spread[0].ravel(),
+            variance=(spread[0] * raised).ravel(),
             inflation=inflation.ravel(),
-            middle=(
-                stack.pull[:, -1] - np.einsum("lk,lkq->lq", self.step, stack.pull[:, :-1])
-            ).ravel(),
+            middle=(stack.pull[:, -1] - moved).ravel(),
             energy=stack.energy[:, 0].ravel(),
             slab_variance=slab_variance.ravel(),
             along=self.along.ravel(),

@@ -5,7 +5,7 @@ shrunken residual, λ the share that it borrows from other rows, and m its epoch
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -39,7 +39,7 @@ class Residuals:
     sum_of_squares: Floats
     tallies: Floats
     noisy: Flags
-    best_spread: float
+    best_spread: Floats | float
     noisy_since: float
 
     @property
@@ -49,6 +49,13 @@ class Residuals:
     @property
     def spread(self) -> Floats:
         return spread_of(self.tallies[0], self.tallies[2])
+
+    @property
+    def settled(self) -> Flags:
+        """Whether enough rows have shown the noise. One early outlier holds the spread down for
+        long, so patience also ends the wait."""
+        enough = np.maximum(self.spread, self.best_spread) >= LEAST_SPREAD
+        return self.noisy & (self.spread > 0) & (enough | (self.n >= self.noisy_since + PATIENCE))
 
     @property
     def shape(self) -> tuple[Floats, Floats]:
@@ -64,6 +71,7 @@ class Variance:
 
     `scale` (L,) sizes the ellipsoid's prior. The interval is infinite where `usable` is false, or
     where the rows that raised the rank carry more than `lone_share` of the contrast.
+    Averaged over the rows that carry a contrast, the variance counts as at least `floor`.
     """
 
     mix: Floats
@@ -71,6 +79,7 @@ class Variance:
     scale: Floats
     usable: Flags
     lone_share: float = np.inf
+    floor: float = 0.0
 
 
 class Noise(ABC):
@@ -148,30 +157,44 @@ class Robust(Noise):
         s2, one = residuals.mean_square, np.ones_like(squares)
         # One large residual that a small arm has not shown yet.
         outlier = UNSEEN_OUTLIERS * fourths / or_one(squares) / residuals.n
-        spread = residuals.spread
-        # One early outlier holds the spread down for long, so patience also ends the wait.
-        settled = (np.maximum(spread, residuals.best_spread) >= LEAST_SPREAD) | (
-            residuals.n >= residuals.noisy_since + PATIENCE
-        )
         return Variance(
             mix=np.array([0 * one, one, s2, outlier]).T,
             plain_mix=np.array([0 * one, one, s2, 0 * one]).T * residuals.noisy[:, None],
             scale=s2,
-            usable=residuals.noisy & settled & (spread > 0),
+            usable=residuals.settled,
             lone_share=LONE_SHARE,
         )
 
     def inflation(self, residuals: Residuals, energy: Floats) -> Floats:
-        total = or_one(energy[:, 0])
-        # n over this is about the number of rows that carry the contrast.
-        rarity = np.maximum(1.0, energy[:, 3] / total - residuals.rank + 2)
-        share = rarity / residuals.n[:, None]
-        # A skewed sample that has not shown its tail yet has both a low mean and a low variance.
-        # The kurtosis of a yes/no outcome is 1 + skew², so it has no such tail.
-        skew2, kurtosis = residuals.shape
-        tail = np.clip(np.minimum(skew2, kurtosis - skew2 - 1), 0.0, LONGEST_TAIL)
-        unseen = np.maximum(SKEWED_ROWS * tail - UNSEEN_OUTLIERS * kurtosis, 0.0)[:, None]
-        return small_sample_factor(residuals.spread[:, None], share) * (1 + unseen * share)
+        rarity = np.maximum(1.0, energy[:, 3] / or_one(energy[:, 0]) - residuals.rank + 2)
+        return tail_factor(residuals, rarity)
+
+
+def tail_factor(residuals: Residuals, rarity: Floats) -> Floats:
+    """The factor (L, q) on squared widths, for contrasts that one row in `rarity` carries."""
+    share = rarity / residuals.n[:, None]
+    # A skewed sample that has not shown its tail yet has both a low mean and a low variance.
+    # A yes/no outcome has no such tail: its kurtosis is 1 + skew². What the other rows have shown
+    # of the tail is allowed for already.
+    skew2, kurtosis = (moment[:, None] for moment in residuals.shape)
+    tail = np.clip(np.minimum(skew2, kurtosis - skew2 - 1), 0.0, LONGEST_TAIL)
+    unseen = np.maximum(SKEWED_ROWS * tail - UNSEEN_OUTLIERS * kurtosis * (1 - 1 / rarity), 0.0)
+    factor: Floats = small_sample_factor(residuals.spread[:, None], share) * (1 + unseen * share)
+    return factor
+
+
+@dataclass(frozen=True)
+class Floored(Robust):
+    """For working rows, whose variance under the model is 1: rare events often show less.
+
+    Its share of α goes to the exact set that stands in while events are few.
+    """
+
+    share: ClassVar[float] = 0.02
+
+    def variance(self, residuals: Residuals) -> Variance:
+        floored = np.maximum(residuals.sum_of_squares, residuals.n - residuals.rank)
+        return replace(super().variance(replace(residuals, sum_of_squares=floored)), floor=1.0)
 
 
 def small_sample_factor(spread: Floats, share: Floats) -> Floats:
@@ -184,4 +207,5 @@ def small_sample_factor(spread: Floats, share: Floats) -> Floats:
 
 def spread_of(squares: Floats, fourths: Floats) -> Floats:
     """ν = (Σr²)²/Σr⁴, the number of rows that the residual variance effectively rests on."""
-    return squares**2 / np.where(fourths > 0, fourths, np.inf)
+    spread: Floats = squares**2 / np.where(fourths > 0, fourths, np.inf)
+    return spread

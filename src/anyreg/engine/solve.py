@@ -58,9 +58,10 @@ def crossing(rising: Callable[[Floats, Integers], Floats], most: Floats) -> Floa
     return points
 
 
-def wald(estimates: Floats, covariance: Floats) -> Floats:
-    """estimatesᵀ covariance⁺ estimates, in any units, for one covariance or a stack."""
+def wald(estimates: Floats, variances: Floats, covariance: Floats) -> Floats:
+    """The Wald statistic for these `variances` and the correlations of `covariance`, or a stack."""
     scale = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))
     inverse = np.linalg.pinv(covariance / scale[..., None] / scale[..., None, :], hermitian=True)
-    statistic: Floats = np.einsum("...i,...ij,...j", estimates / scale, inverse, estimates / scale)
+    scores = estimates / np.sqrt(variances)
+    statistic: Floats = np.einsum("...i,...ij,...j", scores, inverse, scores)
     return statistic

@@ -1,12 +1,13 @@
 """Checks on the arguments that users pass."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 from typing import Any
 
+from anyreg.arrays import Flags, Floats, Integers
 from anyreg.data.cells import suggest
-from anyreg.errors import OptionError
+from anyreg.errors import DataError, OptionError
 
 
 def is_number(value: Any) -> bool:
@@ -23,3 +24,12 @@ def count(name: str, value: Any) -> int:
 def one_of(name: str, value: Any, choices: Collection[str]) -> None:
     if not (isinstance(value, str) and value in choices):
         raise OptionError(f"There is no {name} {value!r}. {suggest(str(value), choices)}")
+
+
+def refuse(
+    wrong: Flags, subject: str, values: Floats, index: Integers | Sequence[int], rule: str
+) -> None:
+    """Raise for the first wrong row. `index` is each row's place in its batch."""
+    if wrong.any():
+        at = int(wrong.argmax())
+        raise DataError(f"{subject} is {values[at]:.15g} in row {index[at] + 1:,}, {rule}.")

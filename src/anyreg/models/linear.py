@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from anyreg.arrays import Floats
-from anyreg.data.matrices import as_matrix, as_numbers, gaps_in, read_batch
+from anyreg.data.matrices import as_column, as_matrix, as_numbers, gaps_in, read_batch
 from anyreg.engine.estimator import Question, Rows
 from anyreg.engine.linear import LinearEstimator
 from anyreg.errors import OptionError
@@ -23,7 +23,7 @@ MOST_FEATURES = 2000
 
 
 class LinearModel(Model):
-    """Anytime-valid least squares on `n_features` columns, named x0, x1, …
+    """Anytime-valid regression on `n_features` columns, named x0, x1, …
 
     No intercept is added: give it a column of ones. The options are `Regression`'s, less those
     that name columns.
@@ -35,8 +35,6 @@ class LinearModel(Model):
     >>> 1.9 < lower < 2.0 < upper < 2.1
     True
     """
-
-    _estimator: LinearEstimator
 
     def __init__(self, n_features: int, **options: Unpack[OptionValues]) -> None:
         self.n_features = count("n_features", n_features)
@@ -52,23 +50,29 @@ class LinearModel(Model):
     def terms(self) -> list[str]:
         return [f"x{j}" for j in range(self.n_features)]
 
-    def update(self, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None) -> Self:
+    def update(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        offset: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+    ) -> Self:
         """Add a batch, X (n, n_features) and y (n,), or one row and a float.
 
         Rows that hold NaN are left out and counted. After an error the model is as it was.
         """
-        if weights is None and isinstance(y, float) and self._add_row(X, y):
+        if weights is offset is trials is None and isinstance(y, float) and self._add_row(X, y):
             return self
-        if weights is not None:
-            self.options.check_weighted()
-        batch = read_batch(X, y, weights, self.n_features)
-        kept = slice(self.options.stop_at and self.options.stop_at - self.n)
-        rows = Rows(
-            batch.X[kept], batch.y[kept], None if batch.weights is None else batch.weights[kept]
-        )
+        self.options.check_columns(weights=weights is not None, trials=trials is not None)
+        batch = read_batch(X, self.n_features, y, weights=weights, offset=offset, trials=trials)
+        given = map(batch.columns.get, ("weights", "offset", "trials"))
+        rows = Rows(batch.X, batch.columns["y"], next(given), None, *given)
+        rows = rows[: self.options.stop_at and self.options.stop_at - self.n]
         if len(rows.y):
             self._add(rows, "y", batch.index)
-        self._past_stop += len(batch.y) - len(rows.y)
+        self._past_stop += len(batch.X) - len(rows.y)
         self._left_out += batch.left_out
         self._zero_weight += batch.zero_weight
         self._missing += batch.missing
@@ -76,13 +80,16 @@ class LinearModel(Model):
 
     def _add_row(self, x: object, y: float) -> bool:
         """The quick way, for a float64 row with nothing wrong in it."""
-        plain = type(x) is np.ndarray and x.ndim == 1 and x.dtype == np.float64
-        noise, ledger = self.options.noise, self._estimator.ledger
-        if ledger.n == self.options.stop_at or (
-            type(noise) is Bounded and not noise.low <= y <= noise.high
+        engine, noise = self._estimator, self.options.noise
+        if (
+            type(engine) is LinearEstimator
+            and type(x) is np.ndarray
+            and x.ndim == 1
+            and x.dtype == np.float64
+            and engine.ledger.n != self.options.stop_at
+            and (type(noise) is not Bounded or noise.low <= y <= noise.high)
+            and engine.ledger.add_row(x, y)
         ):
-            return False
-        if plain and ledger.add_row(x, y):  # type: ignore[arg-type]
             self._order.add_one(float(y), 1.0)
             return True
         return False
@@ -101,14 +108,20 @@ class LinearModel(Model):
             contrast = as_numbers("The contrast", j)
             if contrast.shape != (width,) or not np.isfinite(contrast).all():
                 raise OptionError(f"Give an index, or {width} finite weights, not {j!r}.")
-        return self._estimator.interval(contrast, Question(self.options.alpha))
+        return self._estimator.interval(contrast, Question(self.options.alpha, None))
 
-    def predict(self, X: ArrayLike, *, simultaneous: bool = False) -> Table:
+    def predict(
+        self, X: ArrayLike, *, offset: ArrayLike | None = None, simultaneous: bool = False
+    ) -> Table:
         """The mean outcome at each row of X. With `simultaneous`, a band for all points."""
         matrix = as_matrix(X, self.n_features)
         for name, column in zip(self.terms, matrix.T, strict=True):
             gaps_in(name, column)
-        return self._predict(matrix, simultaneous)
+        offsets = (
+            np.zeros(len(matrix)) if offset is None else as_column("offset", offset, len(matrix))
+        )
+        gaps_in("offset", offsets)
+        return self._predict(matrix, offsets, simultaneous)
 
     def _contrasts(self) -> Floats:
         return np.eye(self.n_features)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from anyreg.arrays import Floats, Integers
 from anyreg.data.cells import suggest
 from anyreg.engine.estimator import Estimates, Estimator, Question, Rows, p_value
 from anyreg.errors import OptionError
-from anyreg.models import notes
+from anyreg.models import families, notes
 from anyreg.models.checks import is_number
 from anyreg.models.noise import Bounded
 from anyreg.models.options import Options
@@ -110,11 +111,12 @@ class Model(ABC):
             **self._look_labels(found.n),
             **vars(found),
         }
+        columns |= families.ratio_columns(self.options.family, columns)
         return self._table(columns, _subject(question), [])
 
-    def _predict(self, rows: Floats, simultaneous: bool) -> Table:
+    def _predict(self, rows: Floats, offset: Floats, simultaneous: bool) -> Table:
         """The mean outcome at design rows; a row that holds NaN has no estimate."""
-        complete = ~np.isnan(rows).any(axis=1)
+        complete = ~(np.isnan(rows).any(axis=1) | np.isnan(offset))
         question = Question(self.options.alpha, None, band=simultaneous)
         found = self._estimator.current(rows[complete], question)
         columns = {}
@@ -122,14 +124,21 @@ class Model(ABC):
             columns[name] = np.full(len(rows), np.nan)
             columns[name][complete] = getattr(found, name)
         more = ["Each interval is for one row's mean, not for its outcome."]
-        return self._table(columns, _subject(question), more)
+        means = families.mean_columns(self.options.family, columns, offset)
+        return self._table(means, _subject(question), more)
 
     def _add(self, rows: Rows, outcome: str, index: Integers | Sequence[int]) -> None:
         """Add checked rows. `index` is each one's place in its batch, for errors."""
         if isinstance(self.options.noise, Bounded):
             self.options.noise.check(outcome, rows.y, index)
+        if self.options.family != "linear":
+            families.check_outcome(self.options.family, outcome, rows.y, rows.trials, index)
+        elif rows.offset is not None:
+            rows = replace(rows, y=rows.y - rows.offset)
+        if rows.trials is not None:
+            rows = replace(rows, y=rows.y / rows.trials)
         self._estimator.add(rows)
-        self._order.add(rows.y, rows.weights)
+        self._order.add(rows.y, rows.weights if rows.trials is None else rows.mass)
 
     def _question(self, names: Sequence[str], simultaneous: bool) -> Question:
         return Question(self.options.alpha, together=max(len(names), 1) if simultaneous else 1)
@@ -157,6 +166,7 @@ class Model(ABC):
         self, names: list[str], found: Estimates, question: Question, more: Sequence[str] = ()
     ) -> Table:
         columns = {"term": np.array(names, dtype=object), **vars(found)}
+        columns |= families.ratio_columns(self.options.family, columns)
         return self._table(columns, _subject(question), [*notes.about_terms(names, found), *more])
 
     def _table(self, columns: dict[str, NDArray[Any]], subject: str, more: list[str]) -> Table:
@@ -165,10 +175,11 @@ class Model(ABC):
         if self.options.stop_at and "log_e_value" in columns:
             # A p-value that holds only up to a last row is not the inverse of an e-value.
             columns["log_e_value"] = np.full(len(columns["n"]), np.nan)
+        family = self.options.family
         implied = notes.about_options(self.options, self.n, self._past_stop)
         return Table(
             columns,
-            title=self._title(),
+            title=self._title() + ("" if family == "linear" else f" ({family})"),
             guarantee=notes.guarantee(self.options, subject),
             notes=[*implied, *self._data_notes(), *more],
             alpha=self.options.alpha,

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from anyreg.arrays import Floats, Integers
 from anyreg.data.columns import LARGEST
-from anyreg.errors import DataError, OptionError
-from anyreg.models.checks import is_number
+from anyreg.errors import OptionError
+from anyreg.models.checks import is_number, refuse
 
 
 @dataclass(frozen=True)
@@ -51,10 +49,5 @@ class Bounded:
 
     def check(self, name: str, y: Floats, index: Integers | Sequence[int]) -> None:
         """Refuse an outcome outside the bounds. `index` is each row's place in its batch."""
-        outside = (y < self.low) | (y > self.high)
-        if outside.any():
-            at = int(np.argmax(outside))
-            raise DataError(
-                f"The outcome {name!r} is {y[at]:.15g} in row {index[at] + 1:,}, outside the "
-                f"declared bounds [{self.low:g}, {self.high:g}]."
-            )
+        rule = f"outside the declared bounds [{self.low:g}, {self.high:g}]"
+        refuse((y < self.low) | (y > self.high), f"The outcome {name!r}", y, index, rule)

@@ -25,7 +25,7 @@ def guarantee(options: Options, subject: str) -> str:
     if options.fixed:
         kind, design = "asymptotic", "that no covariate depends on an earlier outcome, and "
     else:
-        kind, design = "asymptotic" if options.noise == "robust" else "exact at every n", ""
+        kind, design = "exact at every n" if options.exact else "asymptotic", ""
         when += ", even if earlier outcomes steered the covariates"
     return (
         f"With probability at least {100 - 100 * options.alpha:.10g}%, {subject} {when}; "
@@ -40,6 +40,10 @@ def _errors(options: Options) -> str:
     )
     if options.clustered:
         return "many independent clusters, within which errors may be related in any way"
+    if noise == "model":
+        return f"rows in order of arrival that follow the {options.family} model, its variance too"
+    if options.family != "linear":
+        return f"rows in order of arrival whose mean, if not variance, is the {options.family} one"
     if isinstance(noise, Bounded):
         return f"{rows} and outcomes within [{noise.low:g}, {noise.high:g}]"
     if isinstance(noise, SubGaussian):
@@ -77,13 +81,15 @@ def about_terms(names: Sequence[str], found: Estimates) -> list[str]:
     if not found.n.any():
         return ["No rows have been used yet."]
     unidentified = np.isnan(found.estimate)
-    silent = ~unidentified & np.isinf(found.std_error)
+    separated = np.isinf(found.estimate)
+    unbounded = np.isfinite(found.estimate) & (np.isinf(found.lower) | np.isinf(found.upper))
+    silent = unbounded & np.isinf(found.std_error)
     reasons = {
         "Not identified, since a column is empty or collinear with others so far": unidentified,
+        "Separation: some group has had only one kind of outcome, such as no events, so there is "
+        "no finite estimate and the interval is unbounded on that side": separated,
         "Unbounded, since the model fits every row or cluster exactly": silent,
-        "Unbounded until more rows or clusters show the size of the noise": (
-            ~unidentified & ~silent & np.isinf(found.upper)
-        ),
+        "Unbounded until more rows or clusters show the size of the noise": unbounded & ~silent,
     }
     return [
         f"{reason}: {_listed(list(compress(names, which)))}."

@@ -5,23 +5,27 @@ from dataclasses import dataclass, fields
 from typing import Literal, TypedDict
 
 from anyreg.engine.boundary import Boundary, Flat, Line, Mixture
-from anyreg.engine.clusters import ClusterRows
+from anyreg.engine.clusters import ClusteredEstimator
+from anyreg.engine.estimator import Estimator
 from anyreg.engine.fixed import Fixed, FixedToLastRow
 from anyreg.engine.intervals import Adaptive, slab_cost
 from anyreg.engine.ledger import Ledger
 from anyreg.engine.linear import LinearEstimator
-from anyreg.engine.noise import Classical, Gaussian, Known, Noise, Robust
+from anyreg.engine.noise import Classical, Floored, Gaussian, Known, Noise, Robust
 from anyreg.errors import OptionError
 from anyreg.models.checks import count, is_number, one_of
+from anyreg.models.families import FAMILIES
 from anyreg.models.noise import Bounded, SubGaussian
 
-NoiseOption = Literal["robust", "gaussian"] | SubGaussian | Bounded
+NoiseOption = Literal["robust", "gaussian", "model"] | SubGaussian | Bounded
+FamilyOption = Literal["linear", "logistic", "poisson"]
 DesignOption = Literal["adaptive", "fixed"]
 
 
 class OptionValues(TypedDict, total=False):
     """`Options` as keyword arguments."""
 
+    family: FamilyOption
     alpha: float
     noise: NoiseOption
     design: DesignOption
@@ -34,6 +38,7 @@ class OptionValues(TypedDict, total=False):
 class Options:
     """How intervals are built and when they are looked at."""
 
+    family: FamilyOption = "linear"
     alpha: float = 0.05
     noise: NoiseOption = "robust"
     design: DesignOption = "adaptive"
@@ -56,11 +61,19 @@ class Options:
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, count(name, getattr(self, name)))
         one_of("design", self.design, ("adaptive", "fixed"))
-        if not self.declared and self.noise not in ("robust", "gaussian"):
+        one_of("family", self.family, ("linear", *FAMILIES))
+        if self.family == "linear":
+            choices = "'gaussian', SubGaussian(sigma) or Bounded(low, high)"
+            allowed = self.noise == "gaussian" or isinstance(self.noise, SubGaussian | Bounded)
+        else:
+            choices, allowed = "'model'", self.noise == "model"
+        if not (allowed or self.noise == "robust"):
             raise OptionError(
-                "noise must be 'robust', 'gaussian', SubGaussian(sigma) or Bounded(low, high), "
+                f"For the {self.family} family, noise must be 'robust' or {choices}, "
                 f"not {self.noise!r}."
             )
+        if self.noise == "model" and self.horizon:
+            raise OptionError("noise='model' has nothing to tune: leave out horizon.")
         if self.horizon and self.stop_at:
             raise OptionError("Give horizon or stop_at, not both: stop_at is narrowest at its row.")
         if self.clustered and self.noise != "robust":
@@ -69,35 +82,52 @@ class Options:
     @property
     def declared(self) -> bool:
         """Whether the size of the noise is given, and not estimated."""
-        return isinstance(self.noise, SubGaussian | Bounded)
+        return isinstance(self.noise, SubGaussian | Bounded) or self.noise == "model"
 
     @property
     def fixed(self) -> bool:
         """Whether the intervals rely on a fixed design. Declared noise stays exact without it."""
         return self.clustered or (self.design == "fixed" and not self.declared)
 
-    def check_weighted(self) -> None:
-        if isinstance(self.noise, Bounded):
-            raise OptionError("Bounded takes no weights: it gives every row one variance.")
+    @property
+    def exact(self) -> bool:
+        return self.noise != "robust" and not self.fixed
 
-    def estimator(self, width: int) -> LinearEstimator:
-        ledger, noise = Ledger(width, self.every), self._noise()
-        fixed = Fixed(self.horizon, self.alpha)
-        if self.stop_at:
-            fixed = FixedToLastRow(last_row=self.stop_at)
-        if self.fixed:
-            return LinearEstimator(
-                ledger, noise, fixed, clusters=ClusterRows() if self.clustered else None
+    def check_columns(self, *, weights: bool, trials: bool) -> None:
+        if weights and isinstance(self.noise, Bounded):
+            raise OptionError("Bounded takes no weights: it gives every row one variance.")
+        if weights and self.noise == "model":
+            raise OptionError(
+                "noise='model' takes no weights, since a weighted likelihood is not exact. "
+                "For rows that sum several outcomes, give trials or an offset."
             )
-        adaptive = Adaptive(self._boundary(noise), noise)
-        return LinearEstimator(ledger, noise, adaptive, None if self.declared else fixed)
+        if trials and self.family != "logistic":
+            raise OptionError("trials needs family='logistic'. For exposure, give an offset.")
+
+    def estimator(self, width: int) -> Estimator:
+        noise = self._noise()
+        fixed = Fixed(self.horizon, self.alpha, noise.share)
+        if self.stop_at:
+            fixed = FixedToLastRow(share=noise.share, last_row=self.stop_at)
+        sequence = fixed if self.fixed else Adaptive(self._boundary(noise), noise)
+        if_fixed = None if self.fixed or self.declared else fixed
+        if self.family != "linear":
+            from anyreg.engine.glm import ExactEstimator, History, WorkingEstimator
+
+            history = History(FAMILIES[self.family], width, self.every)
+            if self.noise == "model":
+                return ExactEstimator(history)
+            return WorkingEstimator(history, sequence, if_fixed, clustered=self.clustered)
+        if self.clustered:
+            return ClusteredEstimator(Ledger(width, self.every), sequence)
+        return LinearEstimator(Ledger(width, self.every), noise, sequence, if_fixed)
 
     def _noise(self) -> Noise:
         if isinstance(self.noise, SubGaussian | Bounded):
             return Known(self.noise.variance)
         if self.noise == "gaussian":
             return Classical() if self.fixed else Gaussian()
-        return Robust()
+        return Robust() if self.family == "linear" or self.clustered else Floored()
 
     def _boundary(self, noise: Noise) -> Boundary:
         if self.stop_at:

@@ -26,15 +26,22 @@ class Regression(Model):
     formula
         Such as "spend ~ arm * device + history".
     weights
-        A column of precision weights, as in weighted least squares.
+        A column of weights, as in weighted least squares.
     time
         A column that orders each batch and labels the looks. It must not go back across batches.
     cluster
         A column that groups rows whose errors may be related. It implies `design="fixed"`.
+    offset
+        A column that is added to the linear predictor, or "log(column)" for an exposure.
+    trials
+        For the logistic family, a column of trials, of which the outcome counts the successes.
+    family
+        "linear", "logistic" or "poisson".
     alpha
         The chance that an interval ever misses its coefficient; 0.05 by default.
     noise
         "robust" (asymptotic), or "gaussian", `SubGaussian(sigma)` or `Bounded(low, high)` (exact).
+        For the logistic and Poisson families the exact one is "model".
     design
         "adaptive", or "fixed" if no covariate depends on an earlier outcome.
     stop_at
@@ -59,13 +66,14 @@ class Regression(Model):
         weights: str | None = None,
         time: str | None = None,
         cluster: str | None = None,
+        offset: str | None = None,
+        trials: str | None = None,
         **options: Unpack[OptionValues],
     ) -> None:
         self.formula = formula
         checked = Options.of(options, clustered=cluster is not None)
-        if weights is not None:
-            checked.check_weighted()
-        self._design = Design(formula, weights, time, cluster, checked.stop_at)
+        checked.check_columns(weights=weights is not None, trials=trials is not None)
+        self._design = Design(formula, weights, time, cluster, offset, trials, checked.stop_at)
         super().__init__(self._design.width, checked)
         self._clusters = Numbering()
         self._look_times: list[NDArray[Any]] = []
@@ -88,7 +96,7 @@ class Regression(Model):
         for block in draft._design.read(data, progress):
             before = draft.n
             cluster = None if block.cluster is None else draft._clusters.number(block.cluster)
-            rows = Rows(block.X, block.y, block.weights, cluster)
+            rows = Rows(block.X, block.y, block.weights, cluster, block.offset, block.trials)
             draft._add(rows, draft._design.outcome, block.index)
             if block.time is not None:
                 if looks := draft._estimator.look_rows(after=before):
@@ -101,7 +109,7 @@ class Regression(Model):
 
     def predict(self, data: object, *, simultaneous: bool = False) -> Table:
         """The mean outcome at each row. With `simultaneous`, a band for all points at once."""
-        return self._predict(self._design.rows(data), simultaneous)
+        return self._predict(*self._design.points(data), simultaneous)
 
     def _contrasts(self) -> Floats:
         return self._design.contrasts

@@ -1,0 +1,175 @@
+"""The rows up to one look, in whitened coordinates, and their fits by Newton's method."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from anyreg.arrays import Flags, Floats, Integers
+from anyreg.engine.least_squares import Frame
+from anyreg.online.families import Family
+
+BLOCK_ROWS = 8192
+MOST_STEPS = 200
+# The linearisation's ridge, in units of U₀, so that the columns' units do not matter.
+RIDGE = 0.05
+# Curvature below this share of the largest is rounding error.
+FLAT = 1e-14
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """A fit θ in the whitened coordinates of `frame`."""
+
+    frame: Frame
+    theta: Floats
+
+    def within(self, frame: Frame) -> Floats | None:
+        """The same fit in a later frame, unless the columns have been shifted anew."""
+        old, new = self.frame.shift, frame.shift
+        if (old.anchor, old.constant) != (new.anchor, new.constant) or frame.rank < self.frame.rank:
+            return None
+        plain = np.zeros(len(frame.basis))
+        plain[: len(self.frame.basis)] = self.frame.basis[:, : self.frame.rank] @ self.theta
+        whitener = frame.basis[:, : frame.rank]
+        pivots = whitener.any(axis=1)
+        return np.asarray(np.linalg.solve(whitener[pivots], plain[pivots]), dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class Maximum:
+    """The maximum-likelihood fit. It runs off to infinity along the columns of `free`."""
+
+    coefficients: Coefficients
+    covariance: Floats
+    free: Floats
+    dispersion: float
+    residual_sum: float
+
+    def at(self, target: Floats, estimable: Flags) -> tuple[Floats, Floats]:
+        """For whitened contrasts (k, q): estimates, NaN or ±inf if none exist, and V⁻¹c."""
+        theta, escaping = self.coefficients.theta, self.free.T @ target
+        separated = np.sum(escaping**2, axis=0) > 1e-12 * np.sum(target**2, axis=0)
+        heading = np.copysign(np.inf, (theta @ self.free) @ escaping)
+        estimates = np.where(estimable, np.where(separated, heading, theta @ target), np.nan)
+        return estimates, self.covariance @ target * np.isfinite(estimates)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Z is (k, rows). A row stands for `mass` outcomes whose mean is y.
+
+    `anchors` are the rows that raised the rank, and `centre` is the first row's offset, negated:
+    priors on `anchors` @ θ around it are free of the units of columns and of exposure.
+    """
+
+    family: Family
+    n: int
+    frame: Frame
+    Z: Floats
+    y: Floats
+    mass: Floats
+    offset: Floats
+    cluster: Integers
+    anchors: Floats
+    centre: float
+    weight_scale: float
+    weight_spread: float
+    squares: float
+
+    def predictor(self, theta: Floats) -> Floats:
+        return theta @ self.Z + self.offset
+
+    def ridge_fit(self, start: Coefficients | None) -> tuple[Coefficients, Floats, float]:
+        """A rough fit that always exists, a root of its covariance, and the dispersion."""
+        ridge = np.sqrt(RIDGE / np.arange(1, len(self.Z) + 1))
+        theta, information, _ = self._newton(start, ridge, 0.05)
+        dispersion, _ = self._spread(self.predictor(theta))
+        return Coefficients(self.frame, theta), _inverse_root(information), dispersion
+
+    def maximum(self, start: Coefficients | None) -> Maximum:
+        theta, information, moved = self._newton(start, np.zeros(len(self.Z)), 1e-7)
+        eta, free = self.predictor(theta), np.zeros((len(theta), 0))
+        # A separated row is still moving, or has gone so far that it no longer counts.
+        curvature = self.family.derivatives(eta, self.y)[1]
+        gone = (np.abs(moved) > 0.01) | (curvature < 1e-11 * max(1.0, curvature.max(initial=0.0)))
+        if gone.any():
+            kept = self.Z[:, ~gone]
+            values, vectors = np.linalg.eigh(kept @ kept.T)
+            free = vectors[:, values < 1e-13]
+        root = _inverse_root(information + free @ free.T * (1 + np.trace(information)))
+        root -= free @ (free.T @ root)
+        return Maximum(Coefficients(self.frame, theta), root @ root.T, free, *self._spread(eta))
+
+    def _spread(self, eta: Floats) -> tuple[float, float]:
+        """The dispersion, as a ratio of sums and at least 1, and the weighted squared residuals."""
+        mean, variance = self.family.mean(eta), self.family.derivatives(eta, self.y)[1]
+        squares = max(self.squares + float(self.mass @ (mean * (mean - 2 * self.y))), 0.0)
+        expected = float(self.mass @ variance / max(self.mass.sum(), 1.0)) * (self.n - len(self.Z))
+        if squares <= 1e-9 * self.squares or expected <= 1e-9:
+            return 1.0, 0.0
+        return max(squares / expected, 1.0), squares * self.weight_scale
+
+    def _newton(
+        self, start: Coefficients | None, ridge: Floats, tolerance: float
+    ) -> tuple[Floats, Floats, Floats]:
+        """θ, the information, and how far the last step moved each row's predictor."""
+        prior, centre = ridge[:, None] * self.anchors, ridge * self.centre
+
+        def objective(theta: Floats, eta: Floats) -> float:
+            penalty = np.sum((prior @ theta - centre) ** 2) / 2
+            return float(self.mass @ self.family.loss(eta, self.y) + penalty)
+
+        theta, eta = self._start(start)
+        for _ in range(MOST_STEPS):
+            slope, curvature = self.family.derivatives(eta, self.y)
+            information = self._products(self.mass * curvature) + prior.T @ prior
+            gradient = self.Z @ (self.mass * slope) + prior.T @ (prior @ theta - centre)
+            root = _inverse_root(information)
+            step = -root @ (gradient @ root)
+            moved, gain = step @ self.Z, -float(gradient @ step)
+            farthest = np.abs(moved).max(initial=0.0)
+            # A step that moves no predictor by more than 1 always descends.
+            if farthest > 1:
+                before = objective(theta, eta)
+                while farthest > 1 and not objective(theta + step, eta + moved) <= before:
+                    step, moved, farthest = step / 2, moved / 2, farthest / 2
+            theta, eta = theta + step, eta + moved
+            if farthest < tolerance or gain < 1e-14:
+                break
+        return theta, information, moved
+
+    def _start(self, start: Coefficients | None) -> tuple[Floats, Floats]:
+        """An earlier fit, unless it is wild on these rows; then least squares on the link scale."""
+        near = self.family.start(self.y)
+        if start is not None and (theta := start.within(self.frame)) is not None:
+            eta = self.predictor(theta)
+            if np.all((near.min() - 15 < eta) & (eta < near.max() + 8)):
+                return theta, eta
+        weights = self.mass * self.family.derivatives(near, self.y)[1]
+        root = _inverse_root(self._products(weights))
+        theta = root @ (self.Z @ (weights * (near - self.offset)) @ root)
+        # An extrapolation far above every outcome would take a step for each unit to come down.
+        eta, limit = (
+            self.predictor(theta),
+            max(near.max(initial=0.0), self.offset.max(initial=0.0)) + 30,
+        )
+        while eta.max(initial=0.0) > limit:
+            theta = theta / 2
+            eta = self.predictor(theta)
+        return theta, eta
+
+    def _products(self, weights: Floats) -> Floats:
+        """Σ weight·zzᵀ."""
+        total, scale = np.zeros((len(self.Z), len(self.Z))), np.sqrt(weights)
+        for start in range(0, len(scale), BLOCK_ROWS):
+            block = self.Z[:, start : start + BLOCK_ROWS] * scale[start : start + BLOCK_ROWS]
+            total += block @ block.T
+        return total
+
+
+def _inverse_root(information: Floats) -> Floats:
+    """R with RRᵀ the inverse, leaving out the directions that are flat."""
+    values, vectors = np.linalg.eigh(information)
+    curved = values > FLAT * values.max(initial=0.0)
+    root: Floats = vectors * np.where(curved, 1 / np.sqrt(np.where(curved, values, 1.0)), 0.0)
+    return root

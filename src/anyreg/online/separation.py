@@ -25,7 +25,7 @@ class Separation:
             sizes = np.linalg.norm(walls, axis=1)
             # A row of zeros may come out of a change of coordinates as rounding error.
             real = sizes > 1e-13 * sizes.max()
-            self._walls = (walls[real] / sizes[real, None]).T
+            self._walls = walls[real] / sizes[real, None]
 
     def is_unbounded(self, c: Floats) -> bool:
         """Whether cᵀθ has no upper bound, for a unit vector c (k,)."""
@@ -33,7 +33,16 @@ class Separation:
             return False
         from scipy.optimize import nnls
 
-        shares, _ = nnls(self._walls, c, maxiter=100 * sum(self._walls.shape))
+        # At most k walls are needed, so we bring in only those that point towards what is missing.
+        used, missing, shares = np.zeros(len(self._walls), dtype=bool), c, np.zeros(0)
+        while (miss := np.linalg.norm(missing)) > 1e-14:
+            aid = np.where(used, 0, self._walls @ missing)
+            best = np.argsort(aid)[-4 * len(c) :]
+            if aid[best[-1]] <= 1e-14 * miss:
+                break
+            used[best] = True
+            walls = self._walls[used].T
+            shares, _ = nnls(walls, c, maxiter=100 * sum(walls.shape))
+            missing = c - walls @ shares
         # Opposite walls differ by rounding, out of which vast shares could build any c.
-        miss = np.linalg.norm(self._walls @ shares - c) + 1e-16 * shares.sum()
-        return bool(miss > SPAN_TOLERANCE)
+        return bool(miss + 1e-16 * shares.sum() > SPAN_TOLERANCE)

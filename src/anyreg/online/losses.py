@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, Self, runtime_checkable
+from typing import Protocol, Self
 
 from numpy.typing import ArrayLike
 
@@ -40,18 +40,6 @@ class ConfidenceSet(Protocol):
     def contains(self, theta: ArrayLike) -> bool: ...
 
     def interval(self, c: ArrayLike) -> tuple[float, float]: ...
-
-
-@runtime_checkable
-class Outlined(ConfidenceSet, Protocol):
-    """A set that can be drawn, if it is bounded and has two dimensions."""
-
-    n_features: int
-
-    @property
-    def is_bounded(self) -> bool: ...
-
-    def outline(self, points: int = 200) -> Floats: ...
 
 
 class TotalLoss(Protocol):

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from anyreg.errors import OptionError
 from anyreg.online import ConfidenceSet, SelfNormalisedProcess, checks
-from anyreg.online.losses import Outlined
+from anyreg.online.region import Region
 from anyreg.report.plots import BLUE, GREY, InlineFigure
 
 RED = "#b3362b"
@@ -27,7 +27,7 @@ def plot_sets(sets: Mapping[str, ConfidenceSet], *, truth: ArrayLike | None = No
     figure, axes = _canvas("Confidence sets", "θ₁", "θ₂")
     colours = colormaps["Blues"](np.linspace(1, 0.45, len(sets))[::-1])
     for (label, region), colour in zip(sets.items(), colours, strict=True):
-        if not isinstance(region, Outlined) or region.n_features != 2:
+        if not isinstance(region, Region) or region.n_features != 2:
             raise OptionError(f"The set {label!r} has no outline in two dimensions.")
         if region.is_empty or not region.is_bounded:
             state = "empty" if region.is_empty else "unbounded"

@@ -42,7 +42,7 @@ def test_rand_health_insurance_matches_statsmodels_and_shows_its_overdispersion(
     plain, robust = model.fit(disp=0), model.fit(disp=0, cov_type="HC0")
     assert table[1]["estimate"] == pytest.approx(-0.052535, abs=1e-6)
     np.testing.assert_allclose(table["estimate"], plain.params, atol=1e-9)
-    np.testing.assert_allclose(table["std_error"], robust.bse, rtol=0.25)
+    np.testing.assert_allclose(table["std_error"], robust.bse, rtol=1e-6)
     assert np.all(table["upper"] - table["lower"] > 2 * 3 * 2 * plain.bse)
     np.testing.assert_allclose(table["rate_ratio_upper"], np.exp(table["upper"]))
 
@@ -55,7 +55,7 @@ def test_weights_offsets_and_clusters_match_statsmodels(family):
     weighted = ar.fit(FORMULA, data, weights="w", **options).summary()
     expected = smf.glm(FORMULA, data, var_weights=data["w"], **peer).fit(cov_type="HC0", tol=1e-12)
     np.testing.assert_allclose(weighted["estimate"], expected.params, atol=1e-9)
-    np.testing.assert_allclose(weighted["std_error"], expected.bse, rtol=0.05)
+    np.testing.assert_allclose(weighted["std_error"], expected.bse, rtol=1e-6)
     rescaled = ar.fit(FORMULA, data.assign(w=data["w"] * 1e-6), weights="w", **options)
     assert_same_table(rescaled.summary(), weighted, 1e-7)
 

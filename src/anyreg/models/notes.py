@@ -17,6 +17,10 @@ SORTED = (
     "is not an arrival order that the guarantee covers. If they were sorted, the last look is "
     "still a fixed-sample interval, but the path means nothing."
 )
+FEW_ROWS = (
+    "So few rows cannot show whether the outcome varies more than the model says. If you can "
+    "assume that it does not, as with counts of independent trials, noise='model' is exact."
+)
 
 
 def guarantee(options: Options, subject: str) -> str:
@@ -63,6 +67,7 @@ def about_options(options: Options, n: int, past_stop: int) -> list[str]:
         f"The planned last row, {n:,}, has been reached, so this result is final. "
         f"Later rows ignored: {past_stop:,}.": n == options.stop_at,
     }
+    applies[FEW_ROWS] = options.family != "linear" and not options.exact and 0 < n < 50
     return [sentence for sentence, holds in applies.items() if holds]
 
 

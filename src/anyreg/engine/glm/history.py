@@ -15,8 +15,8 @@ from anyreg.engine.pile import Piece, Pile
 from anyreg.online.families import Family
 
 # A kept row is these numbers and then x. All but the offset add up when equal rows are merged.
-# With weight w, t trials and a mean outcome y: w, w², wt, wty and wty².
-WEIGHT, WEIGHT_SQUARED, MASS, HITS, SQUARES, OFFSET, DESIGN = range(7)
+# With weight w, mass m = w × trials and a mean outcome y: w, m, my, then m², m²y and m²y².
+WEIGHT, MASS, HITS, SQUARES, OFFSET, DESIGN = 0, 1, 2, slice(3, 6), 6, 7
 PROBE_ROWS = 2048
 
 
@@ -37,9 +37,10 @@ class History:
         count, start = len(rows.y), self.design.n
         kept = np.empty((count, DESIGN + rows.X.shape[1]))
         kept[:, DESIGN:], kept[:, OFFSET] = rows.X, 0.0 if rows.offset is None else rows.offset
-        weight = 1.0 if rows.weights is None else rows.weights
-        kept[:, WEIGHT], kept[:, WEIGHT_SQUARED], kept[:, MASS] = weight, weight**2, rows.mass
-        kept[:, HITS], kept[:, SQUARES] = rows.mass * rows.y, rows.mass * rows.y**2
+        mass = rows.mass
+        hits = mass * rows.y
+        weight = np.ones(count) if rows.weights is None else rows.weights
+        kept[:, :OFFSET] = np.array([weight, mass, hits, mass**2, mass * hits, hits**2]).T
         if not start:
             self.first_offset = float(kept[0, OFFSET])
         self.design.add(rows.X, np.zeros(count))
@@ -77,8 +78,7 @@ class History:
             * (epoch.prior.root @ frame.basis[:, : frame.rank]),
             centre=-self.first_offset,
             weight_scale=scale,
-            weight_spread=float(numbers[WEIGHT_SQUARED].sum() / max(n, 1) / scale**2),
-            squares=float(numbers[SQUARES].sum() / scale),
+            squares=numbers[SQUARES] / scale**2,
         )
 
     def maximum(self, sample: Sample, start: Coefficients | None) -> Maximum:

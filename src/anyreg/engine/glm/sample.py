@@ -6,6 +6,7 @@ import numpy as np
 
 from anyreg.arrays import Flags, Floats, Integers
 from anyreg.engine.least_squares import Frame
+from anyreg.engine.solve import or_one
 from anyreg.online.families import Family
 
 BLOCK_ROWS = 8192
@@ -42,7 +43,7 @@ class Maximum:
     coefficients: Coefficients
     covariance: Floats
     free: Floats
-    dispersion: float
+    score_products: Floats
     residual_sum: float
 
     def at(self, target: Floats, estimable: Flags) -> tuple[Floats, Floats]:
@@ -56,7 +57,8 @@ class Maximum:
 
 @dataclass(frozen=True)
 class Sample:
-    """Z is (k, rows). A row stands for `mass` outcomes whose mean is y.
+    """Z is (k, rows). A row stands for `mass` outcomes whose mean is y. `squares` (3, rows)
+    holds Σm², Σm²y and Σm²y² over the rows that it merges.
 
     `anchors` are the rows that raised the rank, and `centre` is the first row's offset, negated:
     priors on `anchors` @ θ around it are free of the units of columns and of exposure.
@@ -73,8 +75,7 @@ class Sample:
     anchors: Floats
     centre: float
     weight_scale: float
-    weight_spread: float
-    squares: float
+    squares: Floats
 
     def predictor(self, theta: Floats) -> Floats:
         return theta @ self.Z + self.offset
@@ -83,7 +84,10 @@ class Sample:
         """A rough fit that always exists, a root of its covariance, and the dispersion."""
         ridge = np.sqrt(RIDGE / np.arange(1, len(self.Z) + 1))
         theta, information, _ = self._newton(start, ridge, 0.05)
-        dispersion, _ = self._spread(self.predictor(theta))
+        eta = self.predictor(theta)
+        # A ratio of sums, which one badly fitted row cannot blow up. Uneven weights raise it too.
+        expected = self.mass @ self.family.derivatives(eta, self.y)[1] * (1 - len(theta) / self.n)
+        dispersion = max(self._score_squares(eta).sum() / max(expected, 1e-9), 1.0)
         return Coefficients(self.frame, theta), _inverse_root(information), dispersion
 
     def maximum(self, start: Coefficients | None) -> Maximum:
@@ -98,16 +102,17 @@ class Sample:
             free = vectors[:, values < 1e-13]
         root = _inverse_root(information + free @ free.T * (1 + np.trace(information)))
         root -= free @ (free.T @ root)
-        return Maximum(Coefficients(self.frame, theta), root @ root.T, free, *self._spread(eta))
+        squares = self._score_squares(eta)
+        typical = self.squares[0].sum() / or_one(self.mass.sum())
+        residual_sum = float(squares.sum() / or_one(typical) * self.weight_scale)
+        fit = Coefficients(self.frame, theta)
+        return Maximum(fit, root @ root.T, free, self._products(squares), residual_sum)
 
-    def _spread(self, eta: Floats) -> tuple[float, float]:
-        """The dispersion, as a ratio of sums and at least 1, and the weighted squared residuals."""
-        mean, variance = self.family.mean(eta), self.family.derivatives(eta, self.y)[1]
-        squares = max(self.squares + float(self.mass @ (mean * (mean - 2 * self.y))), 0.0)
-        expected = float(self.mass @ variance / max(self.mass.sum(), 1.0)) * (self.n - len(self.Z))
-        if squares <= 1e-9 * self.squares or expected <= 1e-9:
-            return 1.0, 0.0
-        return max(squares / expected, 1.0), squares * self.weight_scale
+    def _score_squares(self, eta: Floats) -> Floats:
+        """Σ m²(y − μ)² for each kept row, or 0 where that is only rounding error."""
+        mean, (ones, hits, squares) = self.family.mean(eta), self.squares
+        found: Floats = squares - mean * (2 * hits - mean * ones)
+        return np.where(found > 1e-14 * (squares + ones), found, 0.0)
 
     def _newton(
         self, start: Coefficients | None, ridge: Floats, tolerance: float

@@ -110,7 +110,7 @@ class WorkingEstimator(LinearEstimator):
             return
         sample = self.history.sample(self.n)
         coefficients, root, dispersion = sample.ridge_fit(self.start)
-        root *= np.sqrt(dispersion * sample.weight_spread)
+        root *= np.sqrt(dispersion)
         self.linearisation = Linearisation(self.n, coefficients, root, sample.weight_scale)
         self._passed_over = False
 
@@ -143,8 +143,7 @@ class WorkingEstimator(LinearEstimator):
 
     def _backup(self, n: int, contrasts: Floats) -> Projections:
         sample = self.history.sample(n)
-        dispersion = sample.ridge_fit(None)[2] * sample.weight_spread
-        return Projections(sample, contrasts, dispersion)
+        return Projections(sample, contrasts, dispersion=sample.ridge_fit(None)[2])
 
     def _answer(
         self, geometry: Geometry, contrasts: Floats, question: Question
@@ -196,15 +195,12 @@ class WorkingLook(Look):
             return _scores(sample, maximum, solved).applied_to(found)
         # The working rows show how far the variance exceeds the model's; all rows give its size.
         usable, share = working.usable & (model > 0), model / or_one(self.direct[look, 0])
-        pooled = np.where(model > 0, model * maximum.dispersion * sample.weight_spread, np.inf)
-        trusted = usable & (share >= LEAST_SHARE)
+        sandwich = np.einsum("kq,kq->q", solved, maximum.score_products @ solved)
         return replace(
             found,
             centre=np.where(usable, working.estimate - np.where(usable, estimate, 0.0), 0.0),
-            std_error=np.sqrt(
-                np.where(trusted, np.where(trusted, working.std_error, 0.0) ** 2 * share, pooled)
-            ),
-            variance=working.variance * share,
+            std_error=np.sqrt(np.where(sandwich > 0, sandwich, np.inf)),
+            variance=np.maximum(working.variance * share, sandwich),
             share=share,
             usable=usable,
         )

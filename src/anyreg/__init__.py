@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from anyreg.errors import AnyregError, DataError, FormulaError, OptionError
 
 if TYPE_CHECKING:
+    from anyreg.models.experiment import Experiment
     from anyreg.models.linear import LinearModel
     from anyreg.models.noise import Bounded, SubGaussian
     from anyreg.models.regression import Regression, fit
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `import anyreg` and `anyreg --help` do not wait for NumPy.
 _HOMES = {
     "Bounded": "anyreg.models.noise",
+    "Experiment": "anyreg.models.experiment",
     "LinearModel": "anyreg.models.linear",
     "Regression": "anyreg.models.regression",
     "SubGaussian": "anyreg.models.noise",
@@ -25,6 +27,7 @@ __all__ = [
     "AnyregError",
     "Bounded",
     "DataError",
+    "Experiment",
     "FormulaError",
     "LinearModel",
     "OptionError",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,10 +24,7 @@ _MANY_NUMBERS = 20
 
 @dataclass(frozen=True)
 class Block:
-    """One or more rows, all finite: X is (rows, width), and the others are (rows,).
-
-    `index` is each row's place in its batch, from 0.
-    """
+    """One or more rows, all finite: X is (rows, width), and the others are (rows,)."""
 
     X: Floats
     y: Floats
@@ -36,7 +33,12 @@ class Block:
     cluster: Labels | None
     offset: Floats | None
     trials: Floats | None
-    index: Integers
+    rows: Rows
+
+    @property
+    def index(self) -> Integers:
+        """Each row's place in its batch, from 0."""
+        return self.rows.index
 
 
 class Design:
@@ -150,7 +152,7 @@ class Design:
         ]
         return self.unseen + lone + alike + dropped + coded
 
-    def copy(self) -> "Design":
+    def copy(self) -> Self:
         """An independent design in the same state."""
         other = _shallow(self)
         other._intake = _shallow(self._intake)
@@ -161,8 +163,7 @@ class Design:
         with open_source(data) as source:
             if source.size == 0:
                 return
-            if self._layout.formula.has_dot:
-                self._expand_dot(source)
+            self._prepare(source)
             intake, outcome = self._intake, self._layout.formula.outcome
             for chunk in self._ordered(source, progress):
                 intake.advance(chunk)
@@ -174,7 +175,7 @@ class Design:
                         weights, time = part.numbers(intake.weights), part.numbers(intake.time)
                         cluster = part.values.get(Use(intake.cluster or "", "label"))
                         offset, trials = self._offsets(part), part.numbers(intake.trials)
-                        yield Block(matrix, y, weights, time, cluster, offset, trials, part.index)
+                        yield Block(matrix, y, weights, time, cluster, offset, trials, part)
 
     def points(self, data: object) -> tuple[Floats, Floats]:
         """The internal columns and offsets of new data. A row with a missing cell is all NaN."""
@@ -220,8 +221,10 @@ class Design:
         intercept = [[()]] if () in formula.terms else []
         self._layout = Layout(formula, intercept).grow(())
 
-    def _expand_dot(self, source: Source) -> None:
+    def _prepare(self, source: Source) -> None:
         """Fix the meaning of `.` as the columns of the first batch that have no other role."""
+        if not self._layout.formula.has_dot:
+            return
         source.require([use.column for use in self._uses])
         intake, offsets = self._intake, [use.column for use in _uses(self._offset)]
         taken = ("", intake.weights, intake.time, intake.cluster, intake.trials, *offsets)

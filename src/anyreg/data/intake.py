@@ -50,6 +50,7 @@ class Intake:
     time: str | None = None
     cluster: str | None = None
     trials: str | None = None
+    optional: frozenset[Use] = frozenset()  # a row needs only one of these
     kinds: Mapping[Use, str] = field(default_factory=dict)
     missing: dict[str, int] = field(default_factory=dict)
     missing_words: Mapping[str, str] = field(default_factory=dict)  # by column of labels
@@ -157,10 +158,14 @@ class Intake:
 
     def _usable(self, rows: Rows) -> Rows:
         gaps: dict[str, Flags] = {}
+        fatal, partial = [np.zeros(len(rows), dtype=bool)], list[Flags]()
         for use, column in rows.values.items():
             if np.count_nonzero(gap := columns.is_missing(column)):
                 gaps[use.column] = gap | gaps.get(use.column, False)
-        drop = np.logical_or.reduce(list(gaps.values())) if gaps else None
+                (partial if use in self.optional else fatal).append(gap)
+        if partial and len(partial) == len(self.optional):
+            fatal.append(np.logical_and.reduce(partial))
+        drop = np.logical_or.reduce(fatal) if gaps else None
         if drop is not None:
             counts = {name: self.missing.get(name, 0) + int(g.sum()) for name, g in gaps.items()}
             self.missing = self.missing | counts

@@ -15,11 +15,16 @@ class Numbering:
     ids: dict[str, int] = field(default_factory=dict)
     count: int = 0
 
+    @property
+    def names(self) -> list[str]:
+        return list(self.ids)[: self.count]
+
     def number(self, labels: Labels) -> Integers:
         """Each row's number."""
         while len(self.ids) > self.count:  # left by a copy whose update failed
             self.ids.popitem()
-        for name in labels.used():
-            self.ids.setdefault(name, len(self.ids))
+        if not all(map(self.ids.__contains__, labels.names)):
+            for name in labels.used():
+                self.ids.setdefault(name, len(self.ids))
         self.count = len(self.ids)
         return labels.recode(self.ids).astype(np.int64)

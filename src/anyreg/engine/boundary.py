@@ -6,16 +6,26 @@ from typing import Protocol
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
-from anyreg.arrays import Floats
-from anyreg.engine.geometry import Geometry
+from anyreg.arrays import Floats, Integers
 from anyreg.engine.solve import descend, log_sum
 from anyreg.online.theorem import log_martingale, threshold
+
+
+class Progress(Protocol):
+    """How far each look has come: its rows, those before its contrast began, and W."""
+
+    @property
+    def n(self) -> Integers: ...
+    @property
+    def waited(self) -> Integers: ...
+    @property
+    def energy(self) -> Floats: ...
 
 
 class Boundary(Protocol):
     """Links z² to the surprise log(1/level), at a time that `clock` reads from each look."""
 
-    def clock(self, geometry: Geometry) -> Floats: ...
+    def clock(self, looks: Progress) -> Floats: ...
 
     def surprise(self, square: Floats, clock: Floats) -> Floats: ...
 
@@ -28,14 +38,14 @@ class Flat:
 
     last_row: int
 
-    def clock(self, geometry: Geometry) -> Floats:
+    def clock(self, looks: Progress) -> Floats:
         """The sum's variance at the last row over its variance now, erring high.
 
         Weights of mean square k mean that information has grown like the k-th power of the rows.
         """
-        rows = np.maximum(geometry.n - geometry.waited, 1)
-        power = np.clip(geometry.energy / rows, 1.0, 8.0)
-        ratio: Floats = (1 + (self.last_row - geometry.n) / rows) ** power
+        rows = np.maximum(looks.n - looks.waited, 1)
+        power = np.clip(looks.energy / rows, 1.0, 8.0)
+        ratio: Floats = (1 + (self.last_row - looks.n) / rows) ** power
         return ratio
 
     def surprise(self, square: Floats, clock: Floats) -> Floats:
@@ -53,8 +63,8 @@ class Line:
 
     last_row: int
 
-    def clock(self, geometry: Geometry) -> Floats:
-        rows = slab_rows(geometry)
+    def clock(self, looks: Progress) -> Floats:
+        rows = slab_rows(looks)
         return (self.last_row + rows) ** 2 / (4 * self.last_row * rows)
 
     def surprise(self, square: Floats, clock: Floats) -> Floats:
@@ -87,8 +97,8 @@ class Mixture:
             ratio = 2 * surprise + np.log1p(ratio)
         return cls(np.array([rows / ratio]), np.ones(1))
 
-    def clock(self, geometry: Geometry) -> Floats:
-        return slab_rows(geometry)
+    def clock(self, looks: Progress) -> Floats:
+        return slab_rows(looks)
 
     def surprise(self, square: Floats, clock: Floats) -> Floats:
         slopes, penalties = self._parts(clock)
@@ -108,6 +118,6 @@ class Mixture:
         return ratio / (1 + ratio), np.log1p(ratio) - 2 * np.log(self.shares[:, None])
 
 
-def slab_rows(geometry: Geometry) -> Floats:
+def slab_rows(looks: Progress) -> Floats:
     """W. Without a slab z is idle, and any count serves to index the levels by it."""
-    return np.where(geometry.energy > 0, geometry.energy, 1000.0)
+    return np.where(looks.energy > 0, looks.energy, 1000.0)

@@ -76,7 +76,7 @@ def narrower_if_fixed(names: Sequence[str], which: Flags) -> list[str]:
         return []
     return [
         "Few or sorted rows make some intervals much wider than design='fixed' would: "
-        f"{_listed(list(compress(names, which)))}. Use it if no covariate depends on an earlier "
+        f"{listed(list(compress(names, which)))}. Use it if no covariate depends on an earlier "
         "outcome."
     ]
 
@@ -97,7 +97,7 @@ def about_terms(names: Sequence[str], found: Estimates) -> list[str]:
         "Unbounded until more rows or clusters show the size of the noise": unbounded & ~silent,
     }
     return [
-        f"{reason}: {_listed(list(compress(names, which)))}."
+        f"{reason}: {listed(list(compress(names, which)))}."
         for reason, which in reasons.items()
         if which.any()
     ]
@@ -105,7 +105,7 @@ def about_terms(names: Sequence[str], found: Estimates) -> list[str]:
 
 def left_out(rows: int, missing: Mapping[str, int], zero_weight: int) -> list[str]:
     """How many rows were not used, and why."""
-    cells = _listed([f"{column}: {count:,}" for column, count in missing.items()])
+    cells = listed([f"{column}: {count:,}" for column, count in missing.items()])
     reasons = {f"for missing values ({cells})": rows, "for a weight of 0": zero_weight}
     return [
         f"{count:,} {'row was' if count == 1 else 'rows were'} left out {reason}."
@@ -114,6 +114,6 @@ def left_out(rows: int, missing: Mapping[str, int], zero_weight: int) -> list[st
     ]
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     more = len(names) - MOST_NAMED
     return ", ".join(names[:MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -37,13 +37,21 @@ class OrderCheck:
         self.rises += rises
         self.falls += falls
 
+    @property
+    def one_way(self) -> bool:
+        changes = self.rises + self.falls
+        return changes >= LEAST_ROWS and abs(self.rises - self.falls) > 0.8 * changes
+
+    def was_sorted(self, residual_sum: float) -> bool:
+        """`looks_sorted`, in a way that a drifting mean cannot imitate."""
+        in_runs = self.rises + self.falls < 0.05 * self.rows
+        return (self.one_way or in_runs) and self.looks_sorted(residual_sum)
+
     def looks_sorted(self, residual_sum: float) -> bool:
         """Whether the outcome moves less than its noise would move it.
 
         In arrival order a step's variance is at least twice the noise's. One giant value can hide
         that in a sorted file, so steps that nearly all go one way are held to a looser limit.
         """
-        changes = self.rises + self.falls
-        one_way = changes >= LEAST_ROWS and abs(self.rises - self.falls) > 0.8 * changes
-        limit = (3.0 if one_way else 0.4) * residual_sum * self.rows
+        limit = (3.0 if self.one_way else 0.4) * residual_sum * self.rows
         return self.rows >= LEAST_ROWS and self.squares * self.weight < limit

@@ -41,8 +41,10 @@ class Table:
     _: KW_ONLY
     title: str = ""
     guarantee: str = ""
+    alerts: Sequence[str] = ()
     notes: Sequence[str] = ()
     alpha: float = 0.05
+    threshold: float | None = None
 
     def __post_init__(self) -> None:
         # Copies, so that a model which goes on learning cannot change an earlier result.

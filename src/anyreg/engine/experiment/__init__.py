@@ -1,0 +1,1 @@
+"""Comparisons of arms: per-arm sums, read with the linear engine's boundaries and guards."""

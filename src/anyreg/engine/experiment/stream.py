@@ -1,0 +1,205 @@
+"""Per-arm sums of an experiment's rows, in total and in blocks of neighbouring rows."""
+
+import copy
+from dataclasses import dataclass, replace
+from math import isqrt
+from typing import Any
+
+import numpy as np
+
+from anyreg.arrays import Floats, Integers
+
+SHORTEST_BLOCK = 64
+# An arm whose first row was this unlikely to come so late, in nats, had not started.
+LATE = 12.0
+
+
+@dataclass(frozen=True)
+class ArmRows:
+    """`values` (columns, rows) holds the outcomes and then the covariates.
+
+    Arms count from 0 as they come. Rows of one `moment` have no order among themselves.
+    """
+
+    arm: Integers
+    values: Floats
+    weights: Floats | None = None
+    moment: Integers | None = None
+
+    def __len__(self) -> int:
+        return len(self.arm)
+
+    def __getitem__(self, index: Any) -> "ArmRows":
+        parts: list[Any] = [
+            None if part is None else part[..., index] for part in vars(self).values()
+        ]
+        return ArmRows(*parts)
+
+
+def grown(array: Any, shape: tuple[int, ...]) -> Any:
+    """A copy of this shape, with zeros for the arms and columns that are new."""
+    larger = np.zeros(shape, array.dtype)
+    larger[tuple(map(slice, array.shape))] = array
+    return larger
+
+
+@dataclass(frozen=True)
+class Totals:
+    """For each arm, sums of u = [1, values less the arm's first], where w is 1/propensity.
+
+    `products` (arms, 2, m, m) is Σ w·uuᵀ and Σ w²·uuᵀ, and `fourth` is Σ w⁴. `powers`
+    (arms, 4, outcomes) is the unweighted Σ y, …, Σ y⁴.
+    """
+
+    count: Integers
+    products: Floats
+    fourth: Floats
+    powers: Floats
+
+    def sized(self, arms: int, width: int) -> "Totals":
+        return Totals(
+            grown(self.count, (arms,)),
+            grown(self.products, (arms, 2, width, width)),
+            grown(self.fourth, (arms,)),
+            grown(self.powers, (arms, *self.powers.shape[1:])),
+        )
+
+    def scatter(self, column: int) -> float:
+        """An outcome's squared distances from its arms' means."""
+        sums, squares = self.powers[:, :2, column].T
+        return float(np.sum(squares - sums**2 / np.maximum(self.count, 1)))
+
+    def since(self, earlier: "Totals") -> "Totals":
+        before = earlier.sized(*self.products.shape[::2])
+        return Totals(
+            *(a - b for a, b in zip(vars(self).values(), vars(before).values(), strict=True))
+        )
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A stream at one look. It had closed `closed` blocks, and `open_block` (arms, m) is Σ u since.
+
+    `steps` counts neighbouring rows that have an order, and `switches` those of them whose arms
+    differ. `last_row` is each arm's latest.
+    """
+
+    totals: Totals
+    closed: int
+    open_block: Floats
+    last_row: Integers
+    steps: int = 0
+    switches: int = 0
+
+    @property
+    def n(self) -> int:
+        return int(self.totals.count.sum())
+
+
+class ArmStream:
+    """Attributes are replaced and never changed in place, so a shallow copy is independent.
+
+    Blocks are max(64, √n/2) rows long, which keeps the bias of a change inside one a constant
+    share of the standard error. A block is extended until the moment changes or, without moments,
+    until the arms start over: a file sorted by day and then arm gets a block for each day.
+    """
+
+    def __init__(self, outcomes: int) -> None:
+        totals = Totals(
+            np.zeros(0, np.int64), np.zeros((0, 2, 0, 0)), np.zeros(0), np.zeros((0, 4, outcomes))
+        )
+        self.now = Snapshot(totals, 0, np.zeros((0, 0)), np.zeros(0, np.int64))
+        self.origin, self.blocks = np.zeros((0, 0)), np.zeros((0, 0, 0))
+        self.weighted = False
+        self.started: dict[int, Totals] = {}  # the totals before each late arm's first row
+        self._due = SHORTEST_BLOCK
+        self._previous: ArmRows | None = None
+
+    def copy(self) -> "ArmStream":
+        return copy.copy(self)
+
+    def add(self, rows: ArmRows) -> None:
+        if not len(rows):
+            return
+        self.weighted = rows.weights is not None
+        count, done = self.now.totals.count, 0
+        if rows.weights is not None and (rows.arm.max() >= len(count) or not count.all()):
+            arms, firsts = np.unique(rows.arm, return_index=True)
+            start = self.now.n
+            for first, arm in sorted(zip(firsts.tolist(), arms.tolist(), strict=True)):
+                if not count[arm : arm + 1].any() and start + first > LATE * rows.weights[first]:
+                    self._add(rows[done:first])
+                    self.started, done = {**self.started, arm: self.now.totals}, first
+        self._add(rows[done:])
+
+    def _add(self, rows: ArmRows) -> None:
+        if not len(rows):
+            return
+        now, start = self.now, self.now.n
+        arms = max(len(now.last_row), int(rows.arm.max()) + 1)
+        width = 1 + len(rows.values)
+        totals, last_row = now.totals.sized(arms, width), grown(now.last_row, (arms,))
+        self.origin = grown(self.origin, (arms, width))
+        starts, steps, switches = self._block_starts(rows, start)
+        cells = np.zeros((len(starts) + 1, arms, width))
+        cells[0] = grown(now.open_block, (arms, width))
+        order = np.argsort(rows.arm.astype(np.uint8), kind="stable")
+        ends = np.cumsum(np.bincount(rows.arm, minlength=arms))
+        for arm, members in enumerate(np.split(order, ends[:-1])):
+            if not len(members):
+                continue
+            u = np.ones((width, len(members)))
+            rows.values.take(members, axis=1, out=u[1:], mode="clip")
+            if not totals.count[arm]:
+                self.origin[arm, 1:] = u[1:, 0]
+            u -= self.origin[arm, :, None]
+            _accumulate(totals, arm, u, None if rows.weights is None else rows.weights[members])
+            edges = np.append(0, np.searchsorted(members, starts))
+            filled = np.diff(edges, append=len(members)) > 0
+            cells[filled, arm] += np.add.reduceat(u, edges[filled], axis=1).T
+            last_row[arm] = start + members[-1] + 1
+        if len(starts) or self.blocks.shape[1:] != (arms, width):
+            self.blocks = np.concatenate(
+                [grown(self.blocks, (now.closed, arms, width)), cells[:-1]]
+            )
+        self.now = Snapshot(
+            totals,
+            len(self.blocks),
+            cells[-1].copy(),
+            last_row,
+            now.steps + steps,
+            now.switches + switches,
+        )
+        self._previous = replace(rows[[-1]], weights=None)
+
+    def _block_starts(self, rows: ArmRows, start: int) -> tuple[Integers, int, int]:
+        """Which rows start a block, and the counts of steps and switches."""
+        before = self._previous or rows
+        change = np.diff(rows.arm, prepend=before.arm[0])
+        if rows.moment is None or before.moment is None:
+            eligible, steps = np.flatnonzero(change < 0), len(rows)
+        else:
+            eligible = np.flatnonzero(np.diff(rows.moment, prepend=before.moment[0]))
+            change, steps = change[eligible], len(eligible)
+        marks = []
+        while len(eligible) and self._due <= start + eligible[-1] and rows.weights is None:
+            marks.append(self._due - start)
+            self._due += max(SHORTEST_BLOCK, isqrt(self._due) // 2)
+        starts = np.unique(eligible[np.searchsorted(eligible, marks)])
+        return starts, steps, int(np.count_nonzero(change))
+
+
+def _accumulate(totals: Totals, arm: int, u: Floats, weights: Floats | None) -> None:
+    totals.count[arm] += u.shape[1]
+    if weights is None:
+        totals.products[arm] += u @ u.T
+        totals.fourth[arm] += u.shape[1]
+    else:
+        weighted = u * weights
+        totals.products[arm] += [weighted @ u.T, weighted @ weighted.T]
+        totals.fourth[arm] += np.sum(weights**4)
+    y = u[1 : 1 + totals.powers.shape[2]]
+    square = y * y
+    totals.powers[arm] += [
+        np.vecdot(*pair) for pair in ((y, u[0]), (y, y), (square, y), (square, square))
+    ]

@@ -46,7 +46,7 @@ def plan(
     sd
         The standard deviation of one row.
     pilot
-        A CSV or Parquet file of earlier rows, in place of --baseline and --sd; - for standard input.
+        Earlier rows as CSV or Parquet, in place of --baseline and --sd; - for standard input.
     metric
         The pilot's column or expression to plan for.
     covariate

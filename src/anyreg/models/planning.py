@@ -92,10 +92,11 @@ def plan(
         raise OptionError(f"rows must be at most {MOST_ROWS:,}.")
     shares = _shares(split, control, arms)
     comparisons = count("metrics", metrics) * (len(shares) - 1)
+    notes: list[str] = []
     if pilot is None:
         if metric is not None or unit is not None or names("covariates", covariates):
             raise OptionError("metric, covariates and unit describe a pilot: give pilot too.")
-        outcome, notes = _declared(baseline, sd), []
+        outcome = _declared(baseline, sd)
     elif baseline is None and sd is None:
         outcome, notes = _Pilot(metric, covariates, unit).update(pilot).outcome()
     else:
@@ -241,7 +242,7 @@ class _OneArm(MetricDesign):
         self._uses.pop(self._arm, None)
 
     def arms(self, block: Block) -> Labels:
-        return Labels(codes=np.zeros(len(block.X), np.int64), names=("pilot",))
+        return Labels(np.zeros(len(block.X), np.int32), ["pilot"])
 
 
 class _Pilot(Experiment):
@@ -252,8 +253,10 @@ class _Pilot(Experiment):
     ) -> None:
         if not isinstance(metric, str):
             raise OptionError("A pilot needs one metric: a column or an expression.")
-        super().__init__("(no arm)", metric, covariates=covariates, unit=unit)
-        self._design.__class__ = _OneArm
+        super().__init__("(no arm)", metric, unit=unit)
+        unused: dict[str, Any] = dict.fromkeys(["control", "propensity", "time", "stop_at"])
+        known = names("covariates", covariates)
+        self._design = _OneArm(self.arm, [metric], known, unit=unit, **unused)
 
     def outcome(self) -> tuple[Outcome, list[str]]:
         """What the pilot shows of one row or unit, and notes on it."""

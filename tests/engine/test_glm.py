@@ -133,7 +133,7 @@ def test_an_arm_with_no_events_is_unbounded_on_one_side(family, noise):
 def test_complete_separation_never_gives_a_huge_number(noise, rule):
     data = pd.DataFrame({"x": np.random.default_rng(1).standard_normal(400)})
     path = ar.fit("y ~ x", data.assign(y=data.eval(rule)), family="logistic", noise=noise).path()
-    assert np.isinf(path["estimate"][-2:]).all()
+    assert not np.isfinite(path["estimate"][-2:]).any()
     assert np.isinf(path["upper"] - path["lower"]).all()
     assert np.isfinite(path["log_e_value"]).all()
 
@@ -252,3 +252,37 @@ def test_error_rate_and_power(options):
         found.append(path["lower"][-1] > 0)
     assert_rate_at_most(misses, 0.05)
     assert np.mean(found) > 0.9
+
+
+@pytest.mark.parametrize("noise", ["robust", "model"])
+@pytest.mark.parametrize("extreme", [1e4, 1e8])
+def test_one_extreme_covariate_is_not_separation(noise, extreme):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.standard_normal(300)})
+    data["y"] = outcomes(rng, "logistic", data["x"].to_numpy())
+    expected = smf.logit("y ~ x", data.drop(200)).fit(disp=0).params
+    data.loc[200] = extreme, 1.0
+    table = ar.fit("y ~ x", data, family="logistic", noise=noise).summary()
+    np.testing.assert_allclose(table["estimate"], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("family", "noise"), MODES)
+def test_no_events_at_all_point_neither_way(family, noise):
+    table = ar.fit(
+        "y ~ a", {"y": [0] * 100, "a": ["a", "b"] * 50}, family=family, noise=noise
+    ).summary()
+    assert [row["estimate"] for row in table] == [-np.inf, None]
+    assert (table[1]["lower"], table[1]["upper"]) == (-np.inf, np.inf)
+
+
+@pytest.mark.parametrize("noise", ["robust", "model"])
+def test_an_exposure_without_its_log_and_successes_in_no_trials_are_refused(noise):
+    rows = {"y": [1, 2, 3], "t": [30, 365, 0]}
+    with pytest.raises(ar.DataError, match=r"365 in row 2.*log\(column\)"):
+        ar.fit("y ~ 1", rows, family="poisson", offset="t", noise=noise)
+    with pytest.raises(ar.DataError, match="3 in row 3"):
+        ar.fit("y ~ 1", rows, family="logistic", trials="t", noise=noise)
+    data = stream("poisson").assign(t=lambda frame: 24 * frame["days"] - 24)
+    assert np.isfinite(
+        ar.fit(FORMULA, data, family="poisson", offset="t", noise=noise).summary()["estimate"]
+    ).all()

@@ -79,7 +79,7 @@ def reference_interval(X, y, c, alpha):
                 lambda u, unit=unit: -unit @ u, np.zeros(d), constraints=limits, tol=1e-12
             )
             reaches[row, column] = -best.fun * np.linalg.norm(goal)
-    fixed = norm.isf(alpha / 2) * np.sqrt(c @ inverse @ omega @ inverse @ c)
+    fixed = np.hypot(norm.isf(alpha / 2), 2) * np.sqrt(c @ inverse @ omega @ inverse @ c)
     return c @ theta + np.array([-1, 1]) * np.maximum(reaches.min(axis=0), fixed)
 
 

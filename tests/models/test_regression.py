@@ -83,7 +83,7 @@ def test_an_exact_fit_bounds_nothing(data, outcome):
     assert np.isneginf(path["lower"]).all()
     assert (path["p_value"] == 1).all()
     assert np.isfinite(model.summary()["estimate"]).all()
-    assert "fits every row or cluster exactly" in model.summary().notes[0]
+    assert "fits every row exactly" in model.summary().notes[0]
 
 
 def test_a_level_with_one_row_changes_no_other_estimate(data):
@@ -125,7 +125,7 @@ def test_left_out_rows_are_counted(data):
     assert table["n"][0] == 2995
     assert table.notes == (
         "4 rows were left out for missing values (w: 1, x: 3).",
-        "1 row was left out for a weight of 0.",
+        "1 row was left out for a weight or trials of 0.",
     )
 
 

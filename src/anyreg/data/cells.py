@@ -26,6 +26,7 @@ class Source:
     typed = True  # False where every cell is text, whatever it means
     is_file = False
     size: int | None = None
+    labels: Collection[str] = ()  # the columns that are wanted only as labels
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         """Yield the named columns, which `require` has checked."""

@@ -167,7 +167,7 @@ class Design:
             intake, outcome = self._intake, self._layout.formula.outcome
             for chunk in self._ordered(source, progress):
                 intake.advance(chunk)
-                for rows in _cut(self._before_stop(chunk), self._numeric_width):
+                for rows in _cut(self._before_stop(self._tried(chunk)), self._numeric_width):
                     values = self._evaluate(rows)
                     self._admit(values, rows)
                     for part, matrix in self._matrices(values, rows):
@@ -202,6 +202,13 @@ class Design:
 
     def _offsets(self, rows: Rows) -> Any:
         return expressions.evaluate(self._offset[0], rows, self._learnt) if self._offset else None
+
+    def _tried(self, rows: Rows) -> Rows:
+        """A row of no trials is left out, unless it claims successes: that is refused later."""
+        if not self._intake.trials:
+            return rows
+        successes = expressions.evaluate(self._layout.formula.outcome, rows, self._learnt)
+        return self._intake.only(rows, (rows.numbers(self._intake.trials) > 0) | (successes != 0))
 
     def _before_stop(self, rows: Rows) -> Rows:
         """Later rows are only counted, so that their levels add no terms."""

@@ -6,7 +6,8 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
@@ -83,23 +84,44 @@ def _reading(shown: str) -> Iterator[None]:
         raise DataError(f"{shown} {cause}") from error
 
 
+def _ahead(batches: Iterator[Any]) -> Iterator[Any]:
+    """Decode the next batch, which needs no GIL, while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
+
+
 class _Parquet(Source):
     is_file = True
 
     def __init__(self, path: Path, shown: str) -> None:
+        self._path, self._shown = path, shown
+        self.names = self._open(()).schema_arrow.names
+
+    def _open(self, labels: Collection[str]) -> Any:
         from pyarrow.parquet import ParquetFile
 
-        self._shown = shown
-        # Without these two options a whole row group is held at once.
-        self._file = ParquetFile(pa.OSFile(str(path)), pre_buffer=False, buffer_size=1 << 16)
-        self.names = self._file.schema_arrow.names
+        # Without the last two options a whole row group is held at once.
+        file = pa.OSFile(str(self._path))
+        return ParquetFile(
+            file, read_dictionary=list(labels), pre_buffer=False, buffer_size=1 << 16
+        )
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
-        done, total = 0, self._file.metadata.num_rows
         with _reading(self._shown):
-            for batch in self._file.iter_batches(
+            text = [
+                field.name
+                for field in self._open(()).schema_arrow
+                if "string" in str(field.type)[:12]
+            ]
+            file = self._open(set(text) & set(self.labels))
+            done, total = 0, file.metadata.num_rows
+            batches = file.iter_batches(
                 chunk_rows(len(names)), columns=list(names), use_threads=False
-            ):
+            )
+            for batch in _ahead(batches):
                 done += batch.num_rows
                 yield Chunk({name: batch[name] for name in names}, batch.num_rows, done / total)
 
@@ -149,7 +171,7 @@ class _Csv(Source):
                     strings_can_be_null=True,
                 ),
             )
-            for blocks, batch in enumerate(reader):
+            for blocks, batch in enumerate(_ahead(iter(reader))):
                 done = blocks * _BLOCK_BYTES
                 fraction = min(1.0, (done + _BLOCK_BYTES) / total) if done < total else None
                 if batch.num_rows:

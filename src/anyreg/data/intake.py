@@ -77,6 +77,7 @@ class Intake:
             wanted.setdefault(Use(self.cluster, "label"), ())
         names = list(dict.fromkeys(use.column for use in wanted))
         source.require(names)
+        source.labels = set(names) - {use.column for use in wanted if use.role != "label"}
         start = 0
         for chunk in source.chunks(names):
             values = {}
@@ -179,12 +180,12 @@ class Intake:
                 raise Cells(name, weights).error(int(rows.index[at]), weights[at], fault)
         if drop is not None:
             rows = rows[~drop]
-        for name in self._multipliers:
-            positive = rows.numbers(name) > 0
-            if zeros := len(rows) - int(np.count_nonzero(positive)):
-                self.zero_weight += zeros
-                rows = rows[positive]
-        return rows
+        return self.only(rows, rows.numbers(self.weights) > 0) if self.weights else rows
+
+    def only(self, rows: Rows, counting: Flags) -> Rows:
+        """Leave out, as of no weight, the rows that do not count."""
+        self.zero_weight += len(rows) - int(np.count_nonzero(counting))
+        return rows if counting.all() else rows[counting]
 
 
 def gather(chunks: Iterable[Rows]) -> Rows | None:

@@ -51,8 +51,14 @@ def read_batch(X: ArrayLike, width: int, y: ArrayLike, **more: ArrayLike | None)
     given = {"y": y} | {name: values for name, values in more.items() if values is not None}
     columns = {name: as_column(name, values, len(matrix)) for name, values in given.items()}
     multipliers = {name: columns[name] for name in ("weights", "trials") if name in columns}
-    positive = [column > 0 for column in multipliers.values()]
-    if all(map(_clean, (matrix, *columns.values()))) and np.all(positive):
+    # Successes in no trials stay, to be refused as outside the family's range.
+    positive = [
+        (column > 0) | ((columns["y"] != 0) & (name == "trials"))
+        for name, column in multipliers.items()
+    ]
+    if all(map(_clean, (matrix, *columns.values()))) and all(
+        (column > 0).all() for column in multipliers.values()
+    ):
         return Batch(matrix, columns, range(len(matrix)))
     for name, column in multipliers.items():
         _refuse(name, column, column < 0, "it cannot be negative")

@@ -41,10 +41,15 @@ def slab_cost(noise: Noise) -> float:
 
 @dataclass(frozen=True)
 class Adaptive:
-    """Theorem 1 in one dimension and in all, intersected. Assumes nothing about the design."""
+    """Theorem 1 in one dimension and in all, intersected. Assumes nothing about the design.
+
+    Each end lies at least as far from the estimate as z² = a single look's + `least_excess`. That
+    keeps the last look right when the rows were sorted, which moves the slab off the estimate.
+    """
 
     boundary: Boundary
     noise: Noise
+    least_excess: float = 0.0
 
     def reach(self, looks: Geometry, surprise: float) -> tuple[Floats, Floats]:
         square = self.boundary.square(surprise + slab_cost(self.noise), self.boundary.clock(looks))
@@ -101,9 +106,8 @@ class Adaptive:
         allowance = np.minimum(self.noise.allowance(looks.predicted, surprise), BOUNDLESS)
         radius = np.sqrt(allowance * self._radius2(looks, surprise, 1 - SLAB_SHARE))
         reach = side * looks.centre + _cut(looks, radius, square * allowance, side)
-        # Holding the fixed-sample interval keeps the last look right in a file that was sorted.
         normal = -ndtri_exp(-np.maximum(surprise, 0.0) - np.log(2))
-        widened = np.maximum(reach, normal * np.sqrt(looks.variance))
+        widened = np.maximum(reach, np.sqrt((normal**2 + self.least_excess) * looks.variance))
         return np.where(allowance < BOUNDLESS, widened, np.inf)
 
 

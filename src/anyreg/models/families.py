@@ -12,6 +12,12 @@ from anyreg.online.families import Family, Logistic, Poisson
 
 FAMILIES: dict[str, Family] = {"logistic": Logistic(), "poisson": Poisson()}
 RATIOS = {"logistic": "odds_ratio", "poisson": "rate_ratio"}
+MOST_EVENTS, LARGEST_OFFSET = 1e12, 50.0
+
+
+def check_offset(offset: Floats, index: Integers | Sequence[int]) -> None:
+    rule = f"beyond ±{LARGEST_OFFSET:g} on the log scale. For an exposure, give log(column)"
+    refuse(np.abs(offset) > LARGEST_OFFSET, "The offset", offset, index, rule)
 
 
 def check_outcome(
@@ -26,8 +32,8 @@ def check_outcome(
         rule = "but a logistic outcome is 0 or 1. For successes out of several, give trials"
         refuse((y != 0) & (y != 1), subject, y, index, rule)
     elif family == "poisson":
-        rule = "but a Poisson outcome is a whole number, 0 or more. For rates, give an offset"
-        refuse(fraction | (y < 0), subject, y, index, rule)
+        rule = "but a Poisson outcome is a whole number from 0 to 1e12. For rates, give an offset"
+        refuse(fraction | (y < 0) | (y > MOST_EVENTS), subject, y, index, rule)
 
 
 @np.errstate(over="ignore")

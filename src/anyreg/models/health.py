@@ -52,8 +52,8 @@ def guarantee(analysis: "Analysis", simultaneous: bool) -> str:
     return (
         f"With probability at least {100 - 100 * protocol.monitoring.alpha:.10g}%, {subject} the "
         f"truth at every look{f' up to row {last:,}' if last else ''}; the guarantee is "
-        f"asymptotic, and assumes independent {'units' if protocol.has_units else 'rows'} with finite "
-        "variances whose arms were assigned without regard to their own outcomes."
+        f"asymptotic, and assumes independent {'units' if protocol.has_units else 'rows'} with "
+        "finite variances whose arms were assigned without regard to their own outcomes."
     )
 
 
@@ -123,6 +123,14 @@ def remarks(analysis: "Analysis") -> list[str]:
     found += sentence(
         "Unbounded, since the arms share no period or the metric has not yet shown its noise: {}.",
         [not one.effects.usable[-1] for one in comparisons],
+    )
+    found += sentence(
+        "Uneven propensities leave an arm with the information of under 30 rows, which makes the "
+        "interval very wide for {}.",
+        [
+            one.effects.method[-1] == Method.WEIGHTED and one.effects.share[-1] > 1 / 30
+            for one in comparisons
+        ],
     )
     lapsed = (analysis.decisions[-1] == "continue") & (analysis.decisions != "continue").any(axis=0)
     found += sentence(

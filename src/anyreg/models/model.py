@@ -133,6 +133,8 @@ class Model(ABC):
             self.options.noise.check(outcome, rows.y, index)
         if self.options.family != "linear":
             families.check_outcome(self.options.family, outcome, rows.y, rows.trials, index)
+            if rows.offset is not None:
+                families.check_offset(rows.offset, index)
         elif rows.offset is not None:
             rows = replace(rows, y=rows.y - rows.offset)
         if rows.trials is not None:

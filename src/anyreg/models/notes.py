@@ -64,8 +64,8 @@ def about_options(options: Options, n: int, past_stop: int) -> list[str]:
         "design='fixed' changes nothing here: declared noise is exact for any design.": (
             options.design == "fixed" and options.declared
         ),
-        f"The planned last row, {n:,}, has been reached, so this result is final. "
-        f"Later rows ignored: {past_stop:,}.": n == options.stop_at,
+        f"The planned last row, {n:,}, has been reached, so this result is final."
+        + (f" Later rows ignored: {past_stop:,}." if past_stop else ""): n == options.stop_at,
     }
     applies[FEW_ROWS] = options.family != "linear" and not options.exact and 0 < n < 50
     return [sentence for sentence, holds in applies.items() if holds]
@@ -90,10 +90,10 @@ def about_terms(names: Sequence[str], found: Estimates) -> list[str]:
     unbounded = np.isfinite(found.estimate) & (np.isinf(found.lower) | np.isinf(found.upper))
     silent = unbounded & np.isinf(found.std_error)
     reasons = {
-        "Not identified, since a column is empty or collinear with others so far": unidentified,
+        "Not identified by the rows so far, as when a column is empty or collinear": unidentified,
         "Separation: some group has had only one kind of outcome, such as no events, so there is "
         "no finite estimate and the interval is unbounded on that side": separated,
-        "Unbounded, since the model fits every row or cluster exactly": silent,
+        "Unbounded, since the model fits every row exactly, or singles out clusters": silent,
         "Unbounded until more rows or clusters show the size of the noise": unbounded & ~silent,
     }
     return [
@@ -106,7 +106,7 @@ def about_terms(names: Sequence[str], found: Estimates) -> list[str]:
 def left_out(rows: int, missing: Mapping[str, int], zero_weight: int) -> list[str]:
     """How many rows were not used, and why."""
     cells = listed([f"{column}: {count:,}" for column, count in missing.items()])
-    reasons = {f"for missing values ({cells})": rows, "for a weight of 0": zero_weight}
+    reasons = {f"for missing values ({cells})": rows, "for a weight or trials of 0": zero_weight}
     return [
         f"{count:,} {'row was' if count == 1 else 'rows were'} left out {reason}."
         for reason, count in reasons.items()

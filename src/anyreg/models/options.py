@@ -22,6 +22,10 @@ FamilyOption = Literal["linear", "logistic", "poisson"]
 DesignOption = Literal["adaptive", "fixed"]
 
 
+# No interval that may be looked at again comes nearer its estimate than 2.8 standard errors.
+LEAST_EXCESS = 4.0
+
+
 class OptionValues(TypedDict, total=False):
     """`Options` as keyword arguments."""
 
@@ -49,6 +53,8 @@ class Options:
 
     @classmethod
     def of(cls, values: OptionValues, *, clustered: bool = False) -> "Options":
+        if "simultaneous" in values:
+            raise OptionError("simultaneous is an argument of summary, path and predict.")
         for name in values:
             one_of("option", name, [field.name for field in fields(cls)][:-1])
         return cls(**values, clustered=clustered)
@@ -109,7 +115,8 @@ class Options:
         fixed = Fixed(self.horizon, self.alpha, noise.share)
         if self.stop_at:
             fixed = FixedToLastRow(share=noise.share, last_row=self.stop_at)
-        sequence = fixed if self.fixed else Adaptive(self._boundary(noise), noise)
+        excess = 0.0 if self.stop_at else LEAST_EXCESS
+        sequence = fixed if self.fixed else Adaptive(self._boundary(noise), noise, excess)
         if_fixed = None if self.fixed or self.declared else fixed
         if self.family != "linear":
             from anyreg.engine.glm import ExactEstimator, History, WorkingEstimator

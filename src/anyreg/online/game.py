@@ -31,6 +31,8 @@ class Game:
     def __init__(
         self, forecaster: Forecaster, *, loss: Loss = SQUARED, n_features: int | None = None
     ) -> None:
+        if isinstance(loss, type):
+            raise OptionError(f"loss must be an instance: write {loss.__name__}().")
         self._forecaster, self._loss = enlist(forecaster), loss
         self._log_loss = 0.0
         self._total: TotalLoss | None = None

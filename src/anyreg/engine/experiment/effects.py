@@ -46,7 +46,7 @@ def measure(pair: Pair | None, arms: list[int], columns: list[int]) -> Measure:
     if pair is None:
         return Measure()
     known = slice(pair.totals.powers.shape[2], None)
-    inverse, rank = _inverse(pair.within[known, known], np.abs(pair.means[:, known]).max(axis=0))
+    inverse, rank = _inverse(pair, known)
     slopes, gap = inverse @ pair.within[known, columns], pair.means[1, known] - pair.means[0, known]
     # Each arm is moved to the covariates' mean over both.
     moves = pair.scale / pair.scale.sum() * [1, -1]
@@ -86,12 +86,16 @@ def measure(pair: Pair | None, arms: list[int], columns: list[int]) -> Measure:
     )  # fmt: skip
 
 
-def _inverse(scatter: Floats, sizes: Floats) -> tuple[Floats, int]:
-    """The pseudo-inverse in any units, without columns that vary only by rounding, and the rank."""
+def _inverse(pair: Pair, known: slice) -> tuple[Floats, int]:
+    """The pseudo-inverse and rank of the covariates' scatter, in any units."""
+    scatter = pair.within[known, known]
     if not len(scatter):
         return scatter, 0
     lengths = np.sqrt(np.maximum(scatter.diagonal(), 0.0))
-    lengths = np.where(lengths > 1e-13 * sizes, lengths, np.inf)
+    # A column that is constant within blocks is left with rounding error alone.
+    first, second = pair.totals.products.sum(axis=0)
+    sizes = np.sqrt(first.diagonal()[1:][known] * first[0, 0] / second[0, 0])
+    lengths = np.where(lengths > 1e-6 * sizes, lengths, np.inf)
     values, vectors = np.linalg.eigh(scatter / lengths / lengths[:, None])
     kept = values > 1e-9
     root = vectors[:, kept] / np.sqrt(values[kept]) / lengths[:, None]
@@ -126,6 +130,7 @@ class Effects:
     clock: Floats
     method: Integers
     usable: Flags
+    share: Floats
     estimate: Floats
     baseline: Floats
     var_effect: Floats
@@ -163,6 +168,7 @@ class Effects:
             clock=boundary.clock(_timing(n, np.asarray(m.information), planned)),
             method=np.asarray(m.method, dtype=np.int64),
             usable=usable,
+            share=np.asarray(m.share),
             estimate=np.asarray(m.effect),
             baseline=np.asarray(m.baseline),
             var_effect=or_one(factor * (m.var_effect + unseen * m.reach_effect)),
@@ -236,9 +242,7 @@ def describe(alone: Pair | None, columns: list[int]) -> tuple[float, float, floa
         plain[columns[1]] = -level
         plain /= means[columns[1]]
     adjusted = plain.copy()
-    adjusted[known] = (
-        -_inverse(alone.within[known, known], np.abs(means[known]))[0] @ alone.within[known] @ plain
-    )
+    adjusted[known] = -_inverse(alone, known)[0] @ alone.within[known] @ plain
     plain_sd, adjusted_sd = (
         max(row @ alone.covariances[0] @ row, 0.0) ** 0.5 for row in (plain, adjusted)
     )

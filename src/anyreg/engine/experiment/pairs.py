@@ -34,7 +34,8 @@ class Pair:
 
     A mean's covariance is `scale` times its rows', and rests on 1/`share` of them. `within` is the
     scatter over all arms that covariates' slopes are fitted to, with `freedom` degrees of freedom.
-    `scatter`, if given, is the covariance of the means' difference as the blocks show it.
+    `scatter`, if given, is the covariance of the means' difference as the blocks show it,
+    less that estimate's own standard error.
     """
 
     method: Method
@@ -67,7 +68,7 @@ def pooled(stream: ArmStream, look: Snapshot, arms: list[int]) -> Pair | None:
     divisor = squares * or_one(1 - scale)
     return Pair(
         method=Method.WEIGHTED if stream.weighted else Method.POOLED,
-        means=means[arms, 1:] + stream.origin[arms, 1 : means.shape[1]],
+        means=means[arms, 1:] + stream.origins(arms, means.shape[1]),
         covariances=centring @ second[arms] @ centring.mT / divisor[:, None, None],
         scale=scale,
         share=totals.fourth[arms] / squares**2,
@@ -83,7 +84,7 @@ class Blocks:
     def __init__(self, stream: ArmStream, look: Snapshot) -> None:
         arms, width = look.open_block.shape
         closed = stream.blocks[: look.closed, :arms, :width]
-        self.cells, self.origin = np.concatenate([closed, look.open_block[None]]), stream.origin
+        self.cells, self._stream = np.concatenate([closed, look.open_block[None]]), stream
         # Arms that come in runs, as households do, make their counts vary more.
         shares = look.totals.count / max(look.n, 1)
         switching = max(look.switches, 1) / max(float(look.steps * (1 - shares @ shares)), 1e-9)
@@ -129,6 +130,7 @@ class Blocks:
         mean = np.tensordot(weights, means, 1)
         errors = weights[:, None] * (means[:, 1] - means[:, 0] - (mean[1] - mean[0]))
         concentration, scale = weights @ weights, weights**2 @ (1 / counts)
+        discount = (1 - concentration) * (1 + np.sqrt(2 * concentration))
         return Pair(
             method=method,
             means=mean,
@@ -138,15 +140,13 @@ class Blocks:
             within=within.sum(axis=0),
             freedom=float(freedom.sum()),
             totals=plain.totals,
-            scatter=errors.T @ errors / (1 - concentration)
-            if concentration < 1 / LEAST_BLOCKS
-            else None,
+            scatter=errors.T @ errors / discount if concentration < 1 / LEAST_BLOCKS else None,
         )
 
     def _means(self, cells: Floats, arms: list[int]) -> tuple[Floats, Floats, Floats]:
         counts = or_one(cells[..., 0])
         weights = cells[..., 0].prod(axis=1) / counts.sum(axis=1)
-        origin = self.origin[arms, 1 : cells.shape[2]]
+        origin = self._stream.origins(arms, cells.shape[2])
         return weights, counts, cells[..., 1:] / counts[..., None] + origin
 
 

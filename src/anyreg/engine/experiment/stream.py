@@ -118,6 +118,13 @@ class ArmStream:
     def copy(self) -> "ArmStream":
         return copy.copy(self)
 
+    def origins(self, arms: list[int], width: int) -> Floats:
+        """What these arms' values were measured from. Only differences of covariates matter, and
+        taking them here keeps a timestamp's digits."""
+        origins, outcomes = self.origin[arms, 1:width], self.now.totals.powers.shape[2]
+        origins[:, outcomes:] -= origins[0, outcomes:].copy()
+        return origins
+
     def add(self, rows: ArmRows) -> None:
         if not len(rows):
             return

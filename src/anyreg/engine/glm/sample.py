@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anyreg.arrays import Flags, Floats, Integers
-from anyreg.engine.least_squares import Frame
+from anyreg.engine.least_squares import Frame, compress
 from anyreg.engine.solve import or_one
 from anyreg.online.families import Family
 
@@ -13,8 +13,6 @@ BLOCK_ROWS = 8192
 MOST_STEPS = 200
 # The linearisation's ridge, in units of U₀, so that the columns' units do not matter.
 RIDGE = 0.05
-# Curvature below this share of the largest is rounding error.
-FLAT = 1e-14
 
 
 @dataclass(frozen=True)
@@ -38,11 +36,15 @@ class Coefficients:
 
 @dataclass(frozen=True)
 class Maximum:
-    """The maximum-likelihood fit. It runs off to infinity along the columns of `free`."""
+    """The maximum-likelihood fit. `root` is a root of its covariance under the model.
+
+    Under separation it runs off to infinity along `free` @ `heading`.
+    """
 
     coefficients: Coefficients
-    covariance: Floats
+    root: Floats
     free: Floats
+    heading: Floats
     score_products: Floats
     residual_sum: float
 
@@ -50,9 +52,14 @@ class Maximum:
         """For whitened contrasts (k, q): estimates, NaN or ±inf if none exist, and V⁻¹c."""
         theta, escaping = self.coefficients.theta, self.free.T @ target
         separated = np.sum(escaping**2, axis=0) > 1e-12 * np.sum(target**2, axis=0)
-        heading = np.copysign(np.inf, (theta @ self.free) @ escaping)
+        speed, most = (
+            self.heading @ escaping,
+            np.linalg.norm(escaping, axis=0) * np.linalg.norm(self.heading),
+        )
+        # Two groups that both run off leave their difference open.
+        heading = np.where(np.abs(speed) > 1e-5 * most, np.copysign(np.inf, speed), np.nan)
         estimates = np.where(estimable, np.where(separated, heading, theta @ target), np.nan)
-        return estimates, self.covariance @ target * np.isfinite(estimates)
+        return estimates, self.root @ (self.root.T @ target) * np.isfinite(estimates)
 
 
 @dataclass(frozen=True)
@@ -83,30 +90,30 @@ class Sample:
     def ridge_fit(self, start: Coefficients | None) -> tuple[Coefficients, Floats, float]:
         """A rough fit that always exists, a root of its covariance, and the dispersion."""
         ridge = np.sqrt(RIDGE / np.arange(1, len(self.Z) + 1))
-        theta, information, _ = self._newton(start, ridge, 0.05)
+        theta, root, _ = self._newton(start, ridge, 0.05)
         eta = self.predictor(theta)
         # A ratio of sums, which one badly fitted row cannot blow up. Uneven weights raise it too.
         expected = self.mass @ self.family.derivatives(eta, self.y)[1] * (1 - len(theta) / self.n)
         dispersion = max(self._score_squares(eta).sum() / max(expected, 1e-9), 1.0)
-        return Coefficients(self.frame, theta), _inverse_root(information), dispersion
+        return Coefficients(self.frame, theta), root, dispersion
 
     def maximum(self, start: Coefficients | None) -> Maximum:
-        theta, information, moved = self._newton(start, np.zeros(len(self.Z)), 1e-7)
+        theta, root, step = self._newton(start, np.zeros(len(self.Z)), 1e-7)
         eta, free = self.predictor(theta), np.zeros((len(theta), 0))
         # A separated row is still moving, or has gone so far that it no longer counts.
         curvature = self.family.derivatives(eta, self.y)[1]
-        gone = (np.abs(moved) > 0.01) | (curvature < 1e-11 * max(1.0, curvature.max(initial=0.0)))
+        gone = (np.abs(step @ self.Z) > 0.01) | (
+            curvature < 1e-11 * max(1.0, curvature.max(initial=0.0))
+        )
         if gone.any():
-            kept = self.Z[:, ~gone]
-            values, vectors = np.linalg.eigh(kept @ kept.T)
-            free = vectors[:, values < 1e-13]
-        root = _inverse_root(information + free @ free.T * (1 + np.trace(information)))
+            values, vectors = _singular(self.Z[:, ~gone].T)
+            free = vectors[:, values < 1e-12]
         root -= free @ (free.T @ root)
         squares = self._score_squares(eta)
         typical = self.squares[0].sum() / or_one(self.mass.sum())
         residual_sum = float(squares.sum() / or_one(typical) * self.weight_scale)
         fit = Coefficients(self.frame, theta)
-        return Maximum(fit, root @ root.T, free, self._products(squares), residual_sum)
+        return Maximum(fit, root, free, free.T @ step, self._products(squares), residual_sum)
 
     def _score_squares(self, eta: Floats) -> Floats:
         """Σ m²(y − μ)² for each kept row, or 0 where that is only rounding error."""
@@ -117,7 +124,7 @@ class Sample:
     def _newton(
         self, start: Coefficients | None, ridge: Floats, tolerance: float
     ) -> tuple[Floats, Floats, Floats]:
-        """θ, the information, and how far the last step moved each row's predictor."""
+        """θ, a root of the inverse information, and the last step."""
         prior, centre = ridge[:, None] * self.anchors, ridge * self.centre
 
         def objective(theta: Floats, eta: Floats) -> float:
@@ -127,9 +134,8 @@ class Sample:
         theta, eta = self._start(start)
         for _ in range(MOST_STEPS):
             slope, curvature = self.family.derivatives(eta, self.y)
-            information = self._products(self.mass * curvature) + prior.T @ prior
             gradient = self.Z @ (self.mass * slope) + prior.T @ (prior @ theta - centre)
-            root = _inverse_root(information)
+            root = self._inverse_root(self.mass * curvature, prior)
             step = -root @ (gradient @ root)
             moved, gain = step @ self.Z, -float(gradient @ step)
             farthest = np.abs(moved).max(initial=0.0)
@@ -139,9 +145,9 @@ class Sample:
                 while farthest > 1 and not objective(theta + step, eta + moved) <= before:
                     step, moved, farthest = step / 2, moved / 2, farthest / 2
             theta, eta = theta + step, eta + moved
-            if farthest < tolerance or gain < 1e-14:
+            if farthest < tolerance or gain < (1e-11 if farthest > 0.01 else 1e-18):
                 break
-        return theta, information, moved
+        return theta, root, step
 
     def _start(self, start: Coefficients | None) -> tuple[Floats, Floats]:
         """An earlier fit, unless it is wild on these rows; then least squares on the link scale."""
@@ -151,17 +157,22 @@ class Sample:
             if np.all((near.min() - 15 < eta) & (eta < near.max() + 8)):
                 return theta, eta
         weights = self.mass * self.family.derivatives(near, self.y)[1]
-        root = _inverse_root(self._products(weights))
+        root = self._inverse_root(weights, self.anchors[:0])
         theta = root @ (self.Z @ (weights * (near - self.offset)) @ root)
         # An extrapolation far above every outcome would take a step for each unit to come down.
-        eta, limit = (
-            self.predictor(theta),
-            max(near.max(initial=0.0), self.offset.max(initial=0.0)) + 30,
-        )
-        while eta.max(initial=0.0) > limit:
+        limit = max(near.max(initial=0.0), self.offset.max(initial=0.0)) + 30
+        while (eta := self.predictor(theta)).max(initial=0.0) > limit:
             theta = theta / 2
-            eta = self.predictor(theta)
         return theta, eta
+
+    def _inverse_root(self, weights: Floats, prior: Floats) -> Floats:
+        """R with RRᵀ = (Σ weight·zzᵀ + priorᵀprior)⁻¹."""
+        values, vectors = np.linalg.eigh(self._products(weights) + prior.T @ prior)
+        if values.min(initial=np.inf) > 1e-12 * values.max(initial=0.0):
+            return np.asarray(vectors / np.sqrt(values))
+        # The products have lost the flattest direction, but the rows still hold it.
+        values, vectors = _singular(np.concatenate([(self.Z * np.sqrt(weights)).T, prior]))
+        return np.asarray(vectors / np.where(values > 1e-13 * values.max(), values, np.inf))
 
     def _products(self, weights: Floats) -> Floats:
         """Σ weight·zzᵀ."""
@@ -172,9 +183,7 @@ class Sample:
         return total
 
 
-def _inverse_root(information: Floats) -> Floats:
-    """R with RRᵀ the inverse, leaving out the directions that are flat."""
-    values, vectors = np.linalg.eigh(information)
-    curved = values > FLAT * values.max(initial=0.0)
-    root: Floats = vectors * np.where(curved, 1 / np.sqrt(np.where(curved, values, 1.0)), 0.0)
-    return root
+def _singular(rows: Floats) -> tuple[Floats, Floats]:
+    """A singular value and a right singular vector for every column."""
+    _, values, vectors = np.linalg.svd(compress(rows, np.zeros((rows.shape[1],) * 2)))
+    return values, vectors.T

@@ -196,6 +196,8 @@ class WorkingLook(Look):
         # The working rows show how far the variance exceeds the model's; all rows give its size.
         usable, share = working.usable & (model > 0), model / or_one(self.direct[look, 0])
         sandwich = np.einsum("kq,kq->q", solved, maximum.score_products @ solved)
+        # With few events, or one row in a level, the sandwich can be far too small.
+        sandwich = np.where(usable & (share >= LEAST_SHARE), sandwich, np.maximum(sandwich, model))
         return replace(
             found,
             centre=np.where(usable, working.estimate - np.where(usable, estimate, 0.0), 0.0),

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import numpy as np
 import pytest
 
@@ -31,3 +33,25 @@ def named():
         return Table(columns, **options)
 
     return make
+
+
+@pytest.fixture
+def comparisons():
+    """An experiment's summary: one decision reached, one not, and one with nothing to go on."""
+    columns = {
+        "metric": np.array(["spend", "visit", "visit"], dtype=object),
+        "arm": np.array(["new", "new", "other"], dtype=object),
+        "n": np.full(3, 64000),
+        "estimate": np.array([0.75, -0.01, np.nan]),
+        "lower": np.array([0.25, -0.03, -np.inf]),
+        "upper": np.array([1.25, 0.01, np.inf]),
+        "lift": np.array([0.125, -0.05, np.inf]),
+        "lift_lower": np.array([0.04, -0.15, -np.inf]),
+        "lift_upper": np.array([np.inf, 0.05, np.inf]),
+        "p_value": np.array([1e-5, 0.5, 1]),
+        "log_e_value": np.array([11.5, 0.7, 0]),
+        "decision": np.array(["better", "continue", "continue"], dtype=object),
+        "decided_at": np.array([1200, None, None]),
+        "decided_on": np.array([datetime(2025, 3, 4), None, None]),
+    }
+    return Table(columns, title="page", alerts=["Sample ratio mismatch."], guarantee="It holds.")

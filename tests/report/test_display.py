@@ -51,8 +51,8 @@ def test_wide_characters_keep_the_columns_aligned(named):
 @given(st.floats(-1e300, 1e300), st.floats(-15, 2))
 def test_the_printed_ends_of_an_interval_differ(lower, log_relative_width):
     upper = lower + abs(lower) * 10**log_relative_width
-    cells = format_row({"lift_lower": lower, "lift_upper": upper})
-    assert (float(cells["lift_lower"]) < float(cells["lift_upper"])) == (lower < upper)
+    cells = format_row({"ratio_lower": lower, "ratio_upper": upper})
+    assert (float(cells["ratio_lower"]) < float(cells["ratio_upper"])) == (lower < upper)
 
 
 def test_numeric_times_keep_their_digits():
@@ -84,3 +84,24 @@ class TestEveryDisplay:
 
     def test_an_empty_table_prints_its_header(self, render):
         assert render(Table({"n": np.arange(0)})).split() == ["n"]
+
+    def test_alerts_come_first(self, render, comparisons):
+        assert render(comparisons).startswith("Alert: Sample ratio mismatch.")
+
+    def test_a_wide_table_joins_intervals_and_shows_lifts_as_percentages(self, render, comparisons):
+        text = render(comparisons)
+        assert "0.7500 [0.2500, 1.250]" in text
+        assert "+12.5% [+4.00%, inf]" in text
+        assert "2025-03-04" in text.split()
+        assert "00:00" not in text
+
+    def test_times_within_a_day_keep_their_hours(self, render):
+        times = np.array(["2025-03-01T00", "2025-03-01T09"], "datetime64[ns]")
+        assert "2025-03-01 00:00:00" in render(Table({"time": times}))
+
+
+@pytest.mark.parametrize("width", [80, 100])
+def test_an_experiment_fits_a_terminal_with_labels_beside_the_numbers(comparisons, width):
+    lines = in_terminal(comparisons, width).splitlines()
+    assert max(map(len, lines)) <= width
+    assert min(len(line.split()) for line in lines if line.startswith("spend")) > 2

@@ -48,7 +48,9 @@ def test_a_path_runs_over_time_if_it_has_one():
 
 
 def test_a_path_within_one_day_runs_over_rows():
-    assert "rows" in drawn_text(path(["a"], time=np.full(6, np.datetime64("2025-03-01"))).plot())
+    assert "observations" in drawn_text(
+        path(["a"], time=np.full(6, np.datetime64("2025-03-01"))).plot()
+    )
 
 
 def test_a_term_that_is_never_identified_is_said_to_be():
@@ -82,3 +84,36 @@ def test_a_figure_shows_in_notebooks_without_pyplot(summary):
 def test_a_table_without_intervals_cannot_be_plotted():
     with pytest.raises(AnyregError, match="estimate"):
         Table({"p_value": np.ones(1)}).plot()
+
+
+@pytest.mark.parametrize(
+    ("log_e", "threshold", "name"), [(2.0, 4.5, "log e-value"), (np.nan, None, "−log p")]
+)
+def test_evidence_is_drawn_against_its_threshold(log_e, threshold, name):
+    looks = path(["a"], p_value=np.full(6, np.exp(-2)), log_e_value=np.full(6, log_e))
+    (axes,) = Table(looks.columns, threshold=threshold).plot("evidence").axes
+    evidence, line = (line.get_ydata() for line in axes.lines)
+    np.testing.assert_allclose(evidence, 2)
+    np.testing.assert_allclose(line, threshold or np.log(20))
+    assert axes.get_ylabel() == name
+
+
+def test_the_forest_of_a_path_is_its_last_look():
+    assert drawn_text(path(["a", "b"]).plot("forest")).count("5.000  [4.900, 5.100]") == 2
+
+
+def test_an_experiments_forest_shows_lifts_decisions_and_alerts(comparisons):
+    shown = {"spend, new", "+12.5%  [+4.00%, inf]  better", "Alert: Sample ratio mismatch."}
+    assert shown <= set(drawn_text(comparisons.plot()))
+
+
+def test_a_decision_is_not_a_label():
+    looks = path(["a"]).columns
+    figure = Table({"decision": np.repeat(["continue", "better"], 3), **looks}).plot()
+    assert len(figure.axes) == 1
+
+
+@pytest.mark.parametrize("kind", ["path", "evidence", "pie"])
+def test_a_kind_that_cannot_be_drawn_is_refused(summary, kind):
+    with pytest.raises(AnyregError, match=kind):
+        summary.plot(kind)

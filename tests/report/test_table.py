@@ -62,6 +62,7 @@ def test_json_is_strict_with_null_for_unbounded_ends(summary):
     assert first == summary[0]
     assert (last["estimate"], last["lower"], last["upper"]) == (None, None, None)
     assert document == {
+        "alerts": [],
         "title": "spend ~ segment",
         "alpha": 0.05,
         "guarantee": "It holds.",

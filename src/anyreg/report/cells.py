@@ -1,26 +1,24 @@
 """Values to the strings that people read, shared by the terminal, HTML and plots."""
 
 import math
+from datetime import datetime, time
 from typing import Any
 
-import numpy as np
-
-from anyreg.report.columns import Columns, records, take
+from anyreg.report.columns import intervals
 from anyreg.report.escape import visible
 
 DIGITS = 4
-MOST_ROWS = 1000
-END_ROWS = 10
 SMALLEST_P = 1e-300
+TIMES = ("time", "decided_on")
 
 
-def excerpt(columns: Columns, length: int) -> tuple[list[dict[str, str]], list[str]]:
-    """The formatted rows to show, and a note if the middle of a long table is left out."""
-    if length <= MOST_ROWS:
-        return [format_row(row) for row in records(columns)], []
-    rows = [format_row(row) for row in records(take(columns, np.r_[-END_ROWS:END_ROWS]))]
-    note = f"Showing the first and last {END_ROWS} of {length:,} rows; CSV and JSON hold them all."
-    return [*rows[END_ROWS:], dict.fromkeys(columns, "..."), *rows[:END_ROWS]], [note]
+def format_rows(rows: list[dict[str, Any]]) -> list[dict[str, str]]:
+    """Format rows. A column whose times are all midnight is shown as dates."""
+    for name in TIMES:
+        times = [row[name] for row in rows if row.get(name) is not None]
+        if times and all(isinstance(one, datetime) and one.time() == time() for one in times):
+            rows = [row | {name: row[name] and row[name].date()} for row in rows]
+    return list(map(format_row, rows))
 
 
 def format_row(row: dict[str, Any]) -> dict[str, str]:
@@ -32,11 +30,8 @@ def format_row(row: dict[str, Any]) -> dict[str, str]:
     {'estimate': '1000000.020', 'lower': '1000000.010', 'upper': '1000000.030'}
     """
     digits: dict[str, int] = {}
-    for lower in row:
-        prefix = lower.removesuffix("lower")
-        if prefix != lower and (upper := f"{prefix}upper") in row:
-            interval = [prefix.rstrip("_") or "estimate", lower, upper]
-            digits |= dict.fromkeys(interval, _digits_to_separate(row[lower], row[upper]))
+    for name, (lower, upper) in intervals(row).items():
+        digits |= dict.fromkeys([name, lower, upper], _digits_to_separate(row[lower], row[upper]))
     return {name: _cell(name, value, digits.get(name, DIGITS)) for name, value in row.items()}
 
 
@@ -56,12 +51,18 @@ def _cell(name: str, value: object, digits: int) -> str:
         return "-"
     if not isinstance(value, float):
         return visible(str(value))
-    if name == "time":
+    if name in TIMES:
         return f"{value:.16g}"
     if name.endswith("p_value"):
         return f"<{SMALLEST_P}" if value < SMALLEST_P else f"{value:#.3g}"
+    if name in ("lift", "lift_lower", "lift_upper") and math.isfinite(value):
+        return f"{_number(100 * value, digits - 1, '+')}%"
+    return _number(value, digits)
+
+
+def _number(value: float, digits: int, sign: str = "") -> str:
     if value == 0:
         return "0"
     if 10 ** (digits - 1) <= abs(value) < 1e9:
-        return f"{value:.0f}"  # No longer than the same number with an exponent.
-    return f"{value:#.{digits}g}".removesuffix(".")
+        return f"{value:{sign}.0f}"  # No longer than the same number with an exponent.
+    return f"{value:{sign}#.{digits}g}".removesuffix(".")

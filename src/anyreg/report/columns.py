@@ -1,6 +1,7 @@
 """What every output format needs to know about a result's columns."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from itertools import takewhile
 from typing import Any
 
@@ -18,8 +19,37 @@ def is_text(column: Column) -> bool:
 
 def label_names(columns: Columns) -> list[str]:
     """The leading text columns, which say what a row is about: `term`, or `metric` and `arm`."""
-    names = (name for name in columns if name != "time")
+    names = (name for name in columns if name not in ("time", "decision"))
     return list(takewhile(lambda name: is_text(columns[name]), names))
+
+
+def row_labels(columns: Columns) -> list[str]:
+    """What each row is about, in one string."""
+    names = [map(str, columns[name].tolist()) for name in label_names(columns)]
+    length = len(next(iter(columns.values())))
+    return list(map(", ".join, zip(*names, strict=True))) or [""] * length
+
+
+def rows_by_label(columns: Columns) -> dict[str, list[int]]:
+    """The positions of each label's rows: in a path, its looks."""
+    groups = defaultdict(list)
+    for row, label in enumerate(row_labels(columns)):
+        groups[label].append(row)
+    return dict(groups)
+
+
+def intervals(names: Collection[str]) -> dict[str, tuple[str, str]]:
+    """The columns that hold the two ends of each estimate.
+
+    >>> intervals(["lower", "upper", "lift_lower", "lift_upper"])
+    {'estimate': ('lower', 'upper'), 'lift': ('lift_lower', 'lift_upper')}
+    """
+    prefixes = (name.removesuffix("lower") for name in names if name.endswith("lower"))
+    return {
+        prefix.rstrip("_") or "estimate": (f"{prefix}lower", f"{prefix}upper")
+        for prefix in prefixes
+        if f"{prefix}upper" in names
+    }
 
 
 def take(columns: Columns, rows: slice | Column | list[int]) -> Columns:

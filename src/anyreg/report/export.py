@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 def to_json(table: "Table") -> str:
     """One strict JSON object, in which an unbounded end is null."""
     document = {
+        "alerts": table.alerts,
         "title": table.title,
         "alpha": table.alpha,
         "guarantee": table.guarantee,

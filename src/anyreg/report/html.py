@@ -3,33 +3,34 @@
 from html import escape
 from typing import TYPE_CHECKING
 
-from anyreg.report.cells import excerpt
-from anyreg.report.columns import is_text
 from anyreg.report.escape import visible
+from anyreg.report.grid import grid
 
 if TYPE_CHECKING:
     from anyreg.report.table import Table
 
 
 def to_html(table: "Table") -> str:
-    """The title, rows, guarantee and notes, with all text escaped."""
-    rows, omitted = excerpt(table.columns, len(table))
+    """The alerts, title, rows, guarantee and notes, with all text escaped."""
+    shown = grid(table.columns)
 
     def line(tag: str, row: dict[str, str]) -> str:
         cells = (
-            _element(tag, text, "left" if is_text(table[name]) else "right")
+            _element(tag, text, "left" if name in shown.left else "right")
             for name, text in row.items()
         )
         return f"<tr>{''.join(cells)}</tr>"
 
-    remarks = (*omitted, table.guarantee, *table.notes)
+    remarks = (*shown.notes, table.guarantee, *table.notes)
     return "".join(
         [
             # The classes keep notebooks from typesetting whatever lies between two dollar signs.
-            '<div class="tex2jax_ignore mathjax_ignore"><table>',
+            '<div class="tex2jax_ignore mathjax_ignore">',
+            *(f"<strong>{_element('p', f'Alert: {alert}')}</strong>" for alert in table.alerts),
+            "<table>",
             _element("caption", table.title) if table.title else "",
-            f"<thead>{line('th', {name: name for name in table.columns})}</thead><tbody>",
-            *(line("td", row) for row in rows),
+            f"<thead>{line('th', shown.header)}</thead><tbody>",
+            *(line("td", row) for row in shown.rows),
             "</tbody></table>",
             *(_element("p", remark) for remark in remarks if remark),
             "</div>",

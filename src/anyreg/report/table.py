@@ -5,7 +5,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class Table:
     """Named columns of equal length, and a statement of what they guarantee.
 
     NaN in a float column means "no value", such as the estimate of a term that is not identified.
+    `alerts` are reasons to distrust the rows, and are shown first. `threshold` is the log e-value
+    at which a decision is made, by default log(1/alpha).
 
     >>> table = Table({"term": np.array(["x", "z"]), "estimate": np.array([0.25, np.nan])})
     >>> table
@@ -55,6 +57,7 @@ class Table:
         for column in columns.values():
             column.flags.writeable = False
         object.__setattr__(self, "columns", columns)
+        object.__setattr__(self, "alerts", tuple(self.alerts))
         object.__setattr__(self, "notes", tuple(self.notes))
 
     def __len__(self) -> int:
@@ -98,7 +101,7 @@ class Table:
         return pl.DataFrame(data, nan_to_null=True)
 
     def to_json(self) -> str:
-        """One JSON object of `title`, `alpha`, `guarantee`, `notes` and `rows`.
+        """One JSON object of `alerts`, `title`, `alpha`, `guarantee`, `notes` and `rows`.
 
         An unbounded end is null, as is no value.
         """
@@ -108,14 +111,15 @@ class Table:
         """The rows as CSV. Text that a spreadsheet would run gets a leading apostrophe."""
         return export.to_csv(self.columns)
 
-    def plot(self) -> "Figure":
-        """A panel for each term of a path, or a forest plot of a single look.
+    def plot(self, kind: Literal["path", "evidence", "forest"] | None = None) -> "Figure":
+        """Draw the intervals at every look, the evidence against its threshold, or the last look.
 
+        The default is "path" if the table has several looks, and otherwise "forest".
         The figure shows itself in a notebook; elsewhere, call its `savefig`.
         """
-        from anyreg.report.plots import plot
+        from anyreg.report.pictures import plot
 
-        return plot(self)
+        return plot(self, kind)
 
     def __repr__(self) -> str:
         """Plain text: fitted to the terminal if there is one, and otherwise a line to a row."""

@@ -11,23 +11,24 @@ from typing import TYPE_CHECKING
 from rich.cells import cell_len
 from rich.text import Text
 
-from anyreg.report.cells import excerpt
-from anyreg.report.columns import is_text, label_names
 from anyreg.report.escape import visible
+from anyreg.report.grid import Grid, grid
 
 if TYPE_CHECKING:
     from anyreg.report.table import Table
 
 GAP = "  "
 INDENT = 2
+LABEL_SHARE = 0.4
 
 
 def to_text(table: "Table", width: float = math.inf) -> Text:
-    """The title, rows, guarantee and notes, fitted to `width` characters."""
-    rows, omitted = excerpt(table.columns, len(table))
-    paragraphs = [_prose(table.title, width, "bold")] if table.title else []
-    paragraphs += _grids(table, [{name: visible(name) for name in table.columns}, *rows], width)
-    remarks = [remark for remark in (*omitted, table.guarantee, *table.notes) if remark]
+    """The alerts, title, rows, guarantee and notes, fitted to `width` characters."""
+    shown = grid(table.columns)
+    paragraphs = [_prose(f"Alert: {alert}", width, "bold red") for alert in table.alerts]
+    paragraphs += [_prose(table.title, width, "bold")] if table.title else []
+    paragraphs += _grids(shown, width)
+    remarks = [remark for remark in (*shown.notes, table.guarantee, *table.notes) if remark]
     if remarks:
         paragraphs.append(Text("\n").join(_prose(remark, width) for remark in remarks))
     return Text("\n\n").join(paragraphs)
@@ -40,25 +41,28 @@ def _prose(text: str, width: float, style: str = "") -> Text:
     return Text(text, style)
 
 
-def _grids(table: "Table", rows: list[dict[str, str]], width: float) -> Iterator[Text]:
+def _grids(shown: Grid, width: float) -> Iterator[Text]:
     """The header and rows. A label with no room beside its numbers goes on the line above them."""
-    sizes = {name: max(cell_len(row[name]) for row in rows) for name in table.columns}
+    rows, labels = [shown.header, *shown.rows], shown.labels
+    sizes = {name: max(cell_len(row[name]) for row in rows) for name in shown.header}
 
     def join(row: dict[str, str], names: list[str]) -> str:
         cells = []
         for name in names:
             fill = " " * (sizes[name] - cell_len(row[name]))
-            cells.append(row[name] + fill if is_text(table[name]) else fill + row[name])
+            cells.append(row[name] + fill if name in shown.left else fill + row[name])
         return GAP.join(cells)
 
-    labels = label_names(table.columns)
     if cell_len(join(rows[0], list(sizes))) <= width or len(labels) == len(sizes):
         yield _under_header([join(row, list(sizes)) for row in rows])
         return
 
     stubs = [join(row, labels).rstrip() for row in rows]
     values = {name: size for name, size in sizes.items() if name not in labels}
-    for block in _blocks(values, width - INDENT):
+    # Short labels stay beside their numbers, even if that takes another block.
+    longest = max(cell_len(stub + GAP) for stub in stubs)
+    beside = longest <= width * LABEL_SHARE and longest + max(values.values()) <= width
+    for block in _blocks(values, width - (longest if beside else INDENT)):
         room = width - cell_len(join(rows[0], block))
         needs = [cell_len(stub + GAP) for stub in stubs]
         margin = max((need for need in needs if need <= room), default=INDENT)

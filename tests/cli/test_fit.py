@@ -73,7 +73,7 @@ def test_path_shows_the_chosen_terms_at_the_chosen_looks(fit, between):
 
 @pytest.mark.parametrize("flags", [("--every", 100), ("--term", "history")])
 def test_a_flag_with_nothing_to_act_on_says_so(fit, flags):
-    assert f"{flags[0]} applies only to --path and --plot" in fit(*flags).err
+    assert f"{flags[0]} applies only to --path, --plot and --report" in fit(*flags).err
 
 
 def test_plot_saves_a_picture_beside_the_summary(fit, tmp_path):
@@ -180,4 +180,9 @@ def test_a_bad_noise_is_explained(fit, noise):
 
 def test_a_logistic_fit_shows_odds_ratios(fit, tmp_path):
     flags = ["--family", "logistic", "--noise", "model", "--plot", tmp_path / "path.png"]
-    assert "odds_ratio_upper" in fit(*flags, formula="I(spend > 35) ~ page").out
+    assert "odds_ratio [lower, upper]" in fit(*flags, formula="I(spend > 35) ~ page").out
+
+
+def test_report_saves_a_page(fit, tmp_path):
+    fit("--report", tmp_path / "fit.html", "--term", "page")
+    assert "page[T.new] is positive" in (tmp_path / "fit.html").read_text(encoding="utf-8")

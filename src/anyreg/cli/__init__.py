@@ -10,8 +10,10 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
+from anyreg.cli.experiment import experiment
 from anyreg.cli.fit import fit
 from anyreg.cli.output import notify
+from anyreg.cli.plan import plan
 from anyreg.errors import AnyregError
 
 BAD_INPUT = 2
@@ -30,6 +32,8 @@ app = App(
     result_action="return_value",
 )
 app.command(fit)
+app.command(experiment)
+app.command(plan)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

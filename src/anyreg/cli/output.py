@@ -1,7 +1,8 @@
-"""Where results go: tables to standard output, notices to standard error, plots to files."""
+"""Where results go: tables to standard output, notices to standard error, the rest to files."""
 
 import os
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from anyreg.report.table import Table
 
 Format = Literal["table", "json", "csv"]
-PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
 def notify(*messages: str) -> None:
@@ -25,31 +25,35 @@ def notify(*messages: str) -> None:
 
 def show(table: "Table", format: Format) -> None:
     """Print a table. Words that a format has no place for, or buries, go to standard error."""
+    alerts = [f"Alert: {alert}" for alert in table.alerts]
     if format == "json":
         print(table.to_json())
-        notify(*table.notes)
+        notify(*alerts, *table.notes)
     elif format == "csv":
         print(table.to_csv(), end="")
-        notify(table.guarantee, *table.notes)
+        notify(*alerts, table.guarantee, *table.notes)
     elif sys.stdout.isatty():
         Console().print(table)
     else:
         print(table)
 
 
-def check_plot_file(file: Path) -> None:
-    """Refuse a file that a plot cannot be saved to, before any time is spent on reading."""
-    if file.suffix.lower() not in PLOT_SUFFIXES:
-        raise OptionError(f"--plot {file}: the name must end in one of {', '.join(PLOT_SUFFIXES)}.")
+def check_file(flag: str, file: Path, suffixes: Sequence[str], source: str) -> None:
+    """Refuse a file that cannot or must not be written, before any time is spent on reading."""
+    exists = os.path.exists(file)
+    if exists and os.path.exists(source) and os.path.samefile(file, source):
+        raise OptionError(f"{flag} {file}: that would overwrite the input file.")
+    if file.suffix.lower() not in suffixes:
+        raise OptionError(f"{flag} {file}: the name must end in one of {', '.join(suffixes)}.")
     if not os.path.isdir(file.parent):
-        raise OptionError(f"--plot {file}: there is no folder {file.parent}.")
-    if os.path.isdir(file) or not os.access(file if os.path.exists(file) else file.parent, os.W_OK):
-        raise OptionError(f"--plot {file}: cannot write a file there.")
+        raise OptionError(f"{flag} {file}: there is no folder {file.parent}.")
+    if os.path.isdir(file) or not os.access(file if exists else file.parent, os.W_OK):
+        raise OptionError(f"{flag} {file}: cannot write a file there.")
 
 
-def save_plot(table: "Table", file: Path) -> None:
-    """Draw a table and save the picture."""
+def save(flag: str, file: Path, write: Callable[[Path], object]) -> None:
+    """Write a file, and report a failure such as a full disk as bad input."""
     try:
-        table.plot().savefig(file, dpi=150)
+        write(file)
     except OSError as error:
-        raise OptionError(f"--plot {file}: {error.strerror}.") from error
+        raise OptionError(f"{flag} {file}: {error.strerror}.") from error

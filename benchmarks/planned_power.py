@@ -66,7 +66,7 @@ def simulate(draw, options, row, runs, rng):
     return np.mean(right, axis=0)
 
 
-def main(runs=250):
+def main(runs=200):
     rng = np.random.default_rng(1)
     print("| Case | Monitoring | Rows | Planned | Simulated | Planned at end | Simulated at end |")
     print("|---|---|--:|--:|--:|--:|--:|")

@@ -1,14 +1,11 @@
 """`anyreg plan`."""
 
-import re
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from anyreg.cli.experiment import _split
 from anyreg.cli.output import Format, show
-from anyreg.errors import OptionError
-
-Several = Parameter(consume_multiple=True)
 
 
 def plan(
@@ -20,10 +17,10 @@ def plan(
     sd: float | None = None,
     pilot: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     metric: str | None = None,
-    covariate: Annotated[list[str] | None, Several, Parameter(alias="--covariates")] = None,
+    covariate: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     unit: str | None = None,
     alpha: float = 0.05,
-    split: Annotated[list[str] | None, Several] = None,
+    split: str | None = None,
     control: str | None = None,
     arms: int | None = None,
     metrics: int = 1,
@@ -86,14 +83,3 @@ def plan(
         metrics=metrics,
     )
     show(table, format)
-
-
-def _split(words: list[str]) -> dict[str, float] | list[float]:
-    parts = [part.rpartition("=") for word in words for part in re.split("[,/]", word)]
-    try:
-        named = {name: float(share) for name, _, share in parts if name}
-        if named and len(named) < len(parts):
-            raise ValueError
-        return named or [float(share) for *_, share in parts]
-    except ValueError as error:
-        raise OptionError(f"Write --split 90/10 or a=90,b=10, not {' '.join(words)!r}.") from error

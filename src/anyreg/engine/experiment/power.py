@@ -60,7 +60,9 @@ def power(
     `shares` (2,) are the control's and the arm's. The estimate is taken to be normal.
     """
     n = _looks(rows)
-    counts, (second, third, fourth) = np.outer(n, shares), outcome.moments(effect)
+    # Assignment is random, and the harmonic mean of a binomial count is 1 − share below its mean.
+    counts = np.maximum(np.outer(n, shares) - (1 - shares), 0.5)
+    second, third, fourth = outcome.moments(effect)
     pooled = np.array([second, third, fourth]) @ shares / shares.sum()
     parts = outcome.unexplained * second / counts
     variance = parts.sum(axis=1)
@@ -69,9 +71,10 @@ def power(
         "effect": 0.0,
         "rows": counts.sum(axis=1),
         "variance": outcome.unexplained * pooled[0],
-        "skew": pooled[1] / pooled[0] ** 1.5,
+        # Even normal rows show a squared skewness of 6/n.
+        "skew": np.sqrt(pooled[1] ** 2 / pooled[0] ** 3 + 6 / counts.sum(axis=1)),
         "kurtosis": pooled[2] / pooled[0] ** 2,
-        "share": 1 / counts.min(axis=1),
+        "share": 1 / _smaller(counts),
         "vagueness": outcome.vagueness / counts.min(axis=1),
         "reach_effect": np.sum(counts**-2, axis=1),
         "information": 1 / np.sum(1 / counts, axis=1),
@@ -122,6 +125,15 @@ def least(enough: Callable[[float], bool], start: float, limit: float) -> float:
         middle = (low + high) / 2
         low, high = (low, middle) if enough(middle) else (middle, high)
     return high
+
+
+def _smaller(counts: Floats) -> Floats:
+    """The expected smaller of two random counts, whose difference is about normal."""
+    spread = np.sqrt(counts.sum(axis=1))
+    gap = np.ptp(counts, axis=1) / spread
+    shortfall = np.exp(-(gap**2) / 2) / math.sqrt(2 * math.pi) - gap * ndtr(-gap)
+    smaller: Floats = counts.min(axis=1) - spread * shortfall
+    return smaller
 
 
 def _looks(rows: int) -> Integers:

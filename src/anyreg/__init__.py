@@ -6,14 +6,20 @@ from typing import TYPE_CHECKING, Any
 from anyreg.errors import AnyregError, DataError, FormulaError, OptionError
 
 if TYPE_CHECKING:
+    from anyreg.models.bandit import Bandit
+    from anyreg.models.decisions import Decision
     from anyreg.models.experiment import Experiment
     from anyreg.models.linear import LinearModel
     from anyreg.models.noise import Bounded, SubGaussian
+    from anyreg.models.planning import plan
     from anyreg.models.regression import Regression, fit
     from anyreg.report.table import Table
 
 # Imported on first use, so that `import anyreg` and `anyreg --help` do not wait for NumPy.
 _HOMES = {
+    "Bandit": "anyreg.models.bandit",
+    "Decision": "anyreg.models.decisions",
+    "plan": "anyreg.models.planning",
     "Bounded": "anyreg.models.noise",
     "Experiment": "anyreg.models.experiment",
     "LinearModel": "anyreg.models.linear",
@@ -25,8 +31,10 @@ _HOMES = {
 
 __all__ = [
     "AnyregError",
+    "Bandit",
     "Bounded",
     "DataError",
+    "Decision",
     "Experiment",
     "FormulaError",
     "LinearModel",
@@ -35,6 +43,7 @@ __all__ = [
     "SubGaussian",
     "Table",
     "fit",
+    "plan",
 ]
 
 

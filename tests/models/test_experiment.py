@@ -300,3 +300,21 @@ def test_odd_names_and_yes_no_outcomes():
 def test_bad_input_names_its_cause(options, message):
     with pytest.raises(ar.AnyregError, match=message):
         ar.Experiment(**{"arm": "arm", "metrics": "y"} | options).update(export()).summary()
+
+
+def test_a_log_without_exploration_gives_no_estimate():
+    data = export().assign(arm=lambda frame: np.where(frame["x"] > 0, "b", "a"), p=1.0)
+    table = run(data, propensity="p").summary()
+    assert (table[0]["estimate"], table[0]["decision"]) == (None, "continue")
+    assert "no chance" in table.notes[0]
+
+
+def test_a_retired_arm_is_compared_over_its_own_period():
+    data = export(20_000)
+    late = data["day"] >= 40
+    data.loc[late, ["arm", "p"]] = data[late].assign(p=0.5)[["arm", "p"]]
+    data = data[~late | (data["arm"] != "c")].assign(
+        y=lambda frame: frame["y"] + 9 * (frame["day"] > 45)
+    )
+    row = run(data, propensity="p", covariates="x").summary()[1]
+    assert -0.3 < row["lower"] < 0 < row["upper"] < 0.3

@@ -72,7 +72,7 @@ def experiment(
         control,
         covariates=covariate,
         propensity=propensity,
-        split=None if split is None else _split(split),
+        split=None if split is None else parse_split(split),
         unit=unit,
         pooled=pooled,
         guardrails=guardrail,
@@ -100,10 +100,10 @@ def _check_arms(model: "anyreg.Experiment") -> None:
         raise DataError(f"{model.arm!r} has only the arm {arms[0]!r}, so nothing can be compared.")
 
 
-def _split(text: str) -> dict[str, float] | list[float]:
+def parse_split(text: str) -> dict[str, float] | list[float]:
     """Shares by name or in order.
 
-    >>> _split("a=95, b=5"), _split("95/5")
+    >>> parse_split("a=95, b=5"), parse_split("95/5")
     ({'a': 95.0, 'b': 5.0}, [95.0, 5.0])
     """
     parts = [part.rpartition("=") for part in re.split("," if "=" in text else "[/,:]", text)]

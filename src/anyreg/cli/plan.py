@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from anyreg.cli.experiment import _split
+from anyreg.cli.experiment import parse_split
 from anyreg.cli.output import Format, show
 
 
@@ -77,7 +77,7 @@ def plan(
         covariates=covariate,
         unit=unit,
         alpha=alpha,
-        split=_split(split) if split else None,
+        split=parse_split(split) if split else None,
         control=control,
         arms=arms,
         metrics=metrics,

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from anyreg.arrays import Flags, Floats
+from anyreg.arrays import LARGEST, Flags, Floats
 from anyreg.data.spelling import MISSING, WHOLE, label, parse
 from anyreg.errors import DataError
 
-LARGEST = 1e60  # the fourth powers that variances need must not overflow
 _DATES = np.dtype("datetime64[us]")
 _EXPECTED = {"number": "a number", "flag": "True/False or yes/no", "date": "an ISO date"}
 

@@ -7,11 +7,11 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from anyreg.arrays import Floats, Integers
+from anyreg.arrays import LARGEST, Floats, Integers
 from anyreg.data import expressions, formulas
 from anyreg.data.cells import Source, chunk_rows, suggest
 from anyreg.data.coding import Layout, too_wide
-from anyreg.data.columns import LARGEST, Labels
+from anyreg.data.columns import Labels
 from anyreg.data.intake import Intake, Progress, Rows, Use, gather, quote
 from anyreg.data.sources import open_source
 from anyreg.data.spelling import WHOLE, lookalikes, parse

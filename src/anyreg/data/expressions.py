@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from anyreg.arrays import Floats
+from anyreg.arrays import LARGEST, Floats
 from anyreg.data import formulas
-from anyreg.data.columns import LARGEST, Cells, Labels, as_numbers, read_labels
+from anyreg.data.columns import Cells, Labels, as_numbers, read_labels
 from anyreg.data.intake import Rows
 from anyreg.data.syntax import Expression, Node
 from anyreg.errors import DataError, FormulaError

@@ -50,7 +50,8 @@ class Intake:
     time: str | None = None
     cluster: str | None = None
     trials: str | None = None
-    optional: frozenset[Use] = frozenset()  # a row needs only one of these
+    options: tuple[frozenset[Use], ...] = ()  # a row needs just one of these groups complete
+    optional: frozenset[Use] = frozenset()  # the uses that only `options` ask for
     kinds: Mapping[Use, str] = field(default_factory=dict)
     missing: dict[str, int] = field(default_factory=dict)
     missing_words: Mapping[str, str] = field(default_factory=dict)  # by column of labels
@@ -159,13 +160,14 @@ class Intake:
 
     def _usable(self, rows: Rows) -> Rows:
         gaps: dict[str, Flags] = {}
-        fatal, partial = [np.zeros(len(rows), dtype=bool)], list[Flags]()
+        fatal = [np.zeros(len(rows), dtype=bool)]
         for use, column in rows.values.items():
             if np.count_nonzero(gap := columns.is_missing(column)):
                 gaps[use.column] = gap | gaps.get(use.column, False)
-                (partial if use in self.optional else fatal).append(gap)
-        if partial and len(partial) == len(self.optional):
-            fatal.append(np.logical_and.reduce(partial))
+                fatal += [] if use in self.optional else [gap]
+        if gaps and self.options:
+            broken = [[gaps.get(use.column, fatal[0]) for use in group] for group in self.options]
+            fatal.append(np.all([np.any(group, axis=0) for group in broken], axis=0))
         drop = np.logical_or.reduce(fatal) if gaps else None
         if drop is not None:
             counts = {name: self.missing.get(name, 0) + int(g.sum()) for name, g in gaps.items()}

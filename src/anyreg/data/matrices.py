@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from anyreg.arrays import Flags, Floats, Integers
-from anyreg.data.columns import LARGEST
+from anyreg.arrays import LARGEST, Flags, Floats, Integers
 from anyreg.errors import DataError
 
 

@@ -126,6 +126,10 @@ class MetricDesign(Design):
                 f"{clash[0]!r} cannot be a covariate, which is known before the arm is chosen."
             )
         self._uses = measured | needed
+        self._intake.options = tuple(
+            frozenset(use for part in metric for use, _ in part.expression.uses())
+            for metric in self.metrics
+        )
         self._intake.optional = frozenset(measured) - set(needed)
 
     @property

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping
+from os import PathLike
 from typing import Literal, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from anyreg.models.analysis import Analysis
 from anyreg.models.experiment_options import Margin, Protocol, Split
 from anyreg.models.options import Options
 from anyreg.models.order import OrderCheck
+from anyreg.models.reporting import experiment_report, saved
 from anyreg.report.table import Table
 
 MOST_ARMS = 200
@@ -159,6 +161,10 @@ class Experiment:
     def checks(self) -> Table:
         """The health checks: a row for each, with `passed` and what was found."""
         return self._analysis().checks()
+
+    def report(self, path: str | PathLike[str] | None = None, *, simultaneous: bool = False) -> str:
+        """One self-contained HTML page of the results, which is also written to `path`."""
+        return saved(experiment_report(self, simultaneous=simultaneous), path)
 
     def _add(self, block: Block) -> None:
         design = self._design

@@ -18,6 +18,10 @@ SAMPLE_RATIO_ALPHA = 0.01
 
 METHODS = {
     Method.WEIGHTED: "Rows are weighted by their logged propensities, which are taken as true.",
+    Method.NO_OVERLAP: (
+        "The propensities show that some rows had no chance of one of the arms, so there is no "
+        "estimate for {}. Log the chance of the row's own arm, and keep every arm's above a floor."
+    ),
     Method.BLOCKS: (
         "The split moved over time, so arms are compared within blocks of neighbouring rows for "
         "{}. This assumes that a row's arm does not follow the outcomes just before it."
@@ -103,13 +107,17 @@ def remarks(analysis: "Analysis") -> list[str]:
     if analysis.control not in analysis.names or not analysis.others:
         found.append("There is nothing to compare until the control and another arm have rows.")
     elif protocol.control is None:
-        found.append(f"The control is taken to be {analysis.control!r}. Give control to change it.")
+        found.append(
+            f"The control is taken to be {analysis.control!r}. Name another to change that."
+        )
     if len(comparisons) > 1:
         found.append(
             CORRECTIONS[protocol.correction].format(len(comparisons), protocol.monitoring.alpha)
         )
     if guardrails := [name for name, goal in protocol.goals.items() if goal.guardrail]:
         found.append(f"Guardrails are tested on one side, for harm: {notes.listed(guardrails)}.")
+    if protocol.has_units:
+        found.append(f"n counts units, which have had {analysis.monitor.rows:,} rows.")
     if protocol.pooled:
         found.append("The split is declared steady, so all rows are pooled.")
     labels = [f"{one.metric} in {one.arm}" for one in comparisons]
@@ -132,7 +140,18 @@ def remarks(analysis: "Analysis") -> list[str]:
             for one in comparisons
         ],
     )
-    lapsed = (analysis.decisions[-1] == "continue") & (analysis.decisions != "continue").any(axis=0)
+    waiting = analysis.decisions[-1] == "continue"
+    surprise = -np.log(protocol.monitoring.alpha)
+    found += sentence(
+        "The interval leaves out 0, but a decision asks for more, for {}.",
+        [
+            still and one.effects.log_evidence()[-1] > surprise
+            for still, one in zip(waiting, comparisons, strict=True)
+        ],
+    )
+    if analysis.monitor.rows == protocol.monitoring.stop_at:
+        found += sentence("The experiment has ended without a decision for {}.", list(waiting))
+    lapsed = waiting & (analysis.decisions != "continue").any(axis=0)
     found += sentence(
         "An earlier look had reached a decision that no longer holds for {}.", list(lapsed)
     )
@@ -142,7 +161,7 @@ def remarks(analysis: "Analysis") -> list[str]:
                 found.append(
                     f"The cap of {metric} is now {cap.value:.4g}, from its positive values."
                 )
-    if design.missing and design.left_out != max(design.missing.values()):
+    if len({one.n[-1] for one in comparisons}) > 1:
         cells = notes.listed([f"{name}: {count:,}" for name, count in design.missing.items()])
         found.append(f"A row that lacks a metric is left out of that metric alone ({cells}).")
     return [*found, *notes.left_out(design.left_out, design.missing, 0), *design.notes]

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from anyreg.models.checks import is_number
 from anyreg.models.noise import Bounded
 from anyreg.models.options import Options
 from anyreg.models.order import OrderCheck
+from anyreg.models.reporting import regression_report, saved
 from anyreg.report.table import Table
 
 
@@ -113,6 +115,10 @@ class Model(ABC):
         }
         columns |= families.ratio_columns(self.options.family, columns)
         return self._table(columns, _subject(question), [])
+
+    def report(self, path: str | PathLike[str] | None = None, *, simultaneous: bool = False) -> str:
+        """One self-contained HTML page of the results, which is also written to `path`."""
+        return saved(regression_report(self, simultaneous=simultaneous), path)
 
     def _predict(self, rows: Floats, offset: Floats, simultaneous: bool) -> Table:
         """The mean outcome at design rows; a row that holds NaN has no estimate."""

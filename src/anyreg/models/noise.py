@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from anyreg.arrays import Floats, Integers
-from anyreg.data.columns import LARGEST
+from anyreg.arrays import LARGEST, Floats, Integers
 from anyreg.errors import OptionError
 from anyreg.models.checks import is_number, refuse
 

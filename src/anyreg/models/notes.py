@@ -37,6 +37,16 @@ def guarantee(options: Options, subject: str) -> str:
     )
 
 
+def policy_guarantee(options: Options, *, guaranteed: bool) -> str:
+    if not guaranteed:
+        return "These bounds only steer the policy, and have no guarantee; summary() has one."
+    return (
+        f"With probability at least {100 - 100 * options.alpha:.10g}%, all the bounds hold the "
+        "true means in every round; the guarantee is exact at every n, and assumes linear rewards, "
+        "the declared noise, and coefficients no longer than norm."
+    )
+
+
 def _errors(options: Options) -> str:
     noise, rows = (
         options.noise,

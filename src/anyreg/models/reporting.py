@@ -1,11 +1,19 @@
 """A model's results as one self-contained HTML page."""
 
 from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from anyreg.models.experiment import Experiment
     from anyreg.models.model import Model
+
+
+def saved(page: str, path: str | PathLike[str] | None) -> str:
+    if path is not None:
+        Path(path).write_text(page, encoding="utf-8")
+    return page
 
 
 def experiment_report(experiment: "Experiment", *, simultaneous: bool = False) -> str:

@@ -45,6 +45,8 @@ def measure(pair: Pair | None, arms: list[int], columns: list[int]) -> Measure:
     """The mean of one column, or the ratio of two, adjusted for the covariates by least squares."""
     if pair is None:
         return Measure()
+    if pair.method == Method.NO_OVERLAP:
+        return Measure(pair.method)
     known = slice(pair.totals.powers.shape[2], None)
     inverse, rank = _inverse(pair, known)
     slopes, gap = inverse @ pair.within[known, columns], pair.means[1, known] - pair.means[0, known]
@@ -81,7 +83,7 @@ def measure(pair: Pair | None, arms: list[int], columns: list[int]) -> Measure:
     return Measure(
         pair.method, levels[1] - levels[0], levels[0],
         covariance[0, 0], covariance[1, 1], covariance[0, 1], vagueness,
-        counts.sum(), variance, skew, kurtosis, pair.share.max(),
+        counts.sum(), variance, skew, kurtosis, pair.scale.max(),
         reach.sum(), reach[0], 1 / pair.scale.sum(),
     )  # fmt: skip
 

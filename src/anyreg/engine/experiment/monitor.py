@@ -95,7 +95,7 @@ class Monitor:
                 series.append(measure(pair, both, columns))
                 if pair is not None and stream.weighted and (last := _retired_at(snapshot, both)):
                     # Weights cannot make up for rows that an arm had no chance of getting.
-                    series[-1] = series[int(np.searchsorted(sizes, last))]
+                    series[-1] = series[max(int(np.searchsorted(sizes, last, "right")) - 1, 0)]
         return found
 
     def _look(self) -> Look:

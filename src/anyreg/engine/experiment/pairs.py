@@ -19,6 +19,7 @@ SORTED = 20.0
 # How many rows' worth of an arm's total variance backs its variance within blocks.
 PRIOR_ROWS = 10
 LEAST_BLOCKS = 10
+LACKING = 0.05
 
 
 class Method(IntEnum):
@@ -26,6 +27,7 @@ class Method(IntEnum):
     WEIGHTED = 1
     BLOCKS = 2
     SORTED = 3
+    NO_OVERLAP = 4
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,13 @@ def pooled(stream: ArmStream, look: Snapshot, arms: list[int]) -> Pair | None:
     mass, squares = first[arms, 0, 0], second[arms, 0, 0]
     scale = squares / mass**2
     divisor = squares * or_one(1 - scale)
+    # Each arm's weights should add up to all the rows. If not, some rows could never have had it.
+    lacking = totals.count.sum() - mass
+    gaps = (lacking > LACKING * totals.count.sum()) & (lacking**2 > MOVING**2 * (squares - mass))
     return Pair(
-        method=Method.WEIGHTED if stream.weighted else Method.POOLED,
+        method=(Method.NO_OVERLAP if gaps.any() else Method.WEIGHTED)
+        if stream.weighted
+        else Method.POOLED,
         means=means[arms, 1:] + stream.origins(arms, means.shape[1]),
         covariances=centring @ second[arms] @ centring.mT / divisor[:, None, None],
         scale=scale,

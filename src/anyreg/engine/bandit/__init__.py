@@ -1,0 +1,1 @@
+"""Linear bandits: compiled rounds, and the slower bookkeeping between them."""

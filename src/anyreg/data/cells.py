@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
+from anyreg.data.file import File
 from anyreg.errors import DataError, FormulaError
 
 
@@ -27,6 +28,9 @@ class Source:
     is_file = False
     size: int | None = None
     labels: Collection[str] = ()  # the columns that are wanted only as labels
+    first_row = 0  # added to the row numbers in errors
+    settled: File  # a file's options, with those that were detected filled in
+    preamble: bytes | None = None  # the bytes before the first row of a text file
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         """Yield the named columns, which `require` has checked."""

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from anyreg.data.cells import Chunk, Source, chunk_rows
+from anyreg.data.file import File
 from anyreg.errors import DataError
 
 _BLOCK_BYTES = 1 << 20  # pyarrow reads up to 32 blocks ahead
@@ -30,8 +31,9 @@ _OTHER_FORMATS = {
 
 
 @contextmanager
-def open_file(name: str) -> Iterator[Source]:
+def open_file(options: File, data: bytes | None = None) -> Iterator[Source]:
     """Open a local file, or standard input for "-". Its first bytes give its format."""
+    name = str(options.path)
     shown = "Standard input" if name == "-" else f"The file {name!r}"
     with ExitStack() as stack:
         with _reading(shown):
@@ -41,9 +43,10 @@ def open_file(name: str) -> Iterator[Source]:
             if name != "-" and not path.exists():
                 hint = " Only local files are read: download it first." if "://" in name else ""
                 raise DataError(f"{shown} does not exist.{hint}")
-            if name == "-" or not path.is_file():
+            if data is not None or name == "-" or not path.is_file():
                 # A pipe can be read only once, and Parquet and `time` need more.
                 stream = sys.stdin.buffer if name == "-" else stack.enter_context(path.open("rb"))
+                stream = stream if data is None else io.BytesIO(data)
                 path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "input"
                 with path.open("wb") as copy:
                     shutil.copyfileobj(stream, copy)
@@ -57,6 +60,10 @@ def open_file(name: str) -> Iterator[Source]:
                 if magic.startswith(b"PAR1")
                 else _Csv(path, shown, gzipped=magic.startswith(b"\x1f\x8b"))
             )
+            source.settled = options
+            if isinstance(source, _Csv) and not source._gzipped:
+                with path.open("rb") as file:
+                    source.preamble = file.readline()
         yield source
 
 

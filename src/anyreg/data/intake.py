@@ -79,7 +79,7 @@ class Intake:
         names = list(dict.fromkeys(use.column for use in wanted))
         source.require(names)
         source.labels = set(names) - {use.column for use in wanted if use.role != "label"}
-        start = 0
+        start = source.first_row
         for chunk in source.chunks(names):
             values = {}
             for use, declared in wanted.items():
@@ -91,7 +91,7 @@ class Intake:
             if len(rows):
                 yield rows
             if progress and source.is_file:
-                progress(start, chunk.fraction)
+                progress(start - source.first_row, chunk.fraction)
 
     def in_order(self, source: Source) -> bool:
         """Whether the rows are already in time order. Reads only the time column."""

@@ -9,20 +9,30 @@ from typing import Any
 import numpy as np
 
 from anyreg.data.cells import Chunk, Source, chunk_rows
+from anyreg.data.file import File
 from anyreg.errors import DataError
 
 
 def open_source(data: object) -> AbstractContextManager[Source]:
     """Open a path, a frame, a dict of columns, one row as a dict, or a list of such rows."""
+    if isinstance(data, Source):
+        return nullcontext(data)
     if isinstance(data, Mapping):
         return nullcontext(_Columns(list(data), list(data.values())))
-    if isinstance(data, str | os.PathLike):
+    if isinstance(data, str | os.PathLike | File):
         from anyreg.data.files import open_file
 
-        return open_file(os.fsdecode(data))
+        return open_file(data if isinstance(data, File) else File(data))
     if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
         return nullcontext(_Records(data))
     return nullcontext(_frame(data))
+
+
+def open_bytes(data: bytes, settled: File) -> AbstractContextManager[Source]:
+    """Open text from memory, such as a file's `preamble` and its new lines."""
+    from anyreg.data.files import open_file
+
+    return open_file(settled, data)
 
 
 class _Columns(Source):

@@ -34,3 +34,13 @@ def read():
         return design, matrix, np.concatenate([block.y for block in blocks])
 
     return run
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="data"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save

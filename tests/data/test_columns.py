@@ -90,10 +90,7 @@ def test_dates_as_labels_and_booleans_as_outcome(batches, read):
         ([1.0, 2.0, -1e61], r"'x', row 3: -1e\+61"),
         (["1.5", "2", "oops"], r"'x', row 3: 'oops' is not a number.*C\(x\)"),
         (["1.5", "2", "yes"], "'x', row 3: 'yes' is not a number"),
-        (["1,5", "2,5", "3"], "'x', row 1: '1,5'.*decimal comma"),
         (["$1,200.50", "$3", "$4"], "'x', row 1: .*thousands separator"),
-        (["01/02/2024", "02/02/2024", "13/02/2024"], "'x', row 1: .*dates like"),
-        (["2 Jan 2024", "3 Jan 2024", "4 Jan 2024"], "'x', row 1: .*dates like"),
         (["2024-01-01", "2024-01-02", "soon"], "'x', row 3: 'soon' is not an ISO date"),
     ],
 )
@@ -101,6 +98,12 @@ def test_bad_cells(cells, message, batches, read):
     parts = batches({"y": [1, 2, 3], "x": cells})
     with pytest.raises(DataError, match=message.replace("row 3", f"row {3 // len(parts)}")):
         read("y ~ x", *parts)
+
+
+@pytest.mark.parametrize("cell", ["1,5", "13/02/2024", "2 Jan 2024"])
+def test_formatted_text_in_a_frame_is_not_a_label(cell, read):
+    with pytest.raises(DataError, match=r"'x', row 1: .*decimal comma.*dates like"):
+        read("y ~ x", {"y": [1], "x": [cell]})
 
 
 @pytest.mark.parametrize(

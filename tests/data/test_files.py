@@ -14,16 +14,6 @@ CLEAN = b"y,x,g\n1,2.5,a\n3,4,b\n"
 LONG = b"y,x,g\n" + b"1,2,a\n" * 200_000
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(content):
-        path = tmp_path / "data"
-        path.write_bytes(content)
-        return path
-
-    return save
-
-
 @pytest.mark.parametrize(
     "content",
     [
@@ -43,13 +33,12 @@ def test_ways_of_saving_one_table(content, saved, read):
 
 REFUSED = {
     "is empty": b"",
-    "separated by ';'": CLEAN.replace(b",", b";").replace(b".", b","),
-    r"separated by '\\t'": CLEAN.replace(b",", b"\t"),
-    "UTF-16": CLEAN.decode().encode("utf-16"),
-    "not encoded as UTF-8": CLEAN + b"1,2,caf\xe9\n",
-    "title rows": b"Report\n\n" + CLEAN,
-    "spreadsheet": b"PK\x03\x04...",
-    "is JSON": b'{"y": 1}\n',
+    "not text encoded as UTF-8.*--encoding cp1252": LONG + b"1,2,caf\xe9\n",
+    "If it is text, give its encoding": CLEAN.decode().encode("utf-16-le"),
+    "cut short: File is not a zip": b"PK\x03\x04...",
+    "invalid JSON in row 2": b'{"y": 1, "x": 2, "g": "a"}\n{"y": 1,',
+    "row of totals": CLEAN + b"Total,6.5,\n\n",
+    "Did you mean 'X'": b"Report\ny;X;g\n1;2;a\n",
     "2 cells in row 3 ": CLEAN + b"5,6",
     "4 cells in row 200,001 ": LONG + b"5,6,7,a\n",
     "row 200,001: 'oops'": LONG + b"5,oops,a\n",
@@ -69,7 +58,7 @@ def test_a_file_that_cannot_be_read_names_the_cause(cause, saved, read):
 def test_paths_that_are_not_files(tmp_path, saved, read):
     with pytest.raises(DataError, match="does not exist"):
         read("y ~ x", tmp_path / "absent.csv")
-    with pytest.raises(DataError, match="is a folder"):
+    with pytest.raises(DataError, match="no files in"):
         read("y ~ x", tmp_path)
     with pytest.raises(DataError, match="Only local files"):
         read("y ~ x", saved(CLEAN).as_uri())

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anyreg.arrays import LARGEST, Flags, Floats
-from anyreg.data.spelling import MISSING, WHOLE, label, parse
+from anyreg.data.spelling import MISSING, NO_VALUE, WHOLE, label, parse
 from anyreg.errors import DataError
 
 _DATES = np.dtype("datetime64[us]")
@@ -79,16 +79,17 @@ def guess_kind(cells: Cells, *, allow_text: bool) -> str | None:
     """
     if allow_text and hasattr(getattr(cells.values, "type", None), "index_type"):
         return "text" if cells.values.null_count < len(cells.values) else None
-    if not cells.typed and _cast_text(cells.values, "number") is not None:
-        return None if np.isnan(read_values(cells, "number")).all() else "number"
+    cast = None if cells.typed else _cast_text(cells.values, "number")
+    if cast is not None and not np.isnan(cast).all():
+        return "number"
     if (array := _native(cells.values)) is not None:
         kind = {"M": "date", "b": "flag"}.get(array.dtype.kind, "number")
         return None if np.isnan(array).all() else kind
     codes, distinct = _distinct(cells.values)
     tally: Counter[str] = Counter()
     for cell, count in zip(distinct, np.bincount(codes, minlength=len(distinct)), strict=True):
-        tally[parse(cell)[0]] += int(count)
-    present = tally.total() - tally["missing"]
+        tally[_parse_value(cell)[0]] += int(count)
+    present = tally.total() - tally["missing"] - tally["no value"]
     if allow_text and cells.typed:
         # In a frame, codes such as "02134" or "NA" were made text on purpose.
         given = [cell for cell in distinct if label(cell) is not None]
@@ -96,7 +97,7 @@ def guess_kind(cells: Cells, *, allow_text: bool) -> str | None:
         if given and all(coded):
             return "codes"
     if not present:
-        return None
+        return "text" if allow_text and tally["no value"] else None
     if 2 * tally["date"] > present:
         return "date"
     if not allow_text:
@@ -152,16 +153,21 @@ def _check_label(cells: Cells, cell: Any, codes: NDArray[Any], code: int) -> Non
     raise cells.error(int((codes == code).argmax()), cell, fault)
 
 
+def _parse_value(cell: Any) -> tuple[str, Any]:
+    found = parse(cell)
+    return ("no value", None) if found[0] != "missing" and str(cell).strip() in NO_VALUE else found
+
+
 def _parse_each(cells: Cells, kind: str, remedy: str) -> NDArray[Any]:
     codes, distinct = _distinct(cells.values)
     values = []
     for code, cell in enumerate(distinct):
-        found, value = parse(cell)
+        found, value = _parse_value(cell)
         if found in ("number", "flag") and kind != "date" and not isinstance(cell, str):
             found = kind
         elif kind == "flag" and (found == "answer" or (found == "number" and value in (0, 1))):
             found = "flag"
-        if found not in (kind, "missing"):
+        if found not in (kind, "missing", "no value"):
             advice = "Correct it, or leave the cell empty."
             if found == "formatted":
                 advice = (
@@ -202,7 +208,7 @@ def _cast_text(values: Any, kind: str) -> NDArray[Any] | None:
     for tidy in (False, True):
         if tidy:
             values = pc.ascii_trim_whitespace(values)
-            values = pc.if_else(pc.is_in(values, pa.array(MISSING)), None, values)
+            values = pc.if_else(pc.is_in(values, pa.array(NO_VALUE)), None, values)
         for target in targets:
             with suppress(pa.ArrowInvalid):
                 values[:16].cast(target)  # a cast that fails on every cell is slow

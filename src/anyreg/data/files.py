@@ -1,110 +1,122 @@
-"""Stream CSV, gzipped CSV and Parquet files with pyarrow."""
+"""Open files, folders and standard input. A file's first bytes give its format."""
 
-import csv
 import io
+import lzma
 import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from itertools import islice
+import zipfile
+import zlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.csv
 
 from anyreg.data.cells import Chunk, Source, chunk_rows
+from anyreg.data.delimited import Delimited
 from anyreg.data.file import File
-from anyreg.errors import DataError
+from anyreg.data.jsonlines import JsonLines
+from anyreg.data.text import Text
+from anyreg.data.written import ahead, not_text, reading
+from anyreg.errors import DataError, OptionError
 
-_BLOCK_BYTES = 1 << 20  # pyarrow reads up to 32 blocks ahead
-_REMEDY = "Save it as comma-separated UTF-8 text with the header first, or as Parquet."
-_OTHER_FORMATS = {
-    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "is a spreadsheet or a zip archive",
-    (b"\xff\xfe", b"\xfe\xff"): "is encoded as UTF-16",
-    (b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "is compressed, but not with gzip",
-    (b'{"', b"[{", b"[\n", b"{\n"): "is JSON",
-}
+_CODECS = {rb"\x1f\x8b": "gzip", rb"BZh\d(1AY|\x17rE)": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
+_WORKBOOK_PARTS = {"[Content_Types].xml", "META-INF/manifest.xml"}
+
+
+def open_files(file: File) -> AbstractContextManager[Source]:
+    """Open one file, or the files of a folder or glob as one table."""
+    files = file.expand()
+    return open_file(file) if files == [file] else _Several(files)
 
 
 @contextmanager
-def open_file(options: File, data: bytes | None = None) -> Iterator[Source]:
-    """Open a local file, or standard input for "-". Its first bytes give its format."""
-    name = str(options.path)
+def open_file(file: File, data: bytes | None = None) -> Iterator[Source]:
+    """Open a local file, standard input for "-", or `data` under the file's name."""
+    name = str(file.path)
     shown = "Standard input" if name == "-" else f"The file {name!r}"
     with ExitStack() as stack:
-        with _reading(shown):
+
+        def scratch() -> Path:
+            return Path(stack.enter_context(tempfile.TemporaryDirectory())) / "input"
+
+        def copied(stream: Any) -> Path:
+            # A pipe can be read only once, and Parquet, `time` and ambiguous cells need more.
+            with (path := scratch()).open("wb") as copy:
+                shutil.copyfileobj(stream, copy, 1 << 20)
+            return path
+
+        with reading(shown, lzma.LZMAError, zipfile.BadZipFile, zlib.error):
             path = Path(name).expanduser()
-            if name != "-" and path.is_dir():
-                raise DataError(f"{name!r} is a folder. Name one CSV or Parquet file.")
-            if name != "-" and not path.exists():
+            if data is not None or name == "-":
+                path = copied(sys.stdin.buffer if data is None else io.BytesIO(data))
+            elif not path.exists():
                 hint = " Only local files are read: download it first." if "://" in name else ""
                 raise DataError(f"{shown} does not exist.{hint}")
-            if data is not None or name == "-" or not path.is_file():
-                # A pipe can be read only once, and Parquet and `time` need more.
-                stream = sys.stdin.buffer if name == "-" else stack.enter_context(path.open("rb"))
-                stream = stream if data is None else io.BytesIO(data)
-                path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "input"
-                with path.open("wb") as copy:
-                    shutil.copyfileobj(stream, copy)
-            with path.open("rb") as file:
-                magic = file.read(8)
-            for starts, cause in _OTHER_FORMATS.items():
-                if magic.startswith(starts):
-                    raise DataError(f"{shown} {cause}. {_REMEDY}")
-            source = (
-                _Parquet(path, shown)
-                if magic.startswith(b"PAR1")
-                else _Csv(path, shown, gzipped=magic.startswith(b"\x1f\x8b"))
-            )
-            source.settled = options
-            if isinstance(source, _Csv) and not source._gzipped:
-                with path.open("rb") as file:
-                    source.preamble = file.readline()
+            elif not path.is_file():
+                path = copied(stack.enter_context(path.open("rb")))
+            if (packed := _unpacking(path, shown)) is not None:
+                with packed:
+                    path = copied(packed)
+            source = _reader(file, path, shown, scratch, packed=packed is not None)
         yield source
 
 
-@contextmanager
-def _reading(shown: str) -> Iterator[None]:
-    """Put the readers' own errors in the user's terms."""
-    try:
-        yield
-    except (OSError, RuntimeError, csv.Error, pa.ArrowException) as error:
-        text = str(error)
-        if ragged := re.search(r"Row #(\d+): Expected (\d+) columns, got (\d+): (.{0,80})", text):
-            line, expected, found, cells = ragged.groups()
-            cause = (
-                f"has {found} cells in row {int(line) - 1:,} ({cells!r}), but {expected} in its "
-                "header. Quote cells that hold commas, and remove notes and cut-off lines."
+def _magic(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(8)
+
+
+def _unpacking(path: Path, shown: str) -> Any:
+    """A stream of what a compressed file holds, or None if it is not compressed."""
+    magic = _magic(path)
+    for start, codec in _CODECS.items():
+        if re.match(start, magic):
+            return pa.input_stream(str(path), compression=codec)
+    if magic.startswith(b"\xfd7zXZ"):
+        return lzma.open(path)
+    if not magic.startswith(b"PK\x03\x04"):
+        return None
+    with zipfile.ZipFile(path) as archive:
+        if _WORKBOOK_PARTS.intersection(archive.namelist()):
+            return None
+        names = [name for name in archive.namelist() if not re.search(r"(^|/)\.|/$", name)]
+        if len(names) != 1:
+            raise DataError(
+                f"{shown} is a zip archive of {len(names)} files. "
+                "Unpack it, and name a file or the folder."
             )
-        elif "invalid UTF8" in text:
-            cause = f"is not encoded as UTF-8. {_REMEDY}"
-        elif "straddl" in text:
-            cause = "has a quote that is never closed, or a row of more than 1 MB."
-        elif isinstance(error, OSError) and error.strerror:
-            cause = f"cannot be read: {error.strerror}."
-        else:
-            cause = f"is damaged or cut short: {text}"
-        raise DataError(f"{shown} {cause}") from error
+        return archive.open(names[0])
 
 
-def _ahead(batches: Iterator[Any]) -> Iterator[Any]:
-    """Decode the next batch, which needs no GIL, while the caller works on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
-            yield batch
+def _reader(
+    file: File, path: Path, shown: str, scratch: Callable[[], Path], *, packed: bool
+) -> Source:
+    magic = _magic(path)
+    if magic.startswith(b"PAR1"):
+        return _Parquet(file, path, shown)
+    if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        from anyreg.data.workbooks import Workbook
+
+        return Workbook(file, path, shown)
+    text = Text(file, path, scratch, packed=packed)
+    if re.match("[^\r\n]*\0", text.head):
+        raise not_text(shown, text.file.encoding)
+    if re.match(r'\s*(\[\s*)?\{\s*["}]', text.head):
+        return JsonLines(text, shown)
+    return Delimited(text, shown)
 
 
 class _Parquet(Source):
     is_file = True
 
-    def __init__(self, path: Path, shown: str) -> None:
-        self._path, self._shown = path, shown
+    def __init__(self, file: File, path: Path, shown: str) -> None:
+        if file.missing:
+            raise OptionError(f"{shown} is Parquet, where `missing` does not apply. Store nulls.")
+        self.settled, self._path, self._shown = file, path, shown
         self.names = self._open(()).schema_arrow.names
 
     def _open(self, labels: Collection[str]) -> Any:
@@ -117,7 +129,7 @@ class _Parquet(Source):
         )
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
-        with _reading(self._shown):
+        with reading(self._shown):
             text = [
                 field.name
                 for field in self._open(()).schema_arrow
@@ -128,75 +140,55 @@ class _Parquet(Source):
             batches = file.iter_batches(
                 chunk_rows(len(names)), columns=list(names), use_threads=False
             )
-            for batch in _ahead(batches):
+            for batch in ahead(batches):
                 done += batch.num_rows
                 yield Chunk({name: batch[name] for name in names}, batch.num_rows, done / total)
 
 
-class _Csv(Source):
-    """Cells are read as text, since types guessed from the first block can be wrong later."""
+class _Several(Source, AbstractContextManager[Source]):
+    """Files that are opened one at a time, each with its own header and options."""
 
-    typed = False
     is_file = True
 
-    def __init__(self, path: Path, shown: str, *, gzipped: bool) -> None:
-        self._path, self._shown, self._gzipped = path, shown, gzipped
-        head = self._open().read(_BLOCK_BYTES).decode("utf-8-sig", errors="replace")
-        self._lines = list(islice(filter(None, csv.reader(io.StringIO(head, newline=""))), 20))
-        if not self._lines or not head.strip():
-            raise DataError(f"{shown} is empty.")
-        self.names = [name.strip() for name in self._lines[0]]
-        if re.search("[\0\ufffd]", "".join(self.names)):
-            raise DataError(f"{shown} is not text encoded as UTF-8. {_REMEDY}")
+    def __init__(self, files: list[File]) -> None:
+        self._files = [file for file in files if Path(file.path).stat().st_size] or files
+        self._starts: list[tuple[int, File]] = []
+        self._named: DataError | None = None
+        self.require(())
 
     def require(self, names: Sequence[str]) -> None:
-        for name in (name for name in names if name not in self.names):
-            for separator in ";\t| ":
-                parts = re.split(f"[{separator}]", ",".join(self.names))
-                alone = separator != " " or len(self.names) == 1
-                if alone and name in (part.strip(' "') for part in parts):
-                    raise DataError(f"{self._shown} is separated by {separator!r}. {_REMEDY}")
-            later = (line for line in self._lines[1:] if len(line) >= len(names))
-            if any(set(names) <= {cell.strip() for cell in line} for line in later):
-                raise DataError(f"{self._shown} has title rows above its header. {_REMEDY}")
-        super().require(names)
+        with self._open(self._files[0], names) as source:
+            self.names, self.settled = source.names, source.settled
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
-        header = self._lines[0]
-        written = {name: header[self.names.index(name)] for name in names}
-        types = {header[-1]: pa.binary()} | dict.fromkeys(written.values(), pa.string())
-        with _reading(self._shown):
-            total, last = self._text_bytes(), b""
-            reader = pyarrow.csv.open_csv(
-                self._open(),
-                pyarrow.csv.ReadOptions(block_size=_BLOCK_BYTES, use_threads=False),
-                pyarrow.csv.ParseOptions(newlines_in_values=True),
-                pyarrow.csv.ConvertOptions(
-                    column_types=types,
-                    include_columns=list(types),
-                    null_values=[""],
-                    strings_can_be_null=True,
-                ),
-            )
-            for blocks, batch in enumerate(_ahead(iter(reader))):
-                done = blocks * _BLOCK_BYTES
-                fraction = min(1.0, (done + _BLOCK_BYTES) / total) if done < total else None
-                if batch.num_rows:
-                    last = batch[header[-1]][-1:].cast(pa.binary())[0].as_py() or b""
-                    columns = {name: batch[written[name]] for name in names}
-                    yield Chunk(columns, batch.num_rows, fraction)
-        # pyarrow lets an open quote in the last column swallow the rest of the file.
-        if last.count(b"\n") > 1 and last.count(b",") >= len(header) - 1 and last.endswith(b"\n"):
-            start = last[:40].decode(errors="replace")
-            raise DataError(f"{self._shown} has a quote that is never closed, before {start!r}.")
+        self._starts, row = [], self.first_row
+        for done, file in enumerate(self._files):
+            self._starts.append((row, file))
+            with self._open(file, names) as source:
+                source.labels, self.typed = self.labels, source.typed
+                for chunk in source.chunks(names):
+                    row += chunk.size
+                    yield chunk._replace(fraction=(done + (chunk.fraction or 0)) / len(self._files))
 
-    def _open(self) -> Any:
-        return pa.input_stream(str(self._path), compression="gzip" if self._gzipped else None)
+    @contextmanager
+    def _open(self, file: File, names: Sequence[str]) -> Iterator[Source]:
+        try:
+            with open_file(file) as source:
+                if names:
+                    source.require(names)
+                yield source
+        except DataError as error:
+            if repr(file.path) not in str(error):
+                error.args = (f"In {file.path!r}: {error}",)
+            self._named = error
+            raise
 
-    def _text_bytes(self) -> int:
-        """The length of the text. A gzip file ends with it, modulo 4 GB."""
-        if not self._gzipped:
-            return self._path.stat().st_size
-        with self._path.open("rb") as file:
-            file.seek(-4, io.SEEK_END)
-            return int.from_bytes(file.read(), "little")
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        """Turn a row of the whole table, in an error from its reader, into a row of a file."""
+        if self._starts and isinstance(error, DataError) and error is not self._named:
+            error.args = (re.sub(r"(?<=\brow )\d+(,\d{3})*", self._place, str(error), count=1),)
+
+    def _place(self, found: re.Match[str]) -> str:
+        row = int(found[0].replace(",", ""))
+        start, file = next((at for at in self._starts[::-1] if at[0] < row), self._starts[0])
+        return f"{row - start:,} of {file.path!r}"

@@ -20,9 +20,9 @@ def open_source(data: object) -> AbstractContextManager[Source]:
     if isinstance(data, Mapping):
         return nullcontext(_Columns(list(data), list(data.values())))
     if isinstance(data, str | os.PathLike | File):
-        from anyreg.data.files import open_file
+        from anyreg.data.files import open_files
 
-        return open_file(data if isinstance(data, File) else File(data))
+        return open_files(data if isinstance(data, File) else File(data))
     if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
         return nullcontext(_Records(data))
     return nullcontext(_frame(data))

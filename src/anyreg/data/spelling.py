@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "#N/A", "<NA>"})
+# Among numbers and dates these are missing too. Among labels they are levels.
+NO_VALUE = MISSING | {"None", "none", "Null", "na", "n.a.", "#NA", "NaT", "\\N", ".", "?"}
 WHOLE = re.compile(r"[-+]?\d+(\.0*)?", re.ASCII)
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.ASCII | re.IGNORECASE)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d.*)?", re.ASCII)
@@ -22,8 +24,8 @@ _FORMATTED = re.compile(
 _WORDS = {
     "true": ("flag", 1.0),
     "false": ("flag", 0.0),
-    "yes": ("answer", 1.0),
-    "no": ("answer", 0.0),
+    **dict.fromkeys(("yes", "y", "t", "wahr", "vrai", "verdadero"), ("answer", 1.0)),
+    **dict.fromkeys(("no", "n", "f", "falsch", "faux", "falso"), ("answer", 0.0)),
 }
 
 

@@ -140,6 +140,7 @@ def test_ctrl_c_exits_quietly():
         process.stdin.write(b"spend,page,device,history\n" + b"1,a,b,2\n" * 50_000)
         process.stdin.flush()
         process.send_signal(signal.SIGINT)
+        process.stdin.close()  # Ctrl-C also ends the writer
         assert (process.wait(timeout=20), process.stderr.read()) == (130, b"")
 
 

@@ -41,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments)
+        code = app(arguments)
         sys.stdout.flush()
     except (AnyregError, CycloptsError) as error:
         notify(f"error: {error}")
@@ -52,4 +52,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Python flushes once more on exit, and would report the same error there.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return CLOSED_PIPE
-    return 0
+    return code or 0

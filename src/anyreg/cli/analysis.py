@@ -1,23 +1,31 @@
-"""What `anyreg fit` and `anyreg experiment` share: flags, reading the file, and the results."""
+"""What `anyreg fit` and `anyreg experiment` share: the flags for looks and for results."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 from cyclopts import Parameter
 
-from anyreg.cli.output import Format, check_file, notify, save, show
-from anyreg.cli.progress import reading_progress
-from anyreg.errors import DataError
+from anyreg.cli.output import Format, check_file, notify, save
 
 if TYPE_CHECKING:
-    from anyreg import Experiment, Regression, Table
+    from anyreg import Table
 
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 REPORT_SUFFIXES = (".html", ".htm")
+
+
+class Answers(NamedTuple):
+    """What a command asks of its model. The first three take `simultaneous`."""
+
+    summary: Callable[..., "Table"]
+    path: Callable[..., "Table"]
+    report: Callable[..., str]
+    decisions: Callable[["Table"], list[bool]]  # for each row of a summary that counts
+    lack: Callable[[], str | None] = lambda: None  # why the rows so far are not enough
 
 
 @Parameter(name="*", group="Monitoring")
@@ -82,31 +90,17 @@ class Results:
         if self.report:
             check_file("--report", self.report, REPORT_SUFFIXES, source)
 
-    def deliver(
-        self,
-        summary: Callable[..., "Table"],
-        path: Callable[..., "Table"],
-        report: Callable[..., str],
-    ) -> None:
-        """Call those that are needed. Files come first, since a closed pipe ends the command."""
-        if self.path or self.plot:
-            looks = path(simultaneous=self.simultaneous)
+    def table(self, answers: Answers) -> "Table":
+        return (answers.path if self.path else answers.summary)(simultaneous=self.simultaneous)
+
+    def write_files(self, answers: Answers) -> None:
+        """Call this before printing, since a closed pipe ends the command."""
         if self.plot:
-            save("--plot", self.plot, partial(looks.plot(self.plot_kind).savefig, dpi=150))
+            figure = answers.path(simultaneous=self.simultaneous).plot(self.plot_kind)
+            save("--plot", self.plot, partial(figure.savefig, dpi=150))
         if self.report:
-            page = report(simultaneous=self.simultaneous)
+            page = answers.report(simultaneous=self.simultaneous)
             save("--report", self.report, lambda file: file.write_text(page, encoding="utf-8"))
-        show(looks if self.path else summary(simultaneous=self.simultaneous), self.format)
 
 
 MONITORING, RESULTS = Monitoring(), Results()
-
-
-def read(model: "Regression | Experiment", file: str) -> None:
-    """Add a file's rows to a model. A file with no usable rows is bad input."""
-    with reading_progress() as progress:
-        model.update(file, progress=progress)
-    if model.n == 0:
-        source = "Standard input" if file == "-" else file
-        reasons = [note for note in model.summary().notes if "left out for" in note]
-        raise DataError(" ".join([f"{source} has no usable rows.", *reasons]))

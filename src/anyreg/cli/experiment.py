@@ -8,8 +8,10 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import anyreg
-from anyreg.cli.analysis import MONITORING, RESULTS, Monitoring, Names, Results, read
-from anyreg.errors import DataError, OptionError
+from anyreg.cli.analysis import MONITORING, RESULTS, Answers, Monitoring, Names, Results
+from anyreg.cli.reading import Reading
+from anyreg.cli.run import DAILY, READING, Daily, Run
+from anyreg.errors import OptionError
 
 
 def experiment(
@@ -29,8 +31,10 @@ def experiment(
     margin: Names = None,
     correction: Literal["family-wise", "e-bh", "none"] = "family-wise",
     monitoring: Monitoring = MONITORING,
+    reading: Reading = READING,
+    daily: Daily = DAILY,
     results: Results = RESULTS,
-) -> None:
+) -> int:
     """Compare the arms of an A/B/n test or a bandit rollout, and decide.
 
     Example: anyreg experiment orders.csv --arm variant --metric revenue "revenue / orders"
@@ -38,7 +42,8 @@ def experiment(
     Parameters
     ----------
     file
-        A CSV (also gzipped) or Parquet file, rows in order of arrival; - for standard input.
+        A CSV, Parquet, xlsx or JSON Lines file, a folder or a glob; - for standard input.
+        Rows are in order of arrival.
     arm
         The column that says which arm a row was given.
     metric
@@ -65,7 +70,6 @@ def experiment(
     correction
         How decisions share alpha. e-bh controls the false discovery rate.
     """
-    results.check_files(file)
     model = anyreg.Experiment(
         arm,
         metric or (),
@@ -81,23 +85,34 @@ def experiment(
         correction=correction,
         **asdict(monitoring),
     )
-    read(model, file)
-    _check_arms(model)
+    answers = partial(_answers, guardrails=guardrail or [])
+    return Run(reading.file(file), answers, reading, daily, results)(model)
 
+
+def _answers(model: "anyreg.Experiment", guardrails: list[str]) -> Answers:
     from anyreg.models.reporting import experiment_report
 
-    results.deliver(model.summary, model.path, partial(experiment_report, model))
+    def decisions(summary: "anyreg.Table") -> list[bool]:
+        """A guardrail counts only once it shows harm, unless there are only guardrails."""
+        rows = summary.to_dicts()
+        goals = [
+            row for row in rows if row["metric"] not in guardrails or row["decision"] == "worse"
+        ]
+        return [row["decision"] != "continue" for row in goals or rows]
+
+    report = partial(experiment_report, model)
+    return Answers(model.summary, model.path, report, decisions, partial(_lacking_arm, model))
 
 
-def _check_arms(model: "anyreg.Experiment") -> None:
-    """In Python the missing arm may still arrive, but a file is all there is."""
+def _lacking_arm(model: "anyreg.Experiment") -> str | None:
     from anyreg.data.cells import suggest
 
     arms, control = list(dict.fromkeys(model.arms()["arm"])), model.protocol.control
     if control is not None and control not in arms:
-        raise DataError(f"No row has the control {control!r}. {suggest(control, arms)}")
+        return f"No row has the control {control!r}. {suggest(control, arms)}"
     if len(arms) == 1:
-        raise DataError(f"{model.arm!r} has only the arm {arms[0]!r}, so nothing can be compared.")
+        return f"{model.arm!r} has only the arm {arms[0]!r}, so nothing can be compared."
+    return None
 
 
 def parse_split(text: str) -> dict[str, float] | list[float]:

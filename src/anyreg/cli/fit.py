@@ -6,8 +6,10 @@ from functools import partial
 from typing import Any, Literal
 
 import anyreg
-from anyreg.cli.analysis import MONITORING, RESULTS, Monitoring, Names, Results, read
+from anyreg.cli.analysis import MONITORING, RESULTS, Answers, Monitoring, Names, Results
 from anyreg.cli.output import notify
+from anyreg.cli.reading import Reading
+from anyreg.cli.run import DAILY, READING, Daily, Run
 from anyreg.errors import OptionError
 
 
@@ -25,8 +27,10 @@ def fit(
     trials: str | None = None,
     term: Names = None,
     monitoring: Monitoring = MONITORING,
+    reading: Reading = READING,
+    daily: Daily = DAILY,
     results: Results = RESULTS,
-) -> None:
+) -> int:
     """Fit a regression whose intervals and p-values hold however often you look.
 
     Example: anyreg fit orders.csv "spend ~ arm * device + history"
@@ -34,7 +38,8 @@ def fit(
     Parameters
     ----------
     file
-        A CSV (also gzipped) or Parquet file, rows in order of arrival; - for standard input.
+        A CSV, Parquet, xlsx or JSON Lines file, a folder or a glob; - for standard input.
+        Rows are in order of arrival.
     formula
         The model, such as "y ~ arm + x". Put `backticks` around unusual column names.
     family
@@ -53,10 +58,10 @@ def fit(
     trials
         For the logistic family, a column of trials, of which the outcome counts the successes.
     term
-        The terms of --path, --plot and the pictures of --report. By default all.
+        The terms of --path, --plot, the pictures of --report, and --exit-code. By default all.
     """
-    results.check_files(file)
-    for flag, value in (("--every", monitoring.every), ("--term", term)):
+    deciding = daily.exit_code or daily.stop_on_decision
+    for flag, value in (("--every", monitoring.every), ("--term", None if deciding else term)):
         if value is not None and not (results.path or results.plot or results.report):
             notify(f"{flag} applies only to --path, --plot and --report; add one of them.")
 
@@ -71,12 +76,28 @@ def fit(
         weights=weights,
         **asdict(monitoring),
     )
-    read(model, file)
+    answers = partial(_answers, terms=term, may_arrive=daily.follow)
+    return Run(reading.file(file), answers, reading, daily, results)(model)
 
+
+def _answers(model: "anyreg.Regression", terms: list[str] | None, may_arrive: bool) -> Answers:
     from anyreg.models.reporting import regression_report
 
-    report = partial(regression_report, model, terms=term)
-    results.deliver(model.summary, partial(model.path, term), report)
+    def decisions(summary: "anyreg.Table") -> list[bool]:
+        """Whether each interval leaves out 0. The intercept counts only if named, or alone."""
+        try:
+            slopes = set(model.terms) - {"Intercept"} or {"Intercept"}
+            names = set(model.path(terms)["term"]) if terms else slopes
+        except OptionError as error:
+            if not may_arrive:
+                raise
+            notify(f"No decision yet. {error}")
+            return []
+        excludes = (summary["lower"] > 0) | (summary["upper"] < 0)
+        return [bool(excludes[at]) for at, name in enumerate(summary["term"]) if name in names]
+
+    report = partial(regression_report, model, terms=terms)
+    return Answers(model.summary, partial(model.path, terms), report, decisions)
 
 
 def _noise(text: str) -> Any:

@@ -43,7 +43,7 @@ def check_file(flag: str, file: Path, suffixes: Sequence[str], source: str) -> N
     exists = os.path.exists(file)
     if exists and os.path.exists(source) and os.path.samefile(file, source):
         raise OptionError(f"{flag} {file}: that would overwrite the input file.")
-    if file.suffix.lower() not in suffixes:
+    if suffixes and file.suffix.lower() not in suffixes:
         raise OptionError(f"{flag} {file}: the name must end in one of {', '.join(suffixes)}.")
     if not os.path.isdir(file.parent):
         raise OptionError(f"{flag} {file}: there is no folder {file.parent}.")

@@ -1,0 +1,168 @@
+"""One run of `anyreg fit` or `anyreg experiment`, from the file to the exit code."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, Literal
+
+from cyclopts import Parameter
+
+from anyreg.cli.analysis import Answers, Results
+from anyreg.cli.live import Pace, display, stop_requests
+from anyreg.cli.output import check_file, notify, show
+from anyreg.cli.progress import reading_progress
+from anyreg.cli.reading import Reading
+from anyreg.cli.state import M, State, resumed
+from anyreg.data.file import File
+from anyreg.errors import DataError, OptionError
+
+if TYPE_CHECKING:
+    from anyreg import Table
+    from anyreg.models.feeding import Feeder
+
+UNDECIDED, DOUBTFUL = 3, 4
+SHOW_SECONDS, SAVE_SECONDS = 0.2, 2.0
+
+
+@Parameter(name="*", group="Running it every day")
+@dataclass(frozen=True, kw_only=True)
+class Daily:
+    """What is kept between runs, and when a run ends.
+
+    Parameters
+    ----------
+    state
+        Continue the model saved in this file, and save it again. No row is counted twice.
+    overwritten
+        With --state: FILE is overwritten from time to time, and then holds only new rows.
+    follow
+        Keep reading a growing CSV or JSON Lines file, or a slow pipe, until Ctrl-C.
+    exit_code
+        Exit with 0 after a decision, 3 without one, and 4 after a decision with an alert.
+    stop_on_decision
+        End --follow at a decision. It implies --exit-code.
+    decided
+        Whether any one comparison or term makes a decision, or only all of them.
+    """
+
+    state: Path | None = None
+    overwritten: bool = False
+    follow: bool = False
+    exit_code: bool = False
+    stop_on_decision: bool = False
+    decided: Literal["any", "all"] = "any"
+
+
+READING, DAILY = Reading(), Daily()
+
+
+@dataclass(frozen=True)
+class Run(Generic[M]):
+    """`answers` gives the results of a model, which may be a saved one."""
+
+    file: File
+    answers: Callable[[M], Answers]
+    reading: Reading
+    daily: Daily
+    results: Results
+
+    def __call__(self, fresh: M) -> int:
+        """Read, save and print, and return the exit code."""
+        self._check_flags()
+        with resumed(fresh, self.daily.state) as state:
+            answers = self.answers(state.model)
+            if self.daily.follow:
+                self._follow(state, answers)
+            else:
+                self._read(state.model)
+                # Before the save, so that a misspelt name does not end up in the state.
+                table = self.results.table(answers)
+                self._check_rows(state.model, answers)
+                state.save()
+        if state.model.n:
+            self.results.write_files(answers)
+        if not self.daily.follow:
+            show(table, self.results.format)
+        if not (self.daily.exit_code or self.daily.stop_on_decision):
+            return 0
+        summary = answers.summary(simultaneous=self.results.simultaneous)
+        if not self._is_decided(answers, summary):
+            return UNDECIDED
+        return DOUBTFUL if summary.alerts else 0
+
+    def _check_flags(self) -> None:
+        daily, source = self.daily, str(self.file.path)
+        self.results.check_files(source)
+        if daily.state:
+            check_file("--state", daily.state, (), source)
+        if self.reading.scheduler and (daily.state or daily.follow or source == "-"):
+            raise OptionError("--scheduler cannot be used with --state, --follow or a pipe.")
+        if daily.follow and self.results.format == "csv":
+            raise OptionError("--follow prints a live table or JSON lines, not --format csv.")
+        if daily.overwritten and not daily.state:
+            notify("--overwritten applies only to --state.")
+        if daily.decided == "all" and not (daily.exit_code or daily.stop_on_decision):
+            notify("--decided applies only to --exit-code and --stop-on-decision.")
+
+    def _read(self, model: M) -> None:
+        if not self.daily.state:
+            self.reading.read(model, self.file)
+            return
+        # The state and the pictures may lie in the folder that is read.
+        outputs = (self.daily.state, self.results.plot, self.results.report)
+        own = {os.path.realpath(path) for path in outputs if path}
+        for file in self.file.expand():
+            listed = file != self.file
+            if listed and (os.path.realpath(file.path) in own or not os.path.getsize(file.path)):
+                continue
+            try:
+                with reading_progress() as progress:
+                    self._feeder(model).add(file, progress)
+            except DataError as error:
+                if listed and str(file.path) not in str(error):
+                    raise DataError(f"In {file.path!r}: {error}") from error
+                raise
+
+    def _follow(self, state: State[M], answers: Answers) -> None:
+        model, shown, decided = state.model, 0, False
+
+        def refresh() -> None:
+            nonlocal shown, decided
+            if model.n != shown:
+                shown, summary = model.n, answers.summary(simultaneous=self.results.simultaneous)
+                draw(self.results.table(answers) if self.results.path else summary)
+                decided = self.daily.stop_on_decision and self._is_decided(answers, summary)
+
+        with stop_requests() as stops, display(self.results.format) as draw:
+            jobs = Pace(refresh, SHOW_SECONDS), Pace(state.save, SAVE_SECONDS)
+            try:
+                for _ in self._feeder(model).follow(self.file, lambda: bool(stops) or decided):
+                    for job in jobs:
+                        job()
+                refresh()
+            except (DataError, BrokenPipeError):
+                state.save()  # the pieces before the faulty one stay counted
+                raise
+            state.save()
+        if not stops:
+            self._check_rows(model, answers)
+
+    def _feeder(self, model: M) -> "Feeder":
+        from anyreg.models.feeding import Feeder
+
+        return Feeder(model, notify, self.daily.overwritten)
+
+    def _check_rows(self, model: M, answers: Answers) -> None:
+        if model.n == 0:
+            source = "Standard input" if self.file.path == "-" else self.file.path
+            reasons = [note for note in model.summary().notes if "left out for" in note]
+            raise DataError(" ".join([f"{source} has no usable rows.", *reasons]))
+        if lack := answers.lack():
+            if not self.daily.state:
+                raise DataError(lack)
+            notify(lack)  # a later file may bring it
+
+    def _is_decided(self, answers: Answers, summary: "Table") -> bool:
+        decisions = answers.decisions(summary)
+        return any(decisions) and (self.daily.decided == "any" or all(decisions))

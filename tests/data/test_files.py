@@ -37,6 +37,7 @@ REFUSED = {
     "If it is text, give its encoding": CLEAN.decode().encode("utf-16-le"),
     "cut short: File is not a zip": b"PK\x03\x04...",
     "invalid JSON in row 2": b'{"y": 1, "x": 2, "g": "a"}\n{"y": 1,',
+    "invalid JSON in row 1": b'// note\n{"y": 1, "x": 2, "g": "a"}\n',
     "row of totals": CLEAN + b"Total,6.5,\n\n",
     "Did you mean 'X'": b"Report\ny;X;g\n1;2;a\n",
     "2 cells in row 3 ": CLEAN + b"5,6",

@@ -171,7 +171,7 @@ def _parse_each(cells: Cells, kind: str, remedy: str) -> NDArray[Any]:
             advice = "Correct it, or leave the cell empty."
             if found == "formatted":
                 advice = (
-                    "Write numbers like 1234.5, with no decimal comma, thousands separator or "
+                    "Write numbers like -1234.5, with no decimal comma, thousands separator or "
                     "unit, and dates like 2024-12-31."
                 )
             at = int((codes == code).argmax())

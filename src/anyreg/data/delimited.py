@@ -146,7 +146,7 @@ class Delimited(Headed):
         return DataError(
             f"{self.shown} has {cells} cells in row {self.first_row + row:,} ({text[:80]!r}), but "
             f"{len(self.names)} in its header. Quote cells that hold {self.header.reading!r}, and "
-            "remove notes and cut-off lines."
+            "remove notes and cut-off lines. If that is not the separator, give --separator."
         )
 
 

@@ -105,7 +105,8 @@ def _reader(
     text = Text(file, path, scratch, packed=packed)
     if re.match("[^\r\n]*\0", text.head):
         raise not_text(shown, text.file.encoding)
-    if re.match(r'\s*(\[\s*)?\{\s*["}]', text.head):
+    # JSON under a comment or a code fence is still JSON, and gets JSON's errors.
+    if re.match(r'((//|`).*\n)*\s*(\[\s*)?\{\s*["}]', text.head):
         return JsonLines(text, shown)
     return Delimited(text, shown)
 

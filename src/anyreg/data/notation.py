@@ -82,7 +82,7 @@ class _Convention:
         return f"Give {flags}; in Python, {options}."
 
 
-_DECIMAL = _Convention("decimal", _numbers, {".": "--decimal .", ",": "--decimal ,"}, "^$")
+_DECIMAL = _Convention("decimal", _numbers, {".": "--decimal '.'", ",": "--decimal ','"}, "^$")
 # In 24/01/31 the year could come first too.
 _ORDER = _Convention(
     "day_first",

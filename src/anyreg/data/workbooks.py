@@ -29,7 +29,9 @@ class Workbook(Headed):
                 if (sheet := str(file.sheet)) not in known:
                     raise DataError(f"{shown} has no sheet {sheet!r}. {suggest(sheet, titles)}")
                 titles = [known[sheet]]
-            self._sheets = {title: book.get_sheet_by_name(title) for title in titles}
+            self._sheets = {
+                title: book.get_sheet_by_name(title, load_merged_cells=False) for title in titles
+            }
         self._lines = {
             title: [
                 Line([(label(cell) or "").strip() for cell in row], title, at)

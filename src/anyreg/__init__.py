@@ -3,31 +3,36 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from anyreg.errors import AnyregError, DataError, FormulaError, OptionError
+from anyreg.errors import AnyregError, DataError, FormulaError, OptionError, StateError
 
 if TYPE_CHECKING:
+    from anyreg.data.file import File
     from anyreg.models.bandit import Bandit
-    from anyreg.models.decisions import Decision
+    from anyreg.models.decisions import Decision, Decisions
+    from anyreg.models.evaluation import PolicyValue, evaluate
     from anyreg.models.experiment import Experiment
     from anyreg.models.linear import LinearModel
     from anyreg.models.noise import Bounded, SubGaussian
     from anyreg.models.planning import plan
     from anyreg.models.regression import Regression, fit
+    from anyreg.models.saving import load
     from anyreg.report.table import Table
 
 # Imported on first use, so that `import anyreg` and `anyreg --help` do not wait for NumPy.
-_HOMES = {
-    "Bandit": "anyreg.models.bandit",
-    "Decision": "anyreg.models.decisions",
-    "plan": "anyreg.models.planning",
-    "Bounded": "anyreg.models.noise",
-    "Experiment": "anyreg.models.experiment",
-    "LinearModel": "anyreg.models.linear",
-    "Regression": "anyreg.models.regression",
-    "SubGaussian": "anyreg.models.noise",
-    "Table": "anyreg.report.table",
-    "fit": "anyreg.models.regression",
+_NAMES = {
+    "data.file": "File",
+    "models.bandit": "Bandit",
+    "models.decisions": "Decision Decisions",
+    "models.evaluation": "PolicyValue evaluate",
+    "models.experiment": "Experiment",
+    "models.linear": "LinearModel",
+    "models.noise": "Bounded SubGaussian",
+    "models.planning": "plan",
+    "models.regression": "Regression fit",
+    "models.saving": "load",
+    "report.table": "Table",
 }
+_HOMES = {name: f"anyreg.{module}" for module, names in _NAMES.items() for name in names.split()}
 
 __all__ = [
     "AnyregError",
@@ -35,14 +40,20 @@ __all__ = [
     "Bounded",
     "DataError",
     "Decision",
+    "Decisions",
     "Experiment",
+    "File",
     "FormulaError",
     "LinearModel",
     "OptionError",
+    "PolicyValue",
     "Regression",
+    "StateError",
     "SubGaussian",
     "Table",
+    "evaluate",
     "fit",
+    "load",
     "plan",
 ]
 

@@ -15,3 +15,7 @@ class FormulaError(AnyregError, ValueError):
 
 class DataError(AnyregError, ValueError):
     """A file, frame or array cannot be used. The model is left as it was."""
+
+
+class StateError(AnyregError):
+    """A saved state cannot be read, written or continued. The file is left as it was."""

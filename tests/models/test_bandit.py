@@ -302,3 +302,26 @@ def test_a_mistake_changes_nothing(mistake, message):
 def test_bad_options_are_refused(options):
     with pytest.raises(ar.OptionError):
         ar.Bandit(**{"arms": 2, "n_features": 3} | options)
+
+
+def test_an_arm_that_pays_seldom_but_well_is_found():
+    rng, shares = np.random.default_rng(8), []
+    for seed in range(10):
+        rewards = np.c_[2.0 * (rng.random(8000) < 0.5), 40.0 * (rng.random(8000) < 0.05)]
+        lost = regret(
+            ar.Bandit(2, 1, seed), np.ones((8000, 1)), np.tile([1.0, 2.0], (8000, 1)), rewards
+        )
+        shares.append(lost / 8000)
+    assert np.mean(shares) < 0.35
+
+
+def test_one_outlying_reward_does_not_write_an_arm_off():
+    rng, bandit, means = (
+        np.random.default_rng(9),
+        ar.Bandit(3, 1),
+        np.tile([0, 0.5, 1], (20_000, 1)),
+    )
+    bandit.learn(bandit.choose([1.0], eligible=[2]), -1000.0)
+    assert (
+        regret(bandit, np.ones((20_000, 1)), means, means + rng.standard_normal((20_000, 1))) < 6000
+    )

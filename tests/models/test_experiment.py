@@ -318,3 +318,38 @@ def test_a_retired_arm_is_compared_over_its_own_period():
     )
     row = run(data, propensity="p", covariates="x").summary()[1]
     assert -0.3 < row["lower"] < 0 < row["upper"] < 0.3
+
+
+def test_an_arm_that_makes_users_busier_is_not_taken_for_a_ramp():
+    rng = np.random.default_rng(2)
+    treated = rng.random(30_000) < 0.5
+    user = rng.permutation(np.repeat(np.arange(30_000), 1 + rng.poisson(4 + treated)))
+    data = pd.DataFrame(
+        {"user": user, "arm": np.where(treated[user], "b", "a"), "y": rng.random(len(user))}
+    )
+    totals = data.groupby(["arm", "user"])["y"].sum().groupby("arm").mean()
+    assert run(data, unit="user").summary()[0]["estimate"] == pytest.approx(
+        totals["b"] - totals["a"]
+    )
+
+
+def test_a_real_ramp_of_returning_users_is_still_seen():
+    rng = np.random.default_rng(3)
+    joined = np.arange(6000)
+    treated = rng.random(6000) < np.where(joined < 3000, 0.1, 0.5)
+    user = np.concatenate([rng.integers(day * 200 + 200, size=day * 60 + 60) for day in range(30)])
+    rows = {"user": user, "arm": np.where(treated[user], "b", "a"), "y": rng.random(len(user))}
+    row = run(rows, unit="user").summary()[0]
+    assert row["lower"] < 0 < row["upper"]
+    assert run(rows, unit="user", pooled=True).summary()[0]["upper"] < 0
+
+
+def test_an_early_outlier_does_not_escape_its_cap():
+    data = export()
+    data.loc[3, "y"] = 1e9
+    assert abs(run(data, "cap(y, 99%)").summary()["estimate"]).max() < 1
+
+
+def test_sorted_passes_with_different_splits_raise_an_alert():
+    data = export().assign(arm=lambda frame: frame["arm"].where(frame["day"] < 15, "c"))
+    assert "Give time" in run(data.sort_values(["day", "arm"])).summary().alerts[0]

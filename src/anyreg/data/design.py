@@ -1,5 +1,6 @@
 """A formula applied to a stream of batches."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
@@ -157,6 +158,42 @@ class Design:
         other = _shallow(self)
         other._intake = _shallow(self._intake)
         return other
+
+    def blank(self) -> Self:
+        """A copy that reads as this one does, but has counted nothing yet."""
+        other = self.copy()
+        other.past_stop = 0
+        other._intake = replace(
+            self._intake, missing={}, rows_read=0, left_out=0, zero_weight=0, last_time=None
+        )
+        return other
+
+    def reads_like(self, other: "Design") -> bool:
+        """Whether both know the same types and levels."""
+        return (self._intake.kinds, self._seen) == (other._intake.kinds, other._seen)
+
+    def admits(self, rows: int, first_time: Any) -> bool:
+        """Whether so many rows fit before `stop_at`, and start late enough."""
+        last = self._intake.last_time
+        in_time = (
+            first_time is None or last is None or first_time >= np.array(last, first_time.dtype)
+        )
+        return bool(in_time) and (self._room is None or rows <= self._room)
+
+    def absorb(self, later: "Design") -> None:
+        """Count what a blank copy has read."""
+        own, other = self._intake, later._intake
+        if self._room is not None:
+            self._room -= other.rows_read - other.left_out - other.zero_weight
+        self._intake = replace(
+            own,
+            missing=dict(Counter(own.missing) + Counter(other.missing)),
+            missing_words={**other.missing_words, **own.missing_words},
+            rows_read=own.rows_read + other.rows_read,
+            left_out=own.left_out + other.left_out,
+            zero_weight=own.zero_weight + other.zero_weight,
+            last_time=own.last_time if other.last_time is None else other.last_time,
+        )
 
     def read(self, data: object, progress: Progress | None = None) -> Iterator[Block]:
         """Yield one batch as blocks. After an error, the design is fit only to be thrown away."""

@@ -111,6 +111,8 @@ class MetricDesign(Design):
     def _prepare(self, source: Source) -> None:
         if self.metrics:
             return
+        if self._arm.column:
+            source.require([self._arm.column])  # which also finds the header below any titles
         terms = [c if "(" in c and c not in source.names else quote(c) for c in self._covariates]
         self._adopt(formulas.parse_formula(" + ".join(["I(0) ~ 1", *terms])))
         self.metrics = tuple(parse_metric(text, source.names) for text in self._texts)

@@ -93,6 +93,14 @@ class Node(NamedTuple):
     value: Any
     arguments: tuple["Node", ...] = ()
 
+    def check_allowed(self) -> None:
+        """Refuse a node, loaded from a file, that the translator could not have made."""
+        calls = {*FUNCTIONS, *_ARITHMETIC.values(), *_LOGIC.values()}
+        if self.kind in ("constant", "column", "member"):
+            return
+        if not (self.value[0] in TRANSFORMS if self.kind == "transform" else self.value in calls):
+            raise FormulaError(f"The saved formula calls {self.value!r}, which is not allowed.")
+
     def walk(self) -> Iterator["Node"]:
         """Every node, arguments first."""
         for argument in self.arguments:

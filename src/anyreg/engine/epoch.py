@@ -73,6 +73,16 @@ class OpenEpoch:
     def copy(self) -> "OpenEpoch":
         return replace(self, sums=self.sums.copy(), tallies=self.tallies.copy())
 
+    def emptied(self) -> "OpenEpoch":
+        """This epoch with none of its rows."""
+        return replace(self, sums=0 * self.sums, novel=self.novel[:0], tallies=0 * self.tallies)
+
+    def absorb(self, part: "OpenEpoch") -> None:
+        """Take the rows that were added to an emptied copy."""
+        self.sums += part.sums
+        self.tallies += part.tallies
+        self.novel = compress(self.novel, part.novel)
+
     def add(self, X: Floats, y: Floats, n: int, *, stop_at_novel: bool) -> tuple[Floats, bool]:
         """Add the shifted rows after row `n`, up to the first that raises the rank (or is novel).
 

@@ -1,6 +1,7 @@
 """The stream's state: it cuts rows into epochs and keeps what each look will need."""
 
 import copy
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -67,6 +68,36 @@ class Ledger:
         self._extra_ends_from: int | None = None
         self._dense = every is not None and every < DENSE_LOOKS
         self._latest: Epoch | None = None
+
+    @classmethod
+    def within(cls, epoch: OpenEpoch, n: int) -> "Ledger":
+        """A ledger that adds the rows after row `n` to this epoch, and never ends it."""
+        ledger = cls(len(epoch.frozen.order) - 1)
+        ledger.open, ledger.n = epoch, n
+        ledger._end = ledger._scheduled_end = sys.maxsize
+        return ledger
+
+    def absorb(self, part: OpenEpoch, n: int) -> None:
+        """Take rows up to row `n` that were summed elsewhere. No epoch may end before it."""
+        self.open.absorb(part)
+        self.n = n
+        self._after_rows()
+
+    def coming_ends(self, last: int) -> Iterator[int]:
+        """The epoch ends up to row `last`, unless the rank rises."""
+        future = copy.copy(self)
+        while future._end <= last:
+            yield future._end
+            future._plan_after(future._end)
+
+    def coming_looks(self, last: int) -> set[int]:
+        """The looks that `every` asks for, up to row `last`."""
+        return (
+            set(range(self._next_look(self.every), last + 1, self.every)) if self.every else set()
+        )
+
+    def _next_look(self, every: int) -> int:
+        return self.n + every - self.n % every
 
     def copy(self) -> "Ledger":
         """An independent ledger, which shares the records that never change."""
@@ -139,7 +170,7 @@ class Ledger:
     def _next_stop(self) -> int:
         if self.every is None or self._dense:
             return self._end
-        return min(self._end, self.n + self.every - self.n % self.every)
+        return min(self._end, self._next_look(self.every))
 
     def _add_block(self, X: Floats, y: Floats) -> int:
         rank = self.open.span.frame.rank
@@ -166,12 +197,14 @@ class Ledger:
         epoch, fit = self.open.close(self.n)
         self.epochs.append(epoch)
         self.open = OpenEpoch.after(self.n, fit, epoch.prior, epoch.tallies)
-        if self.n == self._scheduled_end:
-            self._scheduled_end = next_scheduled_end(self.n)
+        self._plan_after(self.n)
+
+    def _plan_after(self, n: int) -> None:
+        if n == self._scheduled_end:
+            self._scheduled_end = next_scheduled_end(n)
         self._end = self._scheduled_end
         if self._extra_ends_from is not None:
-            age = self.n - self._extra_ends_from + 1
-            self._end = min(self._end, self.n + 3 * age)
+            self._end = min(self._end, n + 3 * (n - self._extra_ends_from + 1))
 
 
 @cache

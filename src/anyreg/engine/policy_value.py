@@ -7,7 +7,7 @@ import numpy as np
 
 from anyreg.arrays import Floats, Integers
 from anyreg.engine.boundary import Boundary
-from anyreg.engine.experiment.effects import Effects, Measure, _shape
+from anyreg.engine.experiment.effects import Effects, Measure, skew_and_kurtosis
 from anyreg.engine.ledger import next_scheduled_end
 from anyreg.engine.solve import or_one
 
@@ -136,7 +136,9 @@ def _measure(s: Sums, estimate: float, weight_error: float) -> Measure:
         return Measure()
     mean, variance = float(s.wu) / total, float(s.u2 / n - (s.u / n) ** 2)
     scatter = max(float(s.w2u2 - 2 * mean * s.w2u + mean**2 * s.w2), 0.0)
-    skew, kurtosis = _shape(np.array([s.u, s.u2, s.u3, s.u4]).reshape(1, 4, 1), np.array([int(n)]))
+    skew, kurtosis = skew_and_kurtosis(
+        np.array([s.u, s.u2, s.u3, s.u4]).reshape(1, 4, 1), np.array([int(n)])
+    )
     # Weight that has not shown yet counts as one more row. Its residual is of ordinary size, and
     # large for the part that chance hardly explains.
     shortfall = max(1 - total / n, 0.0)

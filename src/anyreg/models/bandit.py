@@ -24,6 +24,7 @@ from anyreg.models.checks import count, is_number
 from anyreg.models.decisions import Decision, Decisions, ids_of
 from anyreg.models.linear import MOST_FEATURES
 from anyreg.models.options import NoiseOption, Options
+from anyreg.models.saving import Saveable
 from anyreg.report.table import Table
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 _FLOAT = np.dtype(np.float64)
 
 
-class Bandit:
+class Bandit(Saveable):
     """Chooses an arm for each context, and learns from the rewards.
 
     Parameters
@@ -101,6 +102,13 @@ class Bandit:
             half_life=half_life, norm=norm,
         )  # fmt: skip
         self._arms = Arms(arms)
+        if floor * len(self.arms) > 1:
+            raise OptionError(f"{len(self.arms)} arms cannot each have a chance of {floor}.")
+        super().__init__(
+            arms=self.arms, n_features=n_features, seed=seed, formula=formula, shared=shared,
+            family=family, policy=policy, floor=floor, half_life=half_life, window=window, log=log,
+            noise=noise, norm=norm, alpha=alpha,
+        )  # fmt: skip
         self._contexts = Contexts(width) if formula is None else Contexts.of_formula(formula)
         self._player = Player(rules, len(self._arms.labels), self._contexts.width)
         self._answers = Answers(options, shared=rules.shared, forgets=half_life is not None)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ from anyreg.models.checks import is_number, refuse
 from anyreg.models.experiment_options import boundary_for
 from anyreg.models.noise import Bounded
 from anyreg.models.options import Options
+from anyreg.models.partitions import Updatable
 from anyreg.report.table import Table
 
 Target = str | float | Mapping[Any, float]
@@ -37,7 +38,7 @@ OVERWEIGHT = (
 )
 
 
-class PolicyValue:
+class PolicyValue(Updatable):
     """The mean reward of a policy that was not run, with an interval that holds at every look.
 
     Parameters
@@ -87,6 +88,16 @@ class PolicyValue:
         bounds = (float(noise.low), float(noise.high)) if isinstance(noise, Bounded) else None
         if bounds and horizon is not None:
             raise OptionError("Bounded has nothing to tune here: leave out horizon.")
+        super().__init__(
+            **named,
+            target=_checked(target),
+            choice=choice,
+            noise=noise,
+            alpha=alpha,
+            time=time,
+            every=every,
+            horizon=horizon,
+        )
         self.reward = reward
         self.options = Options(alpha=alpha, noise=noise, every=every, horizon=horizon)
         self._design = LogDesign(_checked(target), choice, arm, reward, propensity, time)
@@ -98,8 +109,7 @@ class PolicyValue:
         """The number of rows used."""
         return self._tally.n
 
-    def update(self, data: object, *, progress: Progress | None = None) -> Self:
-        """Add the rows of a file, a frame or a dict. After an error nothing has changed."""
+    def _update(self, data: object, progress: Progress | None) -> None:
         design, tally, times = self._design.copy(), self._tally, self._times
         for block in design.read(data, progress):
             rewards = as_numbers(block.rows.numbers(self.reward))
@@ -111,7 +121,6 @@ class PolicyValue:
                     (block.time[:1] if times is None else times)[:-1], block.time[places]
                 )
         self._design, self._tally, self._times = design, tally, times
-        return self
 
     def summary(self) -> Table:
         """One row: the estimate and its interval now."""

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable, Mapping
 from os import PathLike
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 
@@ -22,13 +22,14 @@ from anyreg.models.analysis import Analysis
 from anyreg.models.experiment_options import Margin, Protocol, Split
 from anyreg.models.options import Options
 from anyreg.models.order import OrderCheck
+from anyreg.models.partitions import Updatable
 from anyreg.models.reporting import experiment_report, saved
 from anyreg.report.table import Table
 
 MOST_ARMS = 200
 
 
-class Experiment:
+class Experiment(Updatable):
     """Compares each arm with the control on each metric, at as many looks as you like.
 
     Parameters
@@ -98,25 +99,34 @@ class Experiment:
                 raise OptionError(f"{option} must be the name of a column.")
         if pooled and propensity:
             raise OptionError("pooled declares a steady split, which needs no propensity.")
+        metrics, covariates = (
+            checked.names("metrics", metrics),
+            checked.names("covariates", covariates),
+        )
+        guardrails = checked.names("guardrails", guardrails)
+        lower_is_better = checked.names("lower_is_better", lower_is_better)
         self.arm = arm
         self.protocol = Protocol(
             monitoring=Options(alpha=alpha, horizon=horizon, stop_at=stop_at, every=every),
-            goals=checked.goals(
-                checked.names("metrics", metrics),
-                checked.names("guardrails", guardrails),
-                checked.names("lower_is_better", lower_is_better),
-                margin,
-            ),
+            goals=checked.goals(metrics, guardrails, lower_is_better, margin),
             control=label(control),
             split=checked.split_of(split),
             pooled=pooled,
             correction=correction,
             has_units=unit is not None,
         )
+        protocol, monitoring = self.protocol, self.protocol.monitoring
+        super().__init__(
+            arm=arm, metrics=metrics, control=protocol.control, covariates=covariates,
+            propensity=propensity, split=protocol.split, unit=unit, time=time, pooled=pooled,
+            guardrails=guardrails, lower_is_better=lower_is_better, correction=correction,
+            margin=dict(margin) if isinstance(margin, Mapping) else margin, alpha=monitoring.alpha,
+            horizon=monitoring.horizon, stop_at=monitoring.stop_at, every=monitoring.every,
+        )  # fmt: skip
         self._design = MetricDesign(
             arm,
             list(self.protocol.goals),
-            checked.names("covariates", covariates),
+            covariates,
             control=self.protocol.control,
             propensity=propensity,
             unit=unit,
@@ -132,8 +142,7 @@ class Experiment:
         """The number of rows used."""
         return self._monitor.rows if self._monitor else 0
 
-    def update(self, data: object, *, progress: Progress | None = None) -> Self:
-        """Add the rows of a file, a frame or a dict. After an error nothing has changed."""
+    def _update(self, data: object, progress: Progress | None) -> None:
         draft = copy.copy(self)
         draft._design, draft._monitor = self._design.copy(), self._monitor and self._monitor.copy()
         draft._arms, draft._units = copy.copy(self._arms), copy.copy(self._units)
@@ -141,7 +150,9 @@ class Experiment:
         for block in draft._design.read(data, progress):
             draft._add(block)
         vars(self).update(vars(draft))
-        return self
+
+    def _keeps_rows(self) -> str | None:
+        return "unit" if self.protocol.has_units else None
 
     def summary(self, *, simultaneous: bool = False) -> Table:
         """A row for each metric and arm, with its decision and the n at which that was first seen.
@@ -196,7 +207,11 @@ class Experiment:
         combine = [part.combine for part in quantities]
         if "max" in combine and not self.protocol.has_units:
             raise OptionError("max(...) combines a unit's rows, so it needs unit.")
-        source = UnitTable(caps, combine) if self.protocol.has_units else RowSums(caps)
+        source = (
+            UnitTable(caps, combine)
+            if self.protocol.has_units
+            else RowSums(caps, self._design.columns)
+        )
         return Monitor(source, self.protocol.monitoring.every)
 
     def _analysis(self) -> Analysis:

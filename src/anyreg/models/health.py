@@ -32,6 +32,10 @@ METHODS = {
         "a steady split. If they were not, give time."
     ),
 }
+UNEVEN_PASSES = (
+    "The rows are sorted by arm in several passes, whose splits differ. Arms are compared within "
+    "each pass, which is wrong if one pass spans periods, as when a day lacks an arm. Give time."
+)
 CORRECTIONS = {
     "family-wise": "The chance that any of the {} decisions is ever wrong is at most {}.",
     "e-bh": "Among {} comparisons, e-BH keeps the false discovery rate at most {}.",
@@ -88,6 +92,8 @@ def checks(analysis: "Analysis") -> list[Check]:
         found.append(
             Check("Arm names", False, f"{' and '.join(map(repr, alike))} count as different arms.")
         )
+    if any(one.effects.method[-1] == Method.UNEVEN_PASSES for one in analysis.comparisons):
+        found.append(Check("Periods", False, UNEVEN_PASSES))
     disorder = (
         f"The rows look sorted by the outcome {notes.listed(analysis.sorted_by)}, so the split is "
         "taken as steady, and only the last look means anything."
@@ -129,7 +135,7 @@ def remarks(analysis: "Analysis") -> list[str]:
     for method, text in METHODS.items():
         found += sentence(text, [one.effects.method[-1] == method for one in comparisons])
     found += sentence(
-        "Unbounded, since the arms share no period or the metric has not yet shown its noise: {}.",
+        "Unbounded, as the arms share no period, a denominator is 0 or no noise has shown: {}.",
         [not one.effects.usable[-1] for one in comparisons],
     )
     found += sentence(
@@ -159,9 +165,10 @@ def remarks(analysis: "Analysis") -> list[str]:
         for cap in (analysis.monitor.source.caps[column] for column in columns):
             if cap.quantile is not None:
                 found.append(
-                    f"The cap of {metric} is now {cap.value:.4g}, from its positive values."
+                    f"The cap of {metric} is now {cap.value:.4g}, from its positive values. "
+                    "The rows before the first ten of those set it, and are not counted."
                 )
-    if len({one.n[-1] for one in comparisons}) > 1:
+    if design.missing and len({one.n[-1] for one in comparisons}) > 1:
         cells = notes.listed([f"{name}: {count:,}" for name, count in design.missing.items()])
         found.append(f"A row that lacks a metric is left out of that metric alone ({cells}).")
     return [*found, *notes.left_out(design.left_out, design.missing, 0), *design.notes]

@@ -42,7 +42,7 @@ class LinearModel(Model):
             raise OptionError(
                 f"n_features is {n_features:,}, above the limit of {MOST_FEATURES:,}."
             )
-        super().__init__(self.n_features, Options.of(options))
+        super().__init__(self.n_features, Options.of(options), n_features=self.n_features)
         self._left_out = self._zero_weight = 0
         self._missing: Counter[str] = Counter()
 

@@ -19,13 +19,16 @@ from anyreg.models.noise import Bounded
 from anyreg.models.options import Options
 from anyreg.models.order import OrderCheck
 from anyreg.models.reporting import regression_report, saved
+from anyreg.models.saving import Saveable
 from anyreg.report.table import Table
 
 
-class Model(ABC):
+class Model(Saveable, ABC):
     """An estimator, and the names of the contrasts that users call its terms."""
 
-    def __init__(self, width: int, options: Options) -> None:
+    def __init__(self, width: int, options: Options, **settings: Any) -> None:
+        given = {name: value for name, value in vars(options).items() if name != "clustered"}
+        super().__init__(**settings, **given)
         self.options = options
         self._estimator: Estimator = options.estimator(width)
         self._order = OrderCheck()
@@ -134,17 +137,8 @@ class Model(ABC):
         return self._table(means, _subject(question), more)
 
     def _add(self, rows: Rows, outcome: str, index: Integers | Sequence[int]) -> None:
-        """Add checked rows. `index` is each one's place in its batch, for errors."""
-        if isinstance(self.options.noise, Bounded):
-            self.options.noise.check(outcome, rows.y, index)
-        if self.options.family != "linear":
-            families.check_outcome(self.options.family, outcome, rows.y, rows.trials, index)
-            if rows.offset is not None:
-                families.check_offset(rows.offset, index)
-        elif rows.offset is not None:
-            rows = replace(rows, y=rows.y - rows.offset)
-        if rows.trials is not None:
-            rows = replace(rows, y=rows.y / rows.trials)
+        """`index` is each row's place in its batch, for errors."""
+        rows = checked_rows(rows, self.options, outcome, index)
         self._estimator.add(rows)
         self._order.add(rows.y, rows.weights if rows.trials is None else rows.mass)
 
@@ -192,6 +186,23 @@ class Model(ABC):
             notes=[*implied, *self._data_notes(), *more],
             alpha=self.options.alpha,
         )
+
+
+def checked_rows(
+    rows: Rows, options: Options, outcome: str, index: Integers | Sequence[int]
+) -> Rows:
+    """The rows as the engine takes them, once their outcomes are known to be possible."""
+    if isinstance(options.noise, Bounded):
+        options.noise.check(outcome, rows.y, index)
+    if options.family != "linear":
+        families.check_outcome(options.family, outcome, rows.y, rows.trials, index)
+        if rows.offset is not None:
+            families.check_offset(rows.offset, index)
+    elif rows.offset is not None:
+        rows = replace(rows, y=rows.y - rows.offset)
+    if rows.trials is not None:
+        rows = replace(rows, y=rows.y / rows.trials)
+    return rows
 
 
 def _subject(question: Question) -> str:

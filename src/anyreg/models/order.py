@@ -14,6 +14,7 @@ LEAST_ROWS = 30
 class OrderCheck:
     """Running sums over the steps from each outcome to the next."""
 
+    first: float = 0.0
     last: float = 0.0
     rows: int = 0
     weight: float = 0.0
@@ -30,7 +31,15 @@ class OrderCheck:
     def add_one(self, y: float, weight: float) -> None:
         if self.rows:
             self._count((y - self.last) ** 2, y > self.last, y < self.last)
+        else:
+            self.first = y
         self.last, self.rows, self.weight = y, self.rows + 1, self.weight + weight
+
+    def absorb(self, later: "OrderCheck") -> None:
+        if later.rows:
+            self.add_one(later.first, later.weight)
+            self._count(later.squares, later.rises, later.falls)
+            self.last, self.rows = later.last, self.rows + later.rows - 1
 
     def _count(self, squares: Any, rises: Any, falls: Any) -> None:
         self.squares += squares

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +12,16 @@ from anyreg.data.design import Design
 from anyreg.data.intake import Progress
 from anyreg.data.numbering import Numbering
 from anyreg.engine.estimator import Rows
+from anyreg.engine.ledger import DENSE_LOOKS
 from anyreg.models import notes
 from anyreg.models.model import Model
 from anyreg.models.options import Options, OptionValues
+from anyreg.models.parallel_regression import spread
+from anyreg.models.partitions import Partitions, Updatable
 from anyreg.report.table import Table
 
 
-class Regression(Model):
+class Regression(Model, Updatable):
     """A regression whose intervals and p-values hold however often you look.
 
     Parameters
@@ -70,25 +73,32 @@ class Regression(Model):
         trials: str | None = None,
         **options: Unpack[OptionValues],
     ) -> None:
-        self.formula = formula
         checked = Options.of(options, clustered=cluster is not None)
         checked.check_columns(weights=weights is not None, trials=trials is not None)
         self._design = Design(formula, weights, time, cluster, offset, trials, checked.stop_at)
-        super().__init__(self._design.width, checked)
+        super().__init__(
+            self._design.width,
+            checked,
+            formula=formula,
+            weights=weights,
+            time=time,
+            cluster=cluster,
+            offset=offset,
+            trials=trials,
+        )
         self._clusters = Numbering()
         self._look_times: list[NDArray[Any]] = []
         self._last_time: NDArray[Any] | None = None
 
     @property
+    def formula(self) -> str:
+        return self._design.formula
+
+    @property
     def terms(self) -> list[str]:
         return self._design.terms
 
-    def update(self, data: object, *, progress: Progress | None = None) -> Self:
-        """Add the rows of a CSV or Parquet file, a frame, a dict of columns, or one dict.
-
-        `progress(rows_read, fraction)` is called as a file is read. After an error the model is
-        as it was.
-        """
+    def _update(self, data: object, progress: Progress | None) -> None:
         draft = copy.copy(self)
         draft._design, draft._estimator = self._design.copy(), self._estimator.copy()
         draft._order, draft._clusters = copy.copy(self._order), copy.copy(self._clusters)
@@ -105,7 +115,18 @@ class Regression(Model):
         draft._past_stop = draft._design.past_stop
         vars(self).update(vars(draft))
         self._look_times += times
-        return self
+
+    def _keeps_rows(self) -> str | None:
+        options = self.options
+        keeping = {
+            f"family={options.family!r}": options.family != "linear",
+            "cluster": options.clustered,
+            f"every below {DENSE_LOOKS}": (options.every or DENSE_LOOKS) < DENSE_LOOKS,
+        }
+        return next((option for option, keeps in keeping.items() if keeps), None)
+
+    def _spread(self, parts: Partitions) -> "Regression":
+        return spread(self, parts)
 
     def predict(self, data: object, *, simultaneous: bool = False) -> Table:
         """The mean outcome at each row. With `simultaneous`, a band for all points at once."""

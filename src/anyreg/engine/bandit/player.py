@@ -57,7 +57,9 @@ class Player:
             not (self.guaranteed or rules.logistic),
         )
         prior = np.array([0.0, (rules.norm / rules.sigma) ** 2] if self.guaranteed else [1.0, 1.0])
-        self.sums = tuning.Sums(np.zeros((0, 2, 2)), np.zeros((2, 0)), prior)
+        self.sums = tuning.Sums(
+            np.zeros((0, 2, 2)), np.zeros((2, 0)), prior, np.zeros(0), np.zeros(0)
+        )
         self.models, self.rows = np.zeros((0, 0)), np.zeros((0, X))
         self.pending = np.full((1, X), -1.0)
         self.learnt = self._summed = 0  # rows in all, and rows of the buffer that are in the sums
@@ -79,6 +81,7 @@ class Player:
         places = [old + 1] * (width - old)
         products = np.insert(np.insert(sums.products, places, 0.0, axis=1), places, 0.0, axis=2)
         sums.products = grown(products, (count, width + 2, width + 2))
+        sums.counts, sums.noise = grown(sums.counts, (count,)), grown(sums.noise, (count,))
         extremes = np.array([[np.inf], [-np.inf]]) if not sums.rows else np.zeros((2, 1))
         sums.extremes = np.hstack([sums.extremes, np.repeat(extremes, width - old, axis=1)])
         features = grown(self.state[FEATURES:].reshape(2, old), (2, width))
@@ -89,7 +92,7 @@ class Player:
         if width > old or not len(self.rows):
             length = max(min(BUFFER_ROWS, BUFFER_CELLS // (X + width)), self._summed + 1)
             self.rows = grown(self.unread(), (length, X + width))
-        self.models = np.zeros((count, (width + 1) * (width + 4) // 2 + 1))
+        self.models = np.zeros((count, (width + 1) * (width + 4) // 2 + 2))
         tuning.solve(sums, self.state, self.models)
         self._schedule()
 

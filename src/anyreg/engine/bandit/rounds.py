@@ -2,8 +2,9 @@
 
 `state` holds the numbers named below, then each feature's centre, then its inverse scale. A model
 sees z = [1, (x − centre)/scale]. A row of `models` holds the lower triangle of one model's
-covariance P in units of σ², row by row, then its coefficients, then its log det(I + U⁻¹V). A row of
-`pending` or `rows` holds the fields named below and then x.
+covariance P in units of σ², row by row, then its coefficients, the plays that it is owed, and last
+its log det(I + U⁻¹V) or, without a guarantee, its noise over σ. A row of `pending` or `rows` holds
+the fields named below and then x.
 """
 
 import math
@@ -71,12 +72,12 @@ def _spread(models: Floats, model: int, size: int, work: Floats) -> float:
 
 
 @inlined
-def _radius(state: Floats, log_det: float) -> float:
+def _radius(state: Floats, last: float) -> float:
     """How many units of √(zᵀPz) an arm's bound lies from its mean."""
     if state[POLICY] < OFUL:
-        return float(state[BONUS] * state[SIGMA])
+        return float(state[BONUS] * state[SIGMA] * last)
     # The ridge is σ²/norm², so the prior's pull on the estimate is at most 1 in these units.
-    square = threshold(log_det, state[SURPRISE])  # type: ignore[arg-type]
+    square = threshold(last, state[SURPRISE])  # type: ignore[arg-type]
     radius = math.sqrt(square) + 1 if state[POLICY] == OFUL else math.sqrt(square + 1)
     return float(state[SIGMA] * radius)
 
@@ -118,7 +119,7 @@ def _sample(state: Floats, models: Floats, arms: int, x: Floats, work: Floats) -
         for j in range(d):
             work[Z, 1 + j] = (x[arm * d + j] - x[leader * d + j]) * state[FEATURES + d + j]
         _square(d + 1, work)
-        spreads[arm] = _radius(state, 0.0) * _spread(models, 0, d + 1, work)
+        spreads[arm] = _radius(state, models[0, -1]) * _spread(models, 0, d + 1, work)
     least, top, low, high = 1e-9 * spreads.max() + 1e-300, means[leader], -np.inf, -np.inf
     for arm in range(arms):
         spreads[arm], work[CHANCE, arm], logs[arm] = max(spreads[arm], least), 0.0, 0.0
@@ -144,9 +145,13 @@ def _chances(state: Floats, models: Floats, eligible: Floats, x: Floats, work: F
     """Fill in each arm's chance of being chosen."""
     bounds(state, models, eligible, x, work)
     arms, best, count, total = len(eligible), -np.inf, 0.0, 0.0
-    if state[POLICY] == THOMPSON:
+    owed = 0.0
+    for arm in range(arms if len(models) > 1 else 0):
+        work[CHANCE, arm] = eligible[arm] * (models[arm, -2] > 0)
+        owed += work[CHANCE, arm]
+    if not owed and state[POLICY] == THOMPSON:
         _sample(state, models, arms, x, work)
-    else:
+    elif not owed:
         for arm in range(arms):
             best = max(best, work[MEAN, arm] + work[WIDTH, arm])
         for arm in range(arms):
@@ -179,7 +184,9 @@ def _uniform(seed: float, decision: int) -> float:
 
 
 @inlined
-def _draw(state: Floats, pending: Floats, x: Floats, arms: int, work: Floats) -> int:
+def _draw(
+    state: Floats, models: Floats, pending: Floats, x: Floats, arms: int, work: Floats
+) -> int:
     """Draw an arm, and remember the decision."""
     d, decision = _size(state) - 1, int(state[NEXT_ID])
     left, chosen, slot = _uniform(state[SEED], decision), 0, decision % len(pending)
@@ -191,6 +198,7 @@ def _draw(state: Floats, pending: Floats, x: Floats, arms: int, work: Floats) ->
     pending[slot, PROPENSITY] = work[CHANCE, chosen]
     for j in range(d):
         pending[slot, X + j] = x[start + j]
+    models[min(chosen, len(models) - 1), -2] -= 1
     state[NEXT_ID] += 1
     return chosen
 
@@ -208,7 +216,7 @@ def choose(
         return REFUSED, 0.0, 0
     work = workspace(state, len(eligible))
     _chances(state, models, eligible, x, work)
-    chosen = _draw(state, pending, x, len(eligible), work)
+    chosen = _draw(state, models, pending, x, len(eligible), work)
     return chosen, work[CHANCE, chosen], decision
 
 
@@ -221,7 +229,7 @@ def choose_each(
     work = workspace(state, len(eligible))
     for at in range(len(contexts)):
         _chances(state, models, eligible, contexts[at], work)
-        arms[at] = _draw(state, pending, contexts[at], len(eligible), work)
+        arms[at] = _draw(state, models, pending, contexts[at], len(eligible), work)
         propensities[at] = work[CHANCE, arms[at]]
     return arms, propensities
 
@@ -233,7 +241,7 @@ def observe(state: Floats, models: Floats, rows: Floats, source: Floats) -> int:
     for j in range(len(row)):
         row[j] = source[j]
     model, room = models[min(int(row[ARM]), len(models) - 1)], np.zeros((2, size))
-    z, pulled, theta = room[Z], room[1], model[-1 - size : -1]
+    z, pulled, theta = room[Z], room[1], model[-2 - size : -2]
     _standardise(state, row, X, room)
     mean, leverage, at = 0.0, 0.0, np.uint64(0)
     for i in range(size):
@@ -257,7 +265,8 @@ def observe(state: Floats, models: Floats, rows: Floats, source: Floats) -> int:
         for j in range(np.uint64(i + 1)):
             model[at + j] -= step * pulled[j]
         at += np.uint64(i + 1)
-    model[-1] += math.log1p(weight * leverage)
+    if state[POLICY] >= OFUL:
+        model[-1] += math.log1p(weight * leverage)
     row[WEIGHT], row[WORKING] = weight, working
     state[FILLED] += 1
     # Until rewards vary they have no scale, and a step of high leverage costs P its digits.

@@ -24,12 +24,15 @@ class Sums:
     """Each model's Σ w·uuᵀ for u = [1, x − centre, y − base], and the range of each feature.
 
     `rows` counts the rows, discounted as the products are. `prior` is the prior variance of the
-    intercept and of a slope, in units of σ².
+    intercept and of a slope, in units of σ². `counts` is each model's rows, and `noise` its own
+    residual standard deviation over σ, if that is more than 1.
     """
 
     products: Floats
     extremes: Floats
     prior: Floats
+    counts: Floats
+    noise: Floats
     rows: float = 0.0
 
     def add(self, state: Floats, rows: Floats, memory: float) -> None:
@@ -42,6 +45,7 @@ class Sums:
         self.products *= memory
         self.rows = self.rows * memory + len(rows)
         models = np.minimum(rows[:, rounds.ARM].astype(np.int64), len(self.products) - 1)
+        self.counts = self.counts * memory + np.bincount(models, minlength=len(self.counts))
         for model in np.flatnonzero(np.bincount(models)):
             own = u[models == model]
             self.products[model] += own.T @ own
@@ -78,18 +82,22 @@ def solve(sums: Sums, state: Floats, models: Floats) -> None:
     scale = np.sqrt(np.outer(sums.prior_variances, sums.prior_variances))
     precision = np.eye(size) + products[:, :size, :size] * scale
     covariance = np.linalg.inv(precision) * scale
-    models[:, : -1 - size] = covariance[:, np.tri(size, dtype=bool)]
-    models[:, -1 - size : -1] = np.einsum("mij,mj->mi", covariance, products[:, :size, size])
+    models[:, : -2 - size] = covariance[:, np.tri(size, dtype=bool)]
+    models[:, -2 - size : -2] = np.einsum("mij,mj->mi", covariance, products[:, :size, size])
     if state[POLICY] >= OFUL:
         models[:, -1] = np.linalg.slogdet(precision).logabsdet
+    else:
+        # An arm that pays seldom but well looks poor at first, so each keeps getting a few plays.
+        models[:, -2] = np.floor(np.sqrt(sums.rows / len(models)) - sums.counts)
+        models[:, -1] = np.maximum(sums.noise, 1.0)
 
 
 def retune(sums: Sums, state: Floats, models: Floats) -> None:
     """One empirical-Bayes step from the fit as it stands. Every rule is free of units."""
     size, scale = len(sums.prior_variances), state[FEATURES:].reshape(2, -1)[1]
-    theta, diagonal = models[:, -1 - size : -1], np.cumsum(np.arange(size) + 1) - 1
+    theta, diagonal = models[:, -2 - size : -2], np.cumsum(np.arange(size) + 1) - 1
     errors = np.column_stack([-theta, np.ones(len(theta))])
-    residual = max(float(np.vdot(errors, sums.standardised(state) @ errors[..., None])), 0.0)
+    residuals = np.maximum(np.einsum("mi,mij,mj->m", errors, sums.standardised(state), errors), 0.0)
     used = np.sum(1 - models[:, diagonal] / sums.prior_variances, axis=0)
     slopes, fitted = theta[:, 1:] * scale, not state[FLAT] and sums.rows > 1
 
@@ -108,8 +116,10 @@ def retune(sums: Sums, state: Floats, models: Floats) -> None:
     slopes /= np.where(scale > 0, scale, np.inf)
     sizes = fitted * np.array([theta[:, 0] @ theta[:, 0], np.sum(slopes**2)])
     signal = (sizes + PRIOR_WORTH * PRIOR_SHARE * reward) / (freedom + PRIOR_WORTH)
-    noise = (fitted * residual + reward) / (max(sums.rows - freedom.sum(), 0.0) + 1)
+    noise = (fitted * residuals.sum() + reward) / (max(sums.rows - freedom.sum(), 0.0) + 1)
     noise = 1.0 if state[LOGISTIC] else max(noise, 1e-8 * reward)
+    own = (fitted * residuals + PRIOR_WORTH * noise) / (sums.counts + PRIOR_WORTH)
+    sums.noise = np.sqrt(own / noise) * (not state[LOGISTIC])
     sums.prior = np.maximum(signal, LEAST_SHARE * reward) / noise
     state[rounds.SIGMA] = np.sqrt(noise)
     if state[POLICY] == rounds.UCB:

@@ -26,13 +26,13 @@ class Cap:
     due: int = 1
 
     def over_stream(self, values: Floats) -> tuple[Floats, "Cap"]:
-        """Cap each row by earlier epochs alone, so that no row sets its own cap."""
+        """Cap each row by earlier epochs alone, so that no row sets its own. NaN before any cap."""
         if self.quantile is None:
             return np.minimum(values, self.value), self
         cap, capped, done = self, values.copy(), 0
         while done < len(values):
             part = slice(done, done := min(len(values), done + cap.due - cap.rows))
-            capped[part] = np.minimum(values[part], cap.value)
+            capped[part] = np.minimum(values[part], cap.value if cap.value < np.inf else np.nan)
             cap = cap._counting(values[part])
             if cap.rows == cap.due:
                 cap = replace(cap._renewed(), due=next_scheduled_end(cap.due))

@@ -78,7 +78,7 @@ def measure(pair: Pair | None, arms: list[int], columns: list[int]) -> Measure:
     if pair.scatter is not None:
         along = (jacobian[0, 1] - jacobian[0, 0]) / 2
         covariance *= max(along @ pair.scatter @ along / covariance[0, 0], 1.0)
-    skew, kurtosis = _shape(pair.totals.powers[arms][..., columns], counts)
+    skew, kurtosis = skew_and_kurtosis(pair.totals.powers[arms][..., columns], counts)
     reach = pair.scale * pair.share
     return Measure(
         pair.method, levels[1] - levels[0], levels[0],
@@ -104,7 +104,7 @@ def _inverse(pair: Pair, known: slice) -> tuple[Floats, int]:
     return root @ root.T, int(kept.sum())
 
 
-def _shape(powers: Floats, counts: Integers) -> tuple[float, float]:
+def skew_and_kurtosis(powers: Floats, counts: Integers) -> tuple[float, float]:
     """Skewness and kurtosis about each arm's mean, of the column with the heavier tail."""
     mean, second, third, fourth = (powers / counts[:, None, None]).transpose(1, 0, 2)
     central = [

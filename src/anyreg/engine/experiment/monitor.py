@@ -85,12 +85,15 @@ class Monitor:
         snapshots = [look.views[columns[0]].snapshot for look in looks]
         sizes = np.array([snapshot.n for snapshot in snapshots])
         for look, snapshot in zip(looks, snapshots, strict=True):
-            stream = self.stream(look.views[columns[0]], columns[0])
+            stream, rows = self.stream(view := look.views[columns[0]], columns[0]), view.rows
+            by_row = rows and pairs.Blocks(self.source.streams[0], rows)
             blocks = None if pool or stream.weighted else pairs.Blocks(stream, snapshot)
             for arm, series in zip(arms, found, strict=True):
                 both = [control, arm]
                 pair = pairs.pooled(stream, snapshot, both)
-                if pair is not None and blocks is not None:
+                # An arm that makes units busier makes them appear sooner. That is an effect, and no
+                # change of split: a real one shows in the rows' arms too.
+                if pair and blocks and (not by_row or by_row.sorted or by_row.split_moves(both)):
                     pair = pairs.choose(pair, blocks, both, columns)
                 series.append(measure(pair, both, columns))
                 if pair is not None and stream.weighted and (last := _retired_at(snapshot, both)):

@@ -28,6 +28,7 @@ class Method(IntEnum):
     BLOCKS = 2
     SORTED = 3
     NO_OVERLAP = 4
+    UNEVEN_PASSES = 5
 
 
 @dataclass(frozen=True)
@@ -97,11 +98,15 @@ class Blocks:
         switching = max(look.switches, 1) / max(float(look.steps * (1 - shares @ shares)), 1e-9)
         self.stickiness = max(2 / switching - 1, 1.0) if look.steps >= 50 else 1.0
 
+    @property
+    def sorted(self) -> bool:
+        return self.stickiness > SORTED
+
     def split_moves(self, arms: list[int]) -> bool:
-        counts = self.cells[:, arms, 0]
+        counts, stickiness = self.cells[:, arms, 0], 1.0 if self.sorted else self.stickiness
         sizes, total = counts.sum(axis=1), counts.sum()
         share = counts[:, 1].sum() / total
-        variance, excess = share * (1 - share) * self.stickiness, counts[:, 1] - share * sizes
+        variance, excess = share * (1 - share) * stickiness, counts[:, 1] - share * sizes
         before, used = np.cumsum(sizes), sizes > 0
         # Two rows of slack keep a rare arm's Poisson tail from passing for drift.
         cusum = np.maximum(np.abs(np.cumsum(excess)) - 2, 0) ** 2
@@ -159,8 +164,9 @@ class Blocks:
 
 def choose(plain: Pair, blocks: Blocks, arms: list[int], columns: list[int]) -> Pair | None:
     """Pool while the split is steady. Blocks are biased where arms follow recent outcomes."""
-    if blocks.stickiness > SORTED:
-        return blocks.compare(plain, arms, Method.SORTED)
+    if blocks.sorted:
+        method = Method.UNEVEN_PASSES if blocks.split_moves(arms) else Method.SORTED
+        return blocks.compare(plain, arms, method)
     if blocks.split_moves(arms) or blocks.biases(plain, arms, columns):
         return blocks.compare(plain, arms, Method.BLOCKS)
     return plain

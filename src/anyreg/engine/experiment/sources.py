@@ -13,17 +13,21 @@ from anyreg.engine.experiment.stream import ArmRows, ArmStream, Snapshot, grown
 
 @dataclass(frozen=True)
 class View:
-    """One outcome column's rows at one look. Only units keep a `stream` of that look alone."""
+    """One outcome column's rows at one look.
+
+    Only units keep a `stream` of that look alone, and a snapshot of their `rows`' arms.
+    """
 
     snapshot: Snapshot
     stream: ArmStream | None = None
+    rows: Snapshot | None = None
 
 
 class RowSums:
     """Each row is a unit. Outcomes share a stream for as long as they miss the same rows."""
 
-    def __init__(self, caps: Sequence[Cap]) -> None:
-        self.caps = list(caps)
+    def __init__(self, caps: Sequence[Cap], metrics: Sequence[list[int]] = ()) -> None:
+        self.caps, self.metrics = list(caps), metrics
         self.streams = [ArmStream(len(caps))] * len(caps)
         self.arm_counts = np.zeros(0, np.int64)
 
@@ -34,11 +38,18 @@ class RowSums:
         return twin
 
     def add(self, rows: ArmRows, present: Flags, units: Integers | None = None) -> None:
-        """`present` (outcomes, rows) says where each outcome has a value. Caps act in place."""
+        """`present` (outcomes, rows) says where each outcome has a value. Caps act in place.
+
+        A metric starts only once its cap is known, or an early outlier would stay for good.
+        """
         for column, cap in enumerate(self.caps):
             if cap.quantile is not None or cap.value < np.inf:
                 values, where = rows.values[column], present[column]
                 values[where], self.caps[column] = self._capped(cap, values[where])
+        for columns in self.metrics:
+            if any(self.caps[column].quantile for column in columns):
+                present[columns] &= ~np.isnan(rows.values[columns]).any(axis=0)
+                rows.values[columns] = np.nan_to_num(rows.values[columns])
         counts = np.bincount(rows.arm, minlength=len(self.arm_counts))
         self.arm_counts = counts + grown(self.arm_counts, counts.shape)
         added: dict[tuple[int, bytes], ArmStream] = {}
@@ -70,7 +81,7 @@ class UnitTable:
 
     def __init__(self, caps: Sequence[Cap], combine: Sequence[str]) -> None:
         self.caps, self.combine = list(caps), combine
-        self.streams: list[ArmStream] = []
+        self.streams = [ArmStream(0)]  # the rows' arms alone
         self.count = 0
         self._firsts: tuple[ArmRows, ...] = ()
         self._arm, self._crossed = np.zeros(0, np.int64), np.zeros(0, dtype=bool)
@@ -107,6 +118,8 @@ class UnitTable:
             self._arm[self.count : count] = rows.arm[new]
             firsts = replace(rows, values=rows.values[len(self.caps) :])[new]
             self._firsts = (*(self._firsts if len(self._firsts) < 64 else [self._joined()]), firsts)
+        self.streams = [self.streams[0].copy()]
+        self.streams[0].add(replace(rows, values=rows.values[:0]))
         self._crossed[units[self._arm[units] != rows.arm]] = True
         for column, combine in enumerate(self.combine):
             (totals, counts), where = self._totals[:, column], present[column]
@@ -126,7 +139,7 @@ class UnitTable:
             values = totals / np.where(averaged, np.maximum(counts, 1), 1.0)
             sums.add(replace(firsts, values=np.vstack([values, firsts.values])), counts > 0)
         self.caps = sums.caps
-        return [View(stream.now, stream) for stream in sums.streams]
+        return [View(stream.now, stream, self.streams[0].now) for stream in sums.streams]
 
     def _joined(self) -> ArmRows:
         width = len(self._firsts[-1].values)

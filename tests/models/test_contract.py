@@ -94,6 +94,41 @@ def test_a_look_is_the_summary_of_the_rows_until_then(every):
             assert_same_table(pd.DataFrame([look]), row)
 
 
+@pytest.mark.parametrize("options", [{}, {"noise": ar.SubGaussian(2), "horizon": 100}])
+def test_compiled_intervals_equal_the_path(options):
+    rng = np.random.default_rng(3)
+    X = split_design(rng, 700, 4, 0.1)
+    X[:300, 3], X[500, 2] = 0, 1e3
+    y = X[:, 0] + rng.exponential(size=700)
+    model, path = (
+        ar.LinearModel(4, **options),
+        ar.LinearModel(4, every=1, **options).update(X, y).path(),
+    )
+    found = [
+        [model.interval(j) for j in range(4)]
+        for x, t in zip(X, y, strict=True)
+        if model.update(x, t)
+    ]
+    np.testing.assert_allclose(
+        np.reshape(found, (-1, 2)), np.c_[path["lower"], path["upper"]], rtol=1e-8
+    )
+    assert pickle.loads(pickle.dumps(model)).interval(0) == pytest.approx(found[-1][0])
+
+
+@pytest.mark.parametrize("every", [1, 3])
+def test_a_long_compiled_path_is_the_plain_one_or_a_little_wider(every):
+    rng, n = np.random.default_rng(4), 20_000 * every + 1
+    X = split_design(rng, n, 4, 0.1)
+    X[:300, 0], X[5000, 2] = 0, 1e3
+    model = ar.LinearModel(4, every=every).update(X, 0.1 * X[:, 0] + rng.standard_t(4, n))
+    long, plain = model.path("x0"), model.path(["x0", "x1"]).to_pandas()[::2]
+    model.update(X, X[:, 0])
+    assert_same_table(long, plain, columns=("n", "estimate", "std_error"))
+    assert_same_table(pickle.loads(pickle.dumps(long)), plain, 0.01)
+    assert np.all(long["upper"] >= plain["upper"] - 1e-9)
+    assert np.array_equal(long["lower"] > 0, long["p_value"] < 0.05)
+
+
 def test_default_looks_are_at_most_a_tenth_apart_and_end_at_the_last_row():
     n = ar.fit(FORMULA, stream(n=3000)).path("x")["n"]
     assert (n[0], n[-1]) == (1, 3000)

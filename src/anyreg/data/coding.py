@@ -67,6 +67,25 @@ class Layout:
             slots[product][indices] = column
         return slots
 
+    @cached_property
+    def _recipes(self) -> list[tuple[list[int], list[int], dict[tuple[int, ...], int]]]:
+        """For each product: its categorical factors, its numeric ones, and its columns by level."""
+        recipes: dict[Product, tuple[list[int], list[int], dict[tuple[int, ...], int]]] = {}
+        for column, (product, indices) in enumerate(self.columns):
+            labelled = [f for f, _ in product if self.categorical[f]]
+            numeric = [f for f, _ in product if not self.categorical[f]]
+            levels = tuple(i for (f, _), i in zip(product, indices, strict=True) if f in labelled)
+            recipes.setdefault(product, (labelled, numeric, {}))[2][levels] = column
+        return list(recipes.values())
+
+    def fill_one(self, values: Sequence[Any]) -> Floats:
+        """`fill` for one row of numbers and codes, where no factor has several columns."""
+        row, value_of = np.zeros(len(self.columns)), values.__getitem__
+        for labelled, numeric, columns in self._recipes:
+            if (column := columns.get(tuple(map(value_of, labelled)))) is not None:
+                row[column] = prod(map(value_of, numeric), start=1.0)
+        return row
+
     def fill(self, values: Sequence[Any], size: int) -> Floats:
         """The (size, width) matrix, from each factor's numbers or internal codes."""
         # Rows at a reference level write to slot -1, a spare column that is cut off.

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from anyreg.data.cells import Source, chunk_rows, suggest
 from anyreg.data.coding import Layout, too_wide
 from anyreg.data.columns import Labels
 from anyreg.data.intake import Intake, Progress, Rows, Use, gather, quote
+from anyreg.data.one_row import RowReader
 from anyreg.data.sources import open_source
 from anyreg.data.spelling import WHOLE, lookalikes, parse
 from anyreg.data.syntax import Expression
@@ -157,7 +159,17 @@ class Design:
         """An independent design in the same state."""
         other = _shallow(self)
         other._intake = _shallow(self._intake)
+        vars(other).pop("row_reader", None)
         return other
+
+    @cached_property
+    def row_reader(self) -> RowReader | None:
+        """The quick reader of single dicts, if the formula and the options allow one."""
+        intake = self._intake
+        roles = (intake.weights, intake.time, intake.cluster, intake.trials, *self._offset)
+        if any(roles) or self._room is not None:
+            return None
+        return RowReader.of(self._layout, intake.kinds, self._seen)
 
     def blank(self) -> Self:
         """A copy that reads as this one does, but has counted nothing yet."""

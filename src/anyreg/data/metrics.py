@@ -91,6 +91,8 @@ class MetricDesign(Design):
     A row that lacks only some metrics is kept for the others.
     """
 
+    reads_arm = True
+
     def __init__(
         self,
         arm: str,
@@ -111,12 +113,14 @@ class MetricDesign(Design):
     def _prepare(self, source: Source) -> None:
         if self.metrics:
             return
-        if self._arm.column:
+        if self.reads_arm:
             source.require([self._arm.column])  # which also finds the header below any titles
         terms = [c if "(" in c and c not in source.names else quote(c) for c in self._covariates]
         self._adopt(formulas.parse_formula(" + ".join(["I(0) ~ 1", *terms])))
         self.metrics = tuple(parse_metric(text, source.names) for text in self._texts)
-        needed = {**self._uses, self._arm: (self._control,) if self._control else ()}
+        needed = dict(self._uses)
+        if self.reads_arm:
+            needed[self._arm] = (self._control,) if self._control else ()
         if self._propensity:
             needed[Use(self._propensity, "number")] = ()
         measured = dict(

@@ -7,13 +7,14 @@ from scipy.sparse import csc_array
 
 from anyreg.arrays import Floats, Integers
 from anyreg.engine.estimator import Rows
+from anyreg.engine.formulas import UNSEEN_OUTLIERS, small_sample_factor, spread_of
 from anyreg.engine.geometry import Geometry
 from anyreg.engine.intervals import Sequence
 from anyreg.engine.least_squares import compress
 from anyreg.engine.ledger import Ledger
 from anyreg.engine.linear import LinearEstimator
 from anyreg.engine.looks import Look, Stack
-from anyreg.engine.noise import UNSEEN_OUTLIERS, Classical, small_sample_factor, spread_of
+from anyreg.engine.noise import Classical
 from anyreg.engine.pile import Piece, Pile
 from anyreg.engine.solve import or_one
 

@@ -1,21 +1,20 @@
 """The single-row update, compiled. Imported on first use, so batches never wait for numba."""
 
-import numba
 import numpy as np
 from numba.extending import register_jitable
 
 from anyreg.arrays import Floats
+from anyreg.engine.jit import compiled
 from anyreg.engine.rows import LEVERAGE_LIMIT, TALLIES, tally_terms, variance_terms
 
 register_jitable(variance_terms)
 register_jitable(tally_terms)
 
 
-@numba.njit(cache=True)
+@compiled
 def add_row(
     x: Floats,
     y: float,
-    scale: float,
     start: int,
     n: int,
     offset: Floats,
@@ -33,7 +32,7 @@ def add_row(
         return False
     mapped = np.zeros(size)
     for i in range(size):
-        value = ((x[i] if i < size - 1 else y) - offset[i]) * scale
+        value = (x[i] if i < size - 1 else y) - offset[i]
         if not abs(value) < 1e50:
             return False
         for j in range(size):

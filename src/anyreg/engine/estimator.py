@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -41,7 +42,7 @@ class Rows:
 @dataclass(frozen=True)
 class Estimates:
     """One entry for each look and contrast. The estimate is NaN where it is not identified,
-    and infinite under separation."""
+    and infinite under separation. On a long path the last two are functions that give them."""
 
     n: Integers
     estimate: Floats
@@ -69,7 +70,7 @@ class Question:
     together: int = 1
     band: bool = False
 
-    @property
+    @cached_property
     def surprise(self) -> float:
         """log(1/level) of one interval."""
         return float(np.log(self.together / self.alpha))

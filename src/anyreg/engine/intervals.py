@@ -8,6 +8,7 @@ from scipy.special import ndtri_exp
 
 from anyreg.arrays import Floats, Integers
 from anyreg.engine.boundary import Boundary
+from anyreg.engine.formulas import cut
 from anyreg.engine.geometry import PRIOR_SCALES, Geometry
 from anyreg.engine.noise import Noise
 from anyreg.engine.solve import crossing, log_mean, wald
@@ -93,9 +94,18 @@ class Adaptive:
         jointly = least + crossing(surplus, 100 * statistic.max(keepdims=True))[0]
         return log_mean(np.array([log_mean(self.log_evidence(look, 0.0)), jointly]))
 
+    def ellipsoid_cost(self, share: float) -> float:
+        """How much each ellipsoid's surprise exceeds the interval's, when they get this share."""
+        return float(np.log(len(PRIOR_SCALES) / (share * (1 - self.noise.share))))
+
+    def least_square(self, surprise: Floats | float) -> Floats:
+        square: Floats = ndtri_exp(-np.maximum(surprise, 0.0) - np.log(2)) ** 2 + self.least_excess
+        return square
+
     def _radius2(self, looks: Geometry, surprise: Floats | float, share: float) -> Floats:
-        cost = np.log(len(PRIOR_SCALES) / (share * (1 - self.noise.share)))
-        radius2: Floats = np.maximum(threshold(looks.penalty, surprise + cost), 0.0)
+        radius2: Floats = np.maximum(
+            threshold(looks.penalty, surprise + self.ellipsoid_cost(share)), 0.0
+        )
         radius2 *= looks.inflation
         return radius2
 
@@ -105,25 +115,8 @@ class Adaptive:
         """How far the interval extends from the estimate, upward (`side` 1) or downward (−1)."""
         allowance = np.minimum(self.noise.allowance(looks.predicted, surprise), BOUNDLESS)
         radius = np.sqrt(allowance * self._radius2(looks, surprise, 1 - SLAB_SHARE))
-        reach = side * looks.centre + _cut(looks, radius, square * allowance, side)
-        normal = -ndtri_exp(-np.maximum(surprise, 0.0) - np.log(2))
-        widened = np.maximum(reach, np.sqrt((normal**2 + self.least_excess) * looks.variance))
+        half_slab = np.sqrt(np.maximum(square, 1e-300) * allowance * looks.slab_variance)
+        forms = looks.along, looks.cc, looks.cp, looks.pp
+        reach = side * looks.centre + cut(*forms, looks.middle, half_slab, radius, side).min(axis=0)
+        widened = np.maximum(reach, np.sqrt(self.least_square(surprise) * looks.variance))
         return np.where(allowance < BOUNDLESS, widened, np.inf)
-
-
-def _cut(look: Geometry, radius: Floats, square: Floats, side: Floats | float) -> Floats:
-    """The most of `side`·cᵀ(θ − θ̂) over the slab of z² = `square` and the tightest ellipsoid."""
-    cg = look.along * look.cc + look.cp
-    gg = look.along * (cg + look.cp) + look.pp
-    has_slab = (gg > 0) & np.isfinite(look.slab_variance)
-    length = np.sqrt(np.where(has_slab, gg, 1.0))
-    half_slab = np.sqrt(square * np.where(has_slab, look.slab_variance, 0.0))
-    # Where the ellipsoid is a ball, c has these parts along G and across it.
-    parallel = side * cg / length
-    across = np.sqrt(np.maximum(look.cc * look.pp - look.cp**2, 0.0)) / length
-    best = radius * parallel / np.sqrt(look.cc)
-    height = np.clip(best, (look.middle - half_slab) / length, (look.middle + half_slab) / length)
-    height = np.clip(height, -radius, radius)
-    cut = height * parallel + across * np.sqrt((radius - height) * (radius + height))
-    reach: Floats = np.where(has_slab, cut, radius * np.sqrt(look.cc)).min(axis=0)
-    return reach

@@ -66,7 +66,7 @@ class Ledger:
         self.open = OpenEpoch.first(width, Shift(np.zeros(width + 1)))
         self._scheduled_end = self._end = 1
         self._extra_ends_from: int | None = None
-        self._dense = every is not None and every < DENSE_LOOKS
+        self.dense = every is not None and every < DENSE_LOOKS
         self._latest: Epoch | None = None
 
     @classmethod
@@ -131,14 +131,14 @@ class Ledger:
                 outcomes *= scale
             done += self._add_block(rows, outcomes)
 
-    def add_row(self, x: Floats, y: float, weight: float = 1.0) -> bool:
+    def add_row(self, x: Floats, y: float) -> bool:
         """Add one ordinary row in compiled code. If this gives False, the row is for `add`."""
-        if self._dense:
+        if self.dense:
             return False
         epoch, frame = self.open, self.open.frozen.frame
         shift = frame.shift
         if not self.n or not _kernel()(
-            x, y, weight**0.5, epoch.start, self.n, shift.offset, shift.anchor, shift.constant,
+            x, y, epoch.start, self.n, shift.offset, shift.anchor, shift.constant,
             frame.basis, frame.slack, epoch.sums, epoch.tallies,
         ):  # fmt: skip
             return False
@@ -168,29 +168,29 @@ class Ledger:
         return [epoch.end for epoch in self.epochs if epoch.end > after]
 
     def _next_stop(self) -> int:
-        if self.every is None or self._dense:
+        if self.every is None or self.dense:
             return self._end
         return min(self._end, self._next_look(self.every))
 
     def _add_block(self, X: Floats, y: Floats) -> int:
         rank = self.open.span.frame.rank
-        mapped, ends_novel = self.open.add(X, y, self.n, stop_at_novel=self._dense)
+        mapped, ends_novel = self.open.add(X, y, self.n, stop_at_novel=self.dense)
         self.n += mapped.shape[1]
         if rank < self.open.span.frame.rank <= EXTRA_ENDS_UP_TO_RANK:
             self._extra_ends_from = self.n
             self._end = min(self._end, self.n + 3)
         new_run = ends_novel or self.n == self._end
-        if self._dense and self.runs:
+        if self.dense and self.runs:
             self.runs[-1] = self.runs[-1].followed_by(mapped.T[: -1 if new_run else None].copy())
         self._after_rows()
-        if self._dense and new_run:
+        if self.dense and new_run:
             self.runs.append(Run(len(self.epochs), self.open.close(self.n)[0]))
         return int(mapped.shape[1])
 
     def _after_rows(self) -> None:
         if self.n == self._end:
             self._close_epoch()
-        if self.every and not self._dense and self.n % self.every == 0:
+        if self.every and not self.dense and self.n % self.every == 0:
             self.runs.append(self.latest())
 
     def _close_epoch(self) -> None:

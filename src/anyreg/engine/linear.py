@@ -1,22 +1,39 @@
 """The linear engine's front: a ledger, a noise model and a confidence sequence."""
 
 import copy
-from collections.abc import Iterator
-from typing import Self
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Self
 
 import numpy as np
 
 from anyreg.arrays import Flags, Floats
+from anyreg.engine.boundary import Mixture
 from anyreg.engine.estimator import Estimates, Question, Rows
 from anyreg.engine.geometry import Geometry
-from anyreg.engine.intervals import Sequence
+from anyreg.engine.intervals import Adaptive, Sequence
 from anyreg.engine.ledger import Ledger
 from anyreg.engine.looks import Look, Reader, Stack
-from anyreg.engine.noise import Noise
+from anyreg.engine.noise import Known, Noise, Robust
 
 INTERVALS_AT_ONCE = 4096
 READERS_KEPT = 64
 MUCH_WIDER = 1.5
+# Compiling takes seconds once, and loading the result a fraction of one.
+CALLS_BEFORE_COMPILING, LOOKS_WORTH_COMPILING = 8, 20_000
+
+
+@dataclass
+class Watch:
+    """A contrast whose interval is asked for again and again."""
+
+    reader: Reader
+    calls: int = 0
+    quick: Callable[[], tuple[float, float] | None] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Watch, (self.reader,)
 
 
 class LinearEstimator:
@@ -33,7 +50,7 @@ class LinearEstimator:
     ) -> None:
         self.ledger, self.noise, self.sequence = ledger, noise, sequence
         self.if_fixed = if_fixed
-        self._readers: dict[bytes, Reader] = {}
+        self._readers: dict[bytes, Watch] = {}
 
     @property
     def n(self) -> int:
@@ -56,14 +73,58 @@ class LinearEstimator:
         return self.ledger.look_rows(after)
 
     def interval(self, contrast: Floats, question: Question) -> tuple[float, float]:
-        """The present interval of one contrast. Asking again costs only the epochs since."""
+        """The present interval of one contrast. Asking again costs only the rows since."""
         if len(self._readers) > READERS_KEPT:
             self._readers.clear()
-        key = contrast.tobytes()
-        if key not in self._readers:
-            self._readers[key] = Reader(contrast[None].copy())
-        lower, upper = _ends(self.sequence, self._latest(self._readers[key]).geometry(), question)
+        if (key := contrast.tobytes()) not in self._readers:
+            self._readers[key] = Watch(Reader(contrast[None].copy()))
+        watch = self._readers[key]
+        if watch.quick and (ends := watch.quick()):
+            return ends
+        watch.calls += 1
+        if watch.calls > CALLS_BEFORE_COMPILING and self.n and (sequence := self._compilable()):
+            from anyreg.engine.quick import watcher
+
+            watch.quick = watcher(self.ledger, watch.reader, sequence, question.surprise)
+            if ends := watch.quick():
+                return ends
+        lower, upper = _ends(self.sequence, self._latest(watch.reader).geometry(), question)
         return float(lower[0]), float(upper[0])
+
+    def _compilable(self) -> Adaptive | None:
+        """The sequence, if its looks are among those that `quick` has compiled."""
+        sequence, plain = (
+            self.sequence,
+            type(self) is LinearEstimator and type(self.noise) in (Robust, Known),
+        )
+        able = plain and isinstance(sequence, Adaptive) and isinstance(sequence.boundary, Mixture)
+        return sequence if able and isinstance(sequence, Adaptive) else None
+
+    def _long_path(self, contrast: Floats, sequence: Adaptive, question: Question) -> Estimates:
+        """One contrast's path in compiled code. Its evidence is worked out when first read."""
+        from anyreg.engine.quick import Path
+
+        path, last = (
+            Path.of(self.ledger, contrast, sequence, question.surprise),
+            self.current(contrast[None], question),
+        )
+        n, estimate, std_error, lower, upper = (
+            np.append(column, final)
+            for column, final in zip(
+                (path.n, *path.fields.T[:4]), vars(last).values(), strict=False
+            )
+        )
+
+        @cache
+        def evidence() -> tuple[Floats, Floats]:
+            own, usable = np.zeros(len(path.n)), np.flatnonzero(np.isfinite(upper[:-1]))
+            for looks in np.array_split(usable, len(usable) // INTERVALS_AT_ONCE + 1):
+                own[looks] = sequence.log_evidence(path.known(looks), question.value or 0.0)
+            p, log_e = question.evidence(own, lower[:-1], upper[:-1])
+            return np.append(p, last.p_value), np.append(log_e, last.log_e_value)
+
+        later: Any = lambda: evidence()[0], lambda: evidence()[1]
+        return Estimates(n, estimate, std_error, lower, upper, *later)
 
     def current(self, contrasts: Floats, question: Question) -> Estimates:
         return self._estimates(Geometry.join(self._now(contrasts)), contrasts, question)
@@ -75,6 +136,9 @@ class LinearEstimator:
         return found, found.upper - found.lower > MUCH_WIDER * (upper - lower)
 
     def path(self, contrasts: Floats, question: Question) -> Estimates:
+        long = self.ledger.dense and self.n >= LOOKS_WORTH_COMPILING * (self.ledger.every or 1)
+        if long and len(contrasts) == 1 and (sequence := self._compilable()):
+            return self._long_path(contrasts[0], sequence, question)
         pending: list[Geometry] = []
         parts, size = [], 0
         for look in self._looks(Reader(contrasts)):

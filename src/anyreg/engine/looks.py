@@ -179,12 +179,21 @@ class Reader:
     def __init__(self, contrasts: Floats) -> None:
         self._scan, self._scanned = Scan.start(contrasts), 0
 
+    def scan_to(self, ledger: Ledger, epochs: int) -> Scan:
+        """The scan after so many closed epochs, which must be no fewer than last time."""
+        for epoch in ledger.epochs[self._scanned : epochs]:
+            self._scan = self._scan.after(epoch)
+        self._scanned = epochs
+        return self._scan
+
+    def _through(self, ledger: Ledger, run: Run) -> Scan:
+        if run.index < len(ledger.epochs) and run.base is ledger.epochs[run.index]:
+            return self.scan_to(ledger, run.index + 1)
+        return self.scan_to(ledger, run.index).after(run.base)
+
     def stacks(self, ledger: Ledger, run: Run) -> Iterator[Stack]:
         """The looks of `run`. Runs must be asked for in their order."""
-        for epoch in ledger.epochs[self._scanned : run.index]:
-            self._scan = self._scan.after(epoch)
-        self._scanned = run.index
-        stack = Stack.at(run.base, self._scan.after(run.base))
+        stack = Stack.at(run.base, self._through(ledger, run))
         yield stack
         if run.rows:
             rows, a = np.concatenate(run.rows), self._scan.weights()

@@ -9,22 +9,18 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import exprel
 
 from anyreg.arrays import Flags, Floats
-from anyreg.engine.solve import or_one
+from anyreg.engine.formulas import (
+    LONE_SHARE,
+    is_settled,
+    rarity_of,
+    spread_of,
+    tail_factor,
+    unseen_outlier,
+)
 
 KINDS = 4
-
-# The robust mode's guards.
-UNSEEN_OUTLIERS = 1.5
-STUDENT_ROWS = 25.0
-SKEWED_ROWS = 35.0
-LONGEST_TAIL = 4.0
-HEAVIEST_TAIL = 12.3
-LEAST_SPREAD = 5.0
-PATIENCE = 1000
-LONE_SHARE = 0.77
 
 # The Gaussian mode's grid of a: the best is about √(surprise/rows).
 TILTS = 3.0 ** np.arange(-8, 4)[:, None]
@@ -47,22 +43,16 @@ class Residuals:
         return self.sum_of_squares / np.maximum(self.n - self.rank, 1)
 
     @property
-    def spread(self) -> Floats:
-        return spread_of(self.tallies[0], self.tallies[2])
-
-    @property
     def settled(self) -> Flags:
-        """Whether enough rows have shown the noise. One early outlier holds the spread down for
-        long, so patience also ends the wait."""
-        enough = np.maximum(self.spread, self.best_spread) >= LEAST_SPREAD
-        return self.noisy & (self.spread > 0) & (enough | (self.n >= self.noisy_since + PATIENCE))
+        spread = spread_of(self.tallies[0], self.tallies[2])
+        settled: Flags = self.noisy & is_settled(self.n, spread, self.best_spread, self.noisy_since)
+        return settled
 
-    @property
-    def shape(self) -> tuple[Floats, Floats]:
-        """The squared skewness and the kurtosis."""
-        squares, cubes, fourths = self.tallies[:3] / self.n
-        variance = or_one(squares)
-        return (cubes / variance) ** 2 / variance, fourths / variance / variance
+    def tail_factor(self, rarity: Floats) -> Floats:
+        """The factor (L, q) on squared widths, for contrasts that one row in `rarity` carries."""
+        squares, cubes, fourths = self.tallies[:3, :, None]
+        factor: Floats = tail_factor(self.n[:, None], squares, cubes, fourths, rarity)
+        return factor
 
 
 @dataclass(frozen=True)
@@ -155,8 +145,7 @@ class Robust(Noise):
     def variance(self, residuals: Residuals) -> Variance:
         squares, _, fourths = residuals.tallies[:3]
         s2, one = residuals.mean_square, np.ones_like(squares)
-        # One large residual that a small arm has not shown yet.
-        outlier = UNSEEN_OUTLIERS * fourths / or_one(squares) / residuals.n
+        outlier = unseen_outlier(residuals.n, squares, fourths)
         return Variance(
             mix=np.array([0 * one, one, s2, outlier]).T,
             plain_mix=np.array([0 * one, one, s2, 0 * one]).T * residuals.noisy[:, None],
@@ -166,21 +155,7 @@ class Robust(Noise):
         )
 
     def inflation(self, residuals: Residuals, energy: Floats) -> Floats:
-        rarity = np.maximum(1.0, energy[:, 3] / or_one(energy[:, 0]) - residuals.rank + 2)
-        return tail_factor(residuals, rarity)
-
-
-def tail_factor(residuals: Residuals, rarity: Floats) -> Floats:
-    """The factor (L, q) on squared widths, for contrasts that one row in `rarity` carries."""
-    share = rarity / residuals.n[:, None]
-    # A skewed sample that has not shown its tail yet has both a low mean and a low variance.
-    # A yes/no outcome has no such tail: its kurtosis is 1 + skew². What the other rows have shown
-    # of the tail is allowed for already.
-    skew2, kurtosis = (moment[:, None] for moment in residuals.shape)
-    tail = np.clip(np.minimum(skew2, kurtosis - skew2 - 1), 0.0, LONGEST_TAIL)
-    unseen = np.maximum(SKEWED_ROWS * tail - UNSEEN_OUTLIERS * kurtosis * (1 - 1 / rarity), 0.0)
-    factor: Floats = small_sample_factor(residuals.spread[:, None], share) * (1 + unseen * share)
-    return factor
+        return residuals.tail_factor(rarity_of(energy[:, 0], energy[:, 3], residuals.rank))
 
 
 @dataclass(frozen=True)
@@ -195,17 +170,3 @@ class Floored(Robust):
     def variance(self, residuals: Residuals) -> Variance:
         floored = np.maximum(residuals.sum_of_squares, residuals.n - residuals.rank)
         return replace(super().variance(replace(residuals, sum_of_squares=floored)), floor=1.0)
-
-
-def small_sample_factor(spread: Floats, share: Floats) -> Floats:
-    """Student-like tails, for a variance that rests on ν = `spread` residuals and a contrast that
-    rests on 1/`share` rows."""
-    tail = STUDENT_ROWS * share
-    factor: Floats = (1 + 2 / np.maximum(spread, 1.0)) * exprel(np.minimum(tail, HEAVIEST_TAIL))
-    return np.where(tail < HEAVIEST_TAIL, factor, np.inf)
-
-
-def spread_of(squares: Floats, fourths: Floats) -> Floats:
-    """ν = (Σr²)²/Σr⁴, the number of rows that the residual variance effectively rests on."""
-    spread: Floats = squares**2 / np.where(fourths > 0, fourths, np.inf)
-    return spread

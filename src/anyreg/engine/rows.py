@@ -1,10 +1,8 @@
 """What one row adds to an epoch. These functions take numbers or arrays, compiled or not."""
 
-from typing import Any, TypeVar
+from typing import Any
 
-from anyreg.arrays import Floats
-
-Values = TypeVar("Values", float, Floats)
+from anyreg.arrays import Values
 
 # An epoch adds a tenth to the rows before it.
 GROWTH = 10

@@ -6,7 +6,8 @@ import numpy as np
 
 from anyreg.arrays import Flags, Floats, Integers
 from anyreg.engine.epoch import Epoch
-from anyreg.engine.noise import KINDS, spread_of
+from anyreg.engine.formulas import spread_of
+from anyreg.engine.noise import KINDS
 from anyreg.engine.solve import or_one
 
 # How hard the weights steer Σ wx back to the contrast.

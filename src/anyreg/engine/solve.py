@@ -1,15 +1,22 @@
 """Small numerical routines that the sequences share."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from anyreg.arrays import Floats, Integers
 
 
-def or_one(divisor: Floats) -> Floats:
+def pick(condition: Any, yes: Any, no: Any) -> Any:
+    """`np.where`, which in compiled code gives a plain number."""
+    return np.where(condition, yes, no)
+
+
+def or_one(divisor: Any) -> Floats:
     """A divisor that is safe where it, and so its numerator, is zero."""
-    return np.where(divisor > 0, divisor, 1.0)
+    safe: Floats = pick(divisor > 0, divisor, 1.0)
+    return safe
 
 
 def log_sum(logs: Floats) -> tuple[Floats, Floats]:

@@ -1,7 +1,7 @@
 """Regression on plain arrays."""
 
 from collections import Counter
-from numbers import Integral
+from functools import cache
 from typing import Self, Unpack
 
 import numpy as np
@@ -10,16 +10,20 @@ from numpy.typing import ArrayLike
 from anyreg.arrays import Floats
 from anyreg.data.matrices import as_column, as_matrix, as_numbers, gaps_in, read_batch
 from anyreg.engine.estimator import Question, Rows
-from anyreg.engine.linear import LinearEstimator
 from anyreg.errors import OptionError
 from anyreg.models import notes
 from anyreg.models.checks import count
 from anyreg.models.model import Model
-from anyreg.models.noise import Bounded
 from anyreg.models.options import Options, OptionValues
 from anyreg.report.table import Table
 
 MOST_FEATURES = 2000
+_FLOAT = np.dtype(np.float64)
+
+
+@cache
+def _ends_alone(alpha: float) -> Question:
+    return Question(alpha, None)
 
 
 class LinearModel(Model):
@@ -63,7 +67,14 @@ class LinearModel(Model):
 
         Rows that hold NaN are left out and counted. After an error the model is as it was.
         """
-        if weights is offset is trials is None and isinstance(y, float) and self._add_row(X, y):
+        if (
+            type(X) is np.ndarray
+            and X.dtype is _FLOAT
+            and X.ndim == 1
+            and isinstance(y, float)
+            and weights is offset is trials is None
+            and self._add_row(X, float(y))
+        ):
             return self
         self.options.check_columns(weights=weights is not None, trials=trials is not None)
         batch = read_batch(X, self.n_features, y, weights=weights, offset=offset, trials=trials)
@@ -78,28 +89,12 @@ class LinearModel(Model):
         self._missing += batch.missing
         return self
 
-    def _add_row(self, x: object, y: float) -> bool:
-        """The quick way, for a float64 row with nothing wrong in it."""
-        engine, noise = self._estimator, self.options.noise
-        if (
-            type(engine) is LinearEstimator
-            and type(x) is np.ndarray
-            and x.ndim == 1
-            and x.dtype == np.float64
-            and engine.ledger.n != self.options.stop_at
-            and (type(noise) is not Bounded or noise.low <= y <= noise.high)
-            and engine.ledger.add_row(x, y)
-        ):
-            self._order.add_one(float(y), 1.0)
-            return True
-        return False
-
     def interval(self, j: int | str | ArrayLike) -> tuple[float, float]:
         """(lower, upper) of a coefficient, by index or name, or of a contrast vector."""
         width = self.n_features
         if isinstance(j, str):
             contrast = self._rows_of([j])[0]
-        elif isinstance(j, Integral):
+        elif isinstance(j, int | np.integer):
             if not -width <= int(j) < width:
                 raise OptionError(f"There is no coefficient {j}: the model has {width}.")
             contrast = np.zeros(width)
@@ -108,7 +103,7 @@ class LinearModel(Model):
             contrast = as_numbers("The contrast", j)
             if contrast.shape != (width,) or not np.isfinite(contrast).all():
                 raise OptionError(f"Give an index, or {width} finite weights, not {j!r}.")
-        return self._estimator.interval(contrast, Question(self.options.alpha, None))
+        return self._estimator.interval(contrast, _ends_alone(self.options.alpha))
 
     def predict(
         self, X: ArrayLike, *, offset: ArrayLike | None = None, simultaneous: bool = False

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from anyreg.arrays import Floats, Integers
 from anyreg.data.cells import suggest
 from anyreg.engine.estimator import Estimates, Estimator, Question, Rows, p_value
+from anyreg.engine.linear import LinearEstimator
 from anyreg.errors import OptionError
 from anyreg.models import families, notes
 from anyreg.models.checks import is_number
@@ -111,7 +112,7 @@ class Model(Saveable, ABC):
         question = self._question(names, simultaneous)
         found = self._estimator.path(self._rows_of(names), question)
         columns = {
-            "term": np.resize(np.array(names, dtype=object), len(found.n)),
+            "term": np.tile(np.array(names, dtype=object), len(found.n) // max(len(names), 1)),
             "n": found.n,
             **self._look_labels(found.n),
             **vars(found),
@@ -141,6 +142,19 @@ class Model(Saveable, ABC):
         rows = checked_rows(rows, self.options, outcome, index)
         self._estimator.add(rows)
         self._order.add(rows.y, rows.weights if rows.trials is None else rows.mass)
+
+    def _add_row(self, x: Floats, y: float) -> bool:
+        """The compiled way, for one float64 row with nothing new or wrong in it."""
+        engine, options = self._estimator, self.options
+        if (
+            type(engine) is LinearEstimator
+            and engine.ledger.n != options.stop_at
+            and (type(noise := options.noise) is not Bounded or noise.low <= y <= noise.high)
+            and engine.ledger.add_row(x, y)
+        ):
+            self._order.add_one(y, 1.0)
+            return True
+        return False
 
     def _question(self, names: Sequence[str], simultaneous: bool) -> Question:
         return Question(self.options.alpha, together=max(len(names), 1) if simultaneous else 1)

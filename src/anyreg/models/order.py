@@ -30,7 +30,8 @@ class OrderCheck:
 
     def add_one(self, y: float, weight: float) -> None:
         if self.rows:
-            self._count((y - self.last) ** 2, y > self.last, y < self.last)
+            step = y - self.last
+            self._count(step * step, step > 0, step < 0)
         else:
             self.first = y
         self.last, self.rows, self.weight = y, self.rows + 1, self.weight + weight

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from anyreg.arrays import Floats
-from anyreg.data.cells import Source
 from anyreg.data.columns import Labels
 from anyreg.data.design import Block
 from anyreg.data.metrics import MetricDesign
@@ -237,9 +236,7 @@ def _effect(effect: Any, outcome: Outcome) -> float:
 class _OneArm(MetricDesign):
     """Reads no arm column."""
 
-    def _prepare(self, source: Source) -> None:
-        super()._prepare(source)
-        self._uses.pop(self._arm, None)
+    reads_arm = False
 
     def arms(self, block: Block) -> Labels:
         return Labels(np.zeros(len(block.X), np.int32), ["pilot"])

@@ -99,6 +99,10 @@ class Regression(Model, Updatable):
         return self._design.terms
 
     def _update(self, data: object, progress: Progress | None) -> None:
+        if type(data) is dict and self.n and (reader := self._design.row_reader):
+            row = reader.read(data)
+            if row and self._add_row(*row):
+                return
         draft = copy.copy(self)
         draft._design, draft._estimator = self._design.copy(), self._estimator.copy()
         draft._order, draft._clusters = copy.copy(self._order), copy.copy(self._clusters)

@@ -14,15 +14,15 @@ works on numbers and on stacks alike.
 
 import numpy as np
 
-from anyreg.arrays import Floats
+from anyreg.arrays import Floats, Values
 
 
-def log_martingale(statistic: Floats, penalty: Floats) -> Floats:
+def log_martingale(statistic: Values, penalty: Values) -> Values:
     """log M."""
     return 0.5 * (statistic - penalty)
 
 
-def threshold(penalty: Floats, surprise: Floats | float) -> Floats:
+def threshold(penalty: Values, surprise: Values | float) -> Values:
     """The statistic at which log M reaches `surprise`, which is log(1/δ)."""
     return penalty + 2.0 * surprise
 

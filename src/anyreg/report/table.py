@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-import numpy as np
-
 from anyreg.errors import AnyregError
 from anyreg.report import export, html, text
 from anyreg.report.columns import Column, Columns, plain, records, take
+from anyreg.report.lazy import LazyColumns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,13 +48,9 @@ class Table:
     threshold: float | None = None
 
     def __post_init__(self) -> None:
-        # Copies, so that a model which goes on learning cannot change an earlier result.
-        columns = {name: np.array(column) for name, column in self.columns.items()}
-        shapes = {column.shape for column in columns.values()}
-        if [len(shape) for shape in shapes] != [1]:
-            raise AnyregError(f"A table needs 1-D columns of one length, not shapes {shapes}.")
-        for column in columns.values():
-            column.flags.writeable = False
+        columns = LazyColumns(self.columns)
+        if [len(shape) for shape in columns.shapes] != [1]:
+            raise AnyregError(f"A table needs 1-D columns of one length, not {columns.shapes}.")
         object.__setattr__(self, "columns", columns)
         object.__setattr__(self, "alerts", tuple(self.alerts))
         object.__setattr__(self, "notes", tuple(self.notes))
@@ -85,7 +80,7 @@ class Table:
         """A pandas frame, with NaN for no value."""
         import pandas as pd
 
-        return pd.DataFrame(self.columns)
+        return pd.DataFrame(dict(self.columns))
 
     def to_polars(self) -> "pl.DataFrame":
         """A Polars frame, with null for no value."""

@@ -9,11 +9,11 @@ the fields named below and then x.
 
 import math
 
-import numba
 import numpy as np
 from numba.extending import register_jitable
 
 from anyreg.arrays import LARGEST, Floats, Integers
+from anyreg.engine.jit import compiled, inlined
 from anyreg.online.theorem import threshold
 
 register_jitable(threshold)
@@ -27,10 +27,6 @@ DONE, REFUSED, REFIT = 0, -1, -2
 # The rows of a call's workspace. One array, since every view of it would cost time too.
 Z, SQUARE, MEAN, WIDTH, CHANCE, LOG, GROWTH = range(7)
 GRID = 64
-
-# Sums may be reordered, so that they run in vector registers. NaN and inf keep their meaning.
-compiled = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
-inlined = numba.njit(inline="always")
 
 
 @inlined
@@ -77,7 +73,7 @@ def _radius(state: Floats, last: float) -> float:
     if state[POLICY] < OFUL:
         return float(state[BONUS] * state[SIGMA] * last)
     # The ridge is σ²/norm², so the prior's pull on the estimate is at most 1 in these units.
-    square = threshold(last, state[SURPRISE])  # type: ignore[arg-type]
+    square = threshold(last, state[SURPRISE])
     radius = math.sqrt(square) + 1 if state[POLICY] == OFUL else math.sqrt(square + 1)
     return float(state[SIGMA] * radius)
 

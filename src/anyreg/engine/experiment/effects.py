@@ -9,7 +9,8 @@ import numpy as np
 from anyreg.arrays import Flags, Floats, Integers
 from anyreg.engine.boundary import Boundary
 from anyreg.engine.experiment.pairs import Method, Pair
-from anyreg.engine.noise import UNSEEN_OUTLIERS, Residuals, spread_of, tail_factor
+from anyreg.engine.formulas import UNSEEN_OUTLIERS, spread_of
+from anyreg.engine.noise import Residuals
 from anyreg.engine.solve import or_one
 
 # Residual variance below this share of the outcome's is rounding error.
@@ -162,7 +163,7 @@ class Effects:
             best_spread=np.maximum.accumulate(spread_of(tallies[0], tallies[2])),
             noisy_since=rows[noisy][0] if noisy.any() else np.inf,
         )
-        factor = tail_factor(residuals, np.maximum(rows * m.share, 1.0)[:, None])[:, 0]
+        factor = residuals.tail_factor(np.maximum(rows * m.share, 1.0)[:, None])[:, 0]
         usable = residuals.settled & np.isfinite(factor)
         factor, unseen = np.where(usable, factor, 1.0), UNSEEN_OUTLIERS * kurtosis * variance
         return cls(

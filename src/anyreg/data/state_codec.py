@@ -42,8 +42,8 @@ class Encoder:
             return {kind.__name__: self.encode(list(value))}
         if kind in MAPPINGS.values():
             return {kind.__name__: self.encode([list(value), list(value.values())])}
-        if isinstance(value, np.str_):
-            return str(value)
+        if isinstance(value, str):
+            return str.__str__(value)
         if isinstance(value, np.generic):
             return {"scalar": self.encode(np.array([value]))}
         if callable(value):

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -104,22 +104,19 @@ class LinearEstimator:
         """One contrast's path in compiled code. Its evidence is worked out when first read."""
         from anyreg.engine.quick import Path
 
-        path, last = (
-            Path.of(self.ledger, contrast, sequence, question.surprise),
-            self.current(contrast[None], question),
-        )
+        follow = partial(Path.of, self.ledger.copy(), contrast, sequence, question.surprise)
+        path, last = follow(ends_only=True), self.current(contrast[None], question)
         n, estimate, std_error, lower, upper = (
             np.append(column, final)
-            for column, final in zip(
-                (path.n, *path.fields.T[:4]), vars(last).values(), strict=False
-            )
+            for column, final in zip((path.n, *path.fields.T), vars(last).values(), strict=False)
         )
 
         @cache
         def evidence() -> tuple[Floats, Floats]:
             own, usable = np.zeros(len(path.n)), np.flatnonzero(np.isfinite(upper[:-1]))
+            whole = follow(ends_only=False)
             for looks in np.array_split(usable, len(usable) // INTERVALS_AT_ONCE + 1):
-                own[looks] = sequence.log_evidence(path.known(looks), question.value or 0.0)
+                own[looks] = sequence.log_evidence(whole.known(looks), question.value or 0.0)
             p, log_e = question.evidence(own, lower[:-1], upper[:-1])
             return np.append(p, last.p_value), np.append(log_e, last.log_e_value)
 

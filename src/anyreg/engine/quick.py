@@ -76,10 +76,18 @@ class Path:
     fields: Floats
 
     @classmethod
-    def of(cls, ledger: Ledger, contrast: Floats, sequence: Adaptive, surprise: float) -> "Path":
+    def of(
+        cls,
+        ledger: Ledger,
+        contrast: Floats,
+        sequence: Adaptive,
+        surprise: float,
+        *,
+        ends_only: bool,
+    ) -> "Path":
         """The looks that `every` asks for, before the last row."""
         step, reader = ledger.every or 1, Reader(contrast[None])
-        fields = np.empty((ledger.n // step, kernel.FIELDS))
+        fields = np.empty((ledger.n // step, kernel.VARIANCE if ends_only else kernel.FIELDS))
         for run in ledger.runs:
             stack, first = next(reader.stacks(ledger, run)), run.base.end
             rows = np.concatenate([np.zeros((0, len(run.base.transport))), *run.rows])

@@ -1,6 +1,7 @@
 """A bandit's arms: their labels, their places in its arrays, and which are retired."""
 
 from collections.abc import Hashable, Iterable
+from enum import Enum
 from numbers import Integral
 from typing import Any
 
@@ -31,7 +32,7 @@ class Arms:
     def listed(arms: Any) -> list[Any]:
         if isinstance(arms, str) or not isinstance(arms, Iterable):
             raise OptionError(f"Give the arms as a list, not {arms!r}.")
-        return [arm.item() if isinstance(arm, np.generic) else arm for arm in arms]
+        return list(map(_plain, arms))
 
     @property
     def active(self) -> list[Any]:
@@ -76,6 +77,13 @@ class Arms:
         if not mask.any():
             raise DataError("No eligible arm is left to choose.")
         return mask
+
+
+def _plain(arm: Any) -> Any:
+    """NumPy's and enums' labels as the plain values that they equal, which can be saved."""
+    if isinstance(arm, Enum) and isinstance(arm, str | int):
+        return arm.value
+    return arm.item() if isinstance(arm, np.generic) else arm
 
 
 def _looked_up(arms: list[Any], places: dict[Any, int]) -> list[int]:

@@ -18,7 +18,7 @@ class SubGaussian:
     sigma: float
 
     def __post_init__(self) -> None:
-        if not (is_number(self.sigma) and 1 / LARGEST <= self.sigma <= LARGEST):
+        if not (is_number(self.sigma) and 1 / LARGEST <= float(self.sigma) <= LARGEST):
             raise OptionError(f"sigma must be a positive number, not {self.sigma!r}.")
 
     @property

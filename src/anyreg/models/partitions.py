@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
+from anyreg.data.file import File
 from anyreg.data.intake import Progress
 from anyreg.errors import DataError, OptionError
 from anyreg.models.saving import Saveable
@@ -69,7 +70,8 @@ def _updated(at: int, model: Model, data: object) -> Model:
     try:
         return copy.deepcopy(model).update(data)
     except DataError as error:
-        raise type(error)(f"Partition {at}: {error}") from None
+        where = f"In {str(data.path)!r}" if isinstance(data, File) else f"Partition {at}"
+        raise type(error)(f"{where}: {error}") from None
 
 
 def _partitions_of(data: object) -> Partitions | None:

@@ -2,8 +2,11 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
+SYNC := $(UV) sync --locked --inexact --compile-bytecode --quiet
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
+BENCHMARKS := linear_speed streaming_speed glm_speed experiment_peers bandit_peers command_speed
 
-.PHONY: demo test lint setup
+.PHONY: demo test lint docs bench setup
 
 demo: setup
 	@echo "Simulated data. True effects: new page +3, phone -4, history +0.2."
@@ -11,15 +14,26 @@ demo: setup
 
 # One BLAS thread for each worker, or they fight over the cores.
 test: setup
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4
+	$(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 4
 
 lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
+docs: $(UV)
+	$(SYNC) --group docs
+	$(BIN)/mkdocs build --strict
+
+# One after another, so that none is timed while another runs.
+bench: $(UV)
+	$(SYNC) --group bench
+	@set -e; for name in $(BENCHMARKS); do \
+		echo "== $$name"; $(ONE_THREAD) $(BIN)/python benchmarks/$$name.py; \
+	done
+
 setup: $(UV)
-	$(UV) sync --locked --inexact --compile-bytecode --quiet
+	$(SYNC)
 
 $(UV):
 	$(PYTHON) -m venv .tools

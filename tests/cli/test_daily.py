@@ -190,3 +190,23 @@ def test_a_slow_job_runs_less_often(monkeypatch):
 def test_a_killed_run_can_be_run_again():
     script = [sys.executable, ROOT / "benchmarks/crash_recovery.py", "--kills=4", "--rows=2000"]
     assert "All 4 states opened" in subprocess.check_output(script, text=True)
+
+
+def test_rows_added_in_python_get_a_notice(run):
+    run(*FIT, *STATE)
+    assert "Python" not in run(*FIT, *STATE).err
+    anyreg.load("state").update({"arm": "a", "y": 1}).save("state")
+    assert "added in Python" in run(*FIT, *STATE).err
+
+
+def test_spaces_in_the_formula_do_not_matter(run):
+    first = run("fit", "y ~ arm + I(noise * 2)", *STATE).out
+    assert run("fit", "y~arm+I(noise*2)", *STATE).out == first
+
+
+@pytest.mark.parametrize("command", [FIT, EXPERIMENT])
+@pytest.mark.parametrize("text", ["", HEADER])
+def test_quiet_days(run, command, text):
+    Path("quiet.csv").write_text(text)
+    run(*command, *STATE, "--exit-code", file="quiet.csv", code=3)
+    assert run(*command, *STATE).out == run(*command, *STATE, file="quiet.csv").out

@@ -116,3 +116,11 @@ def test_a_misspelt_column_is_an_error(pipe):
     for text in (b"yy\n1\n", b"y" + TEXT):
         with pytest.raises(anyreg.DataError, match="no column 'y'"):
             pipe(text)
+
+
+def test_a_pipe_that_replays_only_the_start_is_refused(pipe):
+    start = b"y\n" + b"".join(b"%d\n" % (y * y) for y in range(30))
+    model = pipe(start + b"1\n" * 50)
+    with pytest.raises(anyreg.DataError, match="shorter copy"):
+        pipe(start, model)
+    assert model.n == 80

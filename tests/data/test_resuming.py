@@ -1,3 +1,4 @@
+import gzip
 import io
 import shutil
 import sys
@@ -67,7 +68,7 @@ def test_changed_rows_are_refused(tmp_path, format, later, fault):
     daily, path = Daily(), tmp_path / f"rows.{format}"
     daily.add(write(ROWS[:100], path))
     daily.add(write(ROWS[:200], path))
-    with pytest.raises(anyreg.DataError, match=f"{fault}.*--overwritten"):
+    with pytest.raises(anyreg.DataError, match=fault):
         daily.add(write(later, path))
     assert daily.model.n == 200
 
@@ -128,3 +129,62 @@ def test_errors_give_the_row_in_the_file(tmp_path):
     path.write_text(path.read_text() + "300,a,oops\n")
     with pytest.raises(anyreg.DataError, match="row 301"):
         daily.add(path)
+
+
+@pytest.mark.parametrize("overwritten", [False, True])
+@pytest.mark.parametrize("n", [5, 100])
+def test_numbers_are_compared_by_value(tmp_path, n, overwritten):
+    daily, path = Daily(), tmp_path / "rows.csv"
+    daily.add(write(ROWS.assign(y=ROWS.t % 23)[:n], path))
+    later = ROWS.assign(y=(ROWS.t % 23).where(ROWS.t != 200))
+    assert daily.add(write(later, path), overwritten) == 299
+
+
+def test_overwritten_does_not_recount_a_cumulative_file(tmp_path):
+    daily, path = Daily(), tmp_path / "rows.csv"
+    daily.add(write(ROWS[:100].assign(exported=1), path))
+    assert daily.add(write(ROWS[:200].assign(exported=2), path), overwritten=True) == 200
+    with pytest.raises(anyreg.DataError, match=r"changed.*--state file\.$"):
+        daily.add(write(ROWS.assign(y=ROWS.y.where(ROWS.t != 70)), path), overwritten=True)
+    with pytest.raises(anyreg.DataError, match="add --overwritten"):
+        daily.add(write(ROWS[200:], path))
+
+
+def test_a_compressed_copy_is_not_new(tmp_path):
+    daily, path = Daily(), write(ROWS[:3], tmp_path / "log.csv")
+    daily.add(path)
+    (packed := tmp_path / "log.1.gz").write_bytes(gzip.compress(path.read_bytes()))
+    assert daily.add(packed) == 3
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_grown_export_is_recognised_under_a_new_name(tmp_path, format):
+    daily = Daily()
+    daily.add(write(ROWS[:100], tmp_path / "first.parquet"))
+    for n in (200, 300):
+        assert daily.add(write(ROWS[:n], tmp_path / f"{n}.{format}")) == n
+
+
+def test_uniform_days_that_start_alike_both_count(tmp_path):
+    daily, day = Daily(), pd.DataFrame({"arm": ["a", "b"] * 50, "y": 0})
+    daily.add(write(day, tmp_path / "1.parquet"))
+    assert daily.add(write(pd.concat([day, day]), tmp_path / "2.parquet")) == 300
+
+
+@pytest.mark.parametrize("overwritten", [False, True])
+def test_a_late_snapshot_is_refused_as_such(tmp_path, overwritten):
+    daily = Daily()
+    for n in (100, 300):
+        daily.add(write(ROWS[:n], tmp_path / f"{n}.csv"))
+    with pytest.raises(anyreg.DataError, match=r"shorter copy.*--state file\.$"):
+        daily.add(write(ROWS[:200], tmp_path / "200.csv"), overwritten)
+
+
+def test_a_changed_missing_is_named(tmp_path):
+    daily, path = Daily(), write(ROWS.assign(y=ROWS.t)[:100], tmp_path / "rows.csv")
+    daily.add(path)
+    with pytest.raises(anyreg.DataError, match=r"with --missing 7.*give no --missing"):
+        daily.add(path, missing="7")
+    assert daily.add(write(ROWS.assign(y=ROWS.t), path), missing="200") == 299
+    daily.add(write(ROWS[5:], tmp_path / "other.csv"))
+    assert "counted with --missing 200 stay" in daily.notices[-1]

@@ -60,8 +60,8 @@ def fit(
     term
         The terms of --path, --plot, the pictures of --report, and --exit-code. By default all.
     """
-    deciding = daily.exit_code or daily.stop_on_decision
-    for flag, value in (("--every", monitoring.every), ("--term", None if deciding else term)):
+    drawn = None if daily.deciding else term
+    for flag, value in (("--every", monitoring.every), ("--term", drawn)):
         if value is not None and not (results.path or results.plot or results.report):
             notify(f"{flag} applies only to --path, --plot and --report; add one of them.")
 

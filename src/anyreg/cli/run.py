@@ -53,6 +53,10 @@ class Daily:
     stop_on_decision: bool = False
     decided: Literal["any", "all"] = "any"
 
+    @property
+    def deciding(self) -> bool:
+        return self.exit_code or self.stop_on_decision
+
 
 READING, DAILY = Reading(), Daily()
 
@@ -70,6 +74,7 @@ class Run(Generic[M]):
     def __call__(self, fresh: M) -> int:
         """Read, save and print, and return the exit code."""
         self._check_flags()
+        table = None
         with resumed(fresh, self.daily.state) as state:
             answers = self.answers(state.model)
             if self.daily.follow:
@@ -77,15 +82,17 @@ class Run(Generic[M]):
             else:
                 self._read(state.model)
                 # Before the save, so that a misspelt name does not end up in the state.
-                table = self.results.table(answers)
+                table = self.results.table(answers) if state.model.n else None
                 self._check_rows(state.model, answers)
                 state.save()
         if state.model.n:
             self.results.write_files(answers)
-        if not self.daily.follow:
+        if table is not None:
             show(table, self.results.format)
-        if not (self.daily.exit_code or self.daily.stop_on_decision):
+        if not self.daily.deciding:
             return 0
+        if not state.model.n:
+            return UNDECIDED
         summary = answers.summary(simultaneous=self.results.simultaneous)
         if not self._is_decided(answers, summary):
             return UNDECIDED
@@ -102,7 +109,7 @@ class Run(Generic[M]):
             raise OptionError("--follow prints a live table or JSON lines, not --format csv.")
         if daily.overwritten and not daily.state:
             notify("--overwritten applies only to --state.")
-        if daily.decided == "all" and not (daily.exit_code or daily.stop_on_decision):
+        if daily.decided == "all" and not daily.deciding:
             notify("--decided applies only to --exit-code and --stop-on-decision.")
 
     def _read(self, model: M) -> None:
@@ -157,8 +164,11 @@ class Run(Generic[M]):
         if model.n == 0:
             source = "Standard input" if self.file.path == "-" else self.file.path
             reasons = [note for note in model.summary().notes if "left out for" in note]
-            raise DataError(" ".join([f"{source} has no usable rows.", *reasons]))
-        if lack := answers.lack():
+            message = " ".join([f"{source} has no usable rows.", *reasons])
+            if reasons or not (self.daily.state and self.daily.deciding):
+                raise DataError(message)
+            notify(message)  # a quiet first day
+        elif lack := answers.lack():
             if not self.daily.state:
                 raise DataError(lack)
             notify(lack)  # a later file may bring it

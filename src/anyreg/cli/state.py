@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import anyreg
 from anyreg.cli.output import notify
@@ -47,6 +47,8 @@ def resumed(fresh: M, path: Path | None) -> Iterator[State[M]]:
 
 
 def _load(fresh: M, path: Path) -> M:
+    from anyreg.data.resuming import rows_on_record
+
     saved = anyreg.load(path)
     if not isinstance(saved, type(fresh)):
         raise anyreg.StateError(
@@ -56,11 +58,26 @@ def _load(fresh: M, path: Path) -> M:
     differences = [
         f"{_flag(name)} {saved.settings.get(name)!r}, but this run has {value!r}"
         for name, value in fresh.settings.items()
-        if saved.settings.get(name) != value
+        if not _same(name, saved.settings.get(name), value)
     ]
     if differences:
         raise anyreg.StateError(f"{path} was saved with {'; '.join(differences)}. {_REMEDY}")
+    if saved.n > rows_on_record(saved.sources):
+        notify(
+            f"{path} holds rows that were added in Python, with no record of their source. "
+            "A file that holds them too will count them again."
+        )
     return saved
+
+
+def _same(option: str, saved: Any, given: Any) -> bool:
+    if option != "formula" or saved == given:
+        return bool(saved == given)
+    from anyreg.data.formulas import parse_formula
+
+    # Parsing tells which spaces matter, but not what `.` leaves out.
+    same_text = "".join(saved.split()) == "".join(given.split())
+    return same_text and parse_formula(saved) == parse_formula(given)
 
 
 def _flag(option: str) -> str:

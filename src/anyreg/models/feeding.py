@@ -1,19 +1,25 @@
 """Give a model the rows that it has not counted, from finished files or as they arrive."""
 
+import lzma
 import os
 import shutil
 import sys
 import tempfile
+import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from anyreg.data.cells import ColumnError, Source
 from anyreg.data.file import File
+from anyreg.data.files import _unpacking
 from anyreg.data.following import Lines, arriving, look_ahead
 from anyreg.data.intake import Progress
 from anyreg.data.resuming import Fingerprint, NewRows, Tally, blocks_of
 from anyreg.data.sources import open_bytes, open_source
+from anyreg.data.written import reading
 from anyreg.errors import DataError
 from anyreg.models.experiment import Experiment
 from anyreg.models.regression import Regression
@@ -37,14 +43,17 @@ class Feeder:
         with _on_disk(file) as stored:
             tally = self._tally(file, _sheet(stored))
             whole = _fingerprint(stored, tally)
+            if not whole.size:
+                self.notify(f"{tally.name} is empty: no new rows.")
+                return
             tally.recognise(whole)
             if not tally.repeats(whole):
                 with open_source(stored) as source:
                     self._update(source, tally, progress)
                 tally.require_counted_rows()
                 tally.record(whole)
-        if tally.counted:
-            self.notify(tally.notice())
+        if notice := tally.notice():
+            self.notify(notice)
 
     def follow(self, file: File, stopped: Callable[[], bool]) -> Iterator[None]:
         """Add rows as they come. Yields often, also when idle, at moments fit for saving."""
@@ -75,8 +84,8 @@ class Feeder:
                         preamble = source.preamble or b""
             read.add(rows)
             tally.record(read)
-            if before < tally.counted <= tally.rows:
-                self.notify(tally.notice())
+            if before < max(tally.counted, 1) <= tally.rows and (notice := tally.notice()):
+                self.notify(notice)
 
         for block in blocks if _is_stored(file) else look_ahead(blocks, seen):
             if stopped():
@@ -95,7 +104,7 @@ class Feeder:
 
     def _tally(self, file: File, sheet: object = None) -> Tally:
         path = os.path.realpath(os.path.expanduser(file.path)) if _is_stored(file) else None
-        return Tally(self.model.sources, str(file.path), path, sheet, self.overwritten)
+        return Tally(self.model.sources, file, path, sheet, self.overwritten)
 
     def _update(self, source: Source, tally: Tally, progress: Progress | None = None) -> None:
         rows = NewRows(source, tally)
@@ -117,13 +126,14 @@ def _sheet(file: File) -> object:
 
 
 def _fingerprint(file: File, tally: Tally) -> Fingerprint:
-    whole = tally.fingerprint()
-    try:
-        with open(os.path.expanduser(file.path), "rb") as stream:
-            for block in blocks_of(stream):
-                whole.add(block)
-    except OSError as error:
-        raise DataError(f"{tally.name} cannot be read: {error.strerror}.") from error
+    """Of the unpacked bytes, so that compressing a counted file does not make it new."""
+    whole, path = tally.fingerprint(), Path(file.path).expanduser()
+    with (
+        reading(tally.name, lzma.LZMAError, zipfile.BadZipFile, zlib.error),
+        _unpacking(path, tally.name) or path.open("rb") as stream,
+    ):
+        for block in blocks_of(stream):
+            whole.add(block)
     return whole
 
 

@@ -62,6 +62,7 @@ plugins:
             filters: ["!^_"]
             heading_level: 3
             inherited_members: true
+            show_if_no_docstring: true
             members_order: source
             merge_init_into_class: true
             separate_signature: true

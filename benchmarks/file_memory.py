@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 NAMES = ("rows.csv", "rows.csv.gz", "rows.parquet")
+FORMULA = "y ~ arm + a + b + c + d + e"
 
 
 def write_files(folder, n=10_000_000):
@@ -31,7 +32,7 @@ if __name__ == "__main__":
         writer.join()
         print("| File | Time | Peak memory |\n|---|---|---|")
         for name in NAMES:
-            command = ["-m", "anyreg", "fit", Path(folder, name), "y ~ arm + a + b + c + d + e"]
+            command = ["-m", "anyreg", "fit", Path(folder, name), FORMULA]
             start = time.perf_counter()
             child = subprocess.Popen([sys.executable, *command], stdout=subprocess.DEVNULL)
             _, status, usage = os.wait4(child.pid, 0)

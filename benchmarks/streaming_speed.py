@@ -27,7 +27,10 @@ def every_row(n, d):
 def single_rows(n, d=5):
     X, y = simulate(n, d)
     rows, joined = list(zip(X, y.tolist(), strict=True)), list(np.c_[y, X])
-    dicts = [{"y": t, "a": x[1], "b": x[2], "g": "pqr"[at % 3]} for at, (x, t) in enumerate(zip(X.tolist(), y.tolist(), strict=True))]
+    dicts = [
+        {"y": t, "a": x[1], "b": x[2], "g": "pqr"[at % 3]}
+        for at, (x, t) in enumerate(zip(X.tolist(), y.tolist(), strict=True))
+    ]
 
     def ours(look):
         model = ar.LinearModel(d)

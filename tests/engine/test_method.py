@@ -43,14 +43,14 @@ def reference_interval(X, y, c, alpha):
     inverse = np.linalg.inv(X.T @ X)
     theta = inverse @ X.T @ y
     s2, kappa = np.sum((y - X @ theta) ** 2) / (n - d), np.sum(r**4) / np.sum(r**2)
-    v = r**2 + borrowed * (s2 + 1.5 * kappa * start / n)
+    excess = max(0, kappa - 3 * np.mean(r**2))
+    v = r**2 + borrowed * (s2 + 1.5 * excess * start / n)
 
     def inflation(w):
         tau = 25 * max(1, w**2 @ (borrowed * start) / (w @ w) - d + 2) / n
         skew2, kurtosis = np.mean(r**3) ** 2 / np.mean(r**2) ** 3, kappa / np.mean(r**2)
-        unseen = max(
-            0, 35 * min(skew2, kurtosis - skew2 - 1, 4) - 1.5 * kurtosis * (1 - 25 / (n * tau))
-        )
+        shown = 1.5 * max(0, kurtosis - 3) * (1 - 25 / (n * tau))
+        unseen = max(0, 35 * min(skew2, kurtosis - skew2 - 1, 4) * (1 + 50 / (n * tau)) - shown)
         return (1 + 2 * kappa / np.sum(r**2)) * np.expm1(tau) / tau * (1 + unseen * tau / 25)
 
     def mixture(z):

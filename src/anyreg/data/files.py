@@ -23,6 +23,7 @@ from anyreg.data.text import Text
 from anyreg.data.written import ahead, not_text, reading
 from anyreg.errors import DataError, OptionError
 
+UNPACKING_ERRORS = (lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 _CODECS = {rb"\x1f\x8b": "gzip", rb"BZh\d(1AY|\x17rE)": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
 _WORKBOOK_PARTS = {"[Content_Types].xml", "META-INF/manifest.xml"}
 
@@ -49,7 +50,7 @@ def open_file(file: File, data: bytes | None = None) -> Iterator[Source]:
                 shutil.copyfileobj(stream, copy, 1 << 20)
             return path
 
-        with reading(shown, lzma.LZMAError, zipfile.BadZipFile, zlib.error):
+        with reading(shown, *UNPACKING_ERRORS):
             path = Path(name).expanduser()
             if data is not None or name == "-":
                 path = copied(sys.stdin.buffer if data is None else io.BytesIO(data))
@@ -58,7 +59,7 @@ def open_file(file: File, data: bytes | None = None) -> Iterator[Source]:
                 raise DataError(f"{shown} does not exist.{hint}")
             elif not path.is_file():
                 path = copied(stack.enter_context(path.open("rb")))
-            if (packed := _unpacking(path, shown)) is not None:
+            if (packed := unpacking(path, shown)) is not None:
                 with packed:
                     path = copied(packed)
             source = _reader(file, path, shown, scratch, packed=packed is not None)
@@ -70,7 +71,7 @@ def _magic(path: Path) -> bytes:
         return stream.read(8)
 
 
-def _unpacking(path: Path, shown: str) -> Any:
+def unpacking(path: Path, shown: str) -> Any:
     """A stream of what a compressed file holds, or None if it is not compressed."""
     magic = _magic(path)
     for start, codec in _CODECS.items():

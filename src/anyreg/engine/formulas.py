@@ -7,6 +7,7 @@ import numpy as np
 from anyreg.engine.solve import or_one, pick
 
 UNSEEN_OUTLIERS = 1.5
+NORMAL_KURTOSIS = 3.0
 STUDENT_ROWS = 25.0
 SKEWED_ROWS = 35.0
 LONGEST_TAIL = 4.0
@@ -29,8 +30,10 @@ def is_settled(n: Any, spread: Any, best_spread: Any, noisy_since: Any) -> Any:
 
 
 def unseen_outlier(n: Any, squares: Any, fourths: Any) -> Any:
-    """The weight of λm: one large residual that a small arm has not shown yet."""
-    return UNSEEN_OUTLIERS * fourths / or_one(squares) / n
+    """The weight of λm: one large residual that a small arm has not shown yet. Normal
+    errors have none."""
+    excess = fourths / or_one(squares) - NORMAL_KURTOSIS * squares / n
+    return UNSEEN_OUTLIERS * np.maximum(excess, 0.0) / n
 
 
 def rarity_of(energy: Any, borrowed: Any, rank: Any) -> Any:
@@ -54,7 +57,8 @@ def tail_factor(n: Any, squares: Any, cubes: Any, fourths: Any, rarity: Any) -> 
     # A yes/no outcome has no such tail: its kurtosis is 1 + skew². What the other rows have shown
     # of the tail is allowed for already.
     tail = np.minimum(np.minimum(skew2, kurtosis - skew2 - 1), LONGEST_TAIL)
-    unseen = np.maximum(SKEWED_ROWS * tail - UNSEEN_OUTLIERS * kurtosis * (1 - 1 / rarity), 0.0)
+    shown = UNSEEN_OUTLIERS * np.maximum(kurtosis - NORMAL_KURTOSIS, 0.0) * (1 - 1 / rarity)
+    unseen = np.maximum(SKEWED_ROWS * tail * (1 + 2 / rarity) - shown, 0.0)
     return small_sample_factor(spread_of(squares, fourths), share) * (1 + unseen * share)
 
 

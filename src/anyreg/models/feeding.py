@@ -1,12 +1,9 @@
 """Give a model the rows that it has not counted, from finished files or as they arrive."""
 
-import lzma
 import os
 import shutil
 import sys
 import tempfile
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -14,7 +11,7 @@ from pathlib import Path
 
 from anyreg.data.cells import ColumnError, Source
 from anyreg.data.file import File
-from anyreg.data.files import _unpacking
+from anyreg.data.files import UNPACKING_ERRORS, unpacking
 from anyreg.data.following import Lines, arriving, look_ahead
 from anyreg.data.intake import Progress
 from anyreg.data.resuming import Fingerprint, NewRows, Tally, blocks_of
@@ -129,8 +126,8 @@ def _fingerprint(file: File, tally: Tally) -> Fingerprint:
     """Of the unpacked bytes, so that compressing a counted file does not make it new."""
     whole, path = tally.fingerprint(), Path(file.path).expanduser()
     with (
-        reading(tally.name, lzma.LZMAError, zipfile.BadZipFile, zlib.error),
-        _unpacking(path, tally.name) or path.open("rb") as stream,
+        reading(tally.name, *UNPACKING_ERRORS),
+        unpacking(path, tally.name) or path.open("rb") as stream,
     ):
         for block in blocks_of(stream):
             whole.add(block)

@@ -57,6 +57,7 @@ def single_rows(n, d=5):
 
 
 if __name__ == "__main__":
+    np.seterr(divide="ignore")  # savvi's first intervals
     print("| Work; peer | anyreg | Peer | Ratio |\n|---|---|---|---|")
     for n, d in [(1_000_000, 5), (100_000, 5), (100_000, 20)]:
         every_row(n, d)

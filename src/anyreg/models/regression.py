@@ -96,6 +96,7 @@ class Regression(Model, Updatable):
 
     @property
     def terms(self) -> list[str]:
+        """The coefficients' names. A new level adds one."""
         return self._design.terms
 
     def _update(self, data: object, progress: Progress | None) -> None:
@@ -161,5 +162,8 @@ class Regression(Model, Updatable):
 
 
 def fit(formula: str, data: object, **options: Any) -> Regression:
-    """`Regression(formula, **options).update(data)`."""
+    """Fit a formula to a frame, a file or dicts. The options are those of `Regression`.
+
+    The model that comes back takes more rows through `update`.
+    """
     return Regression(formula, **options).update(data)

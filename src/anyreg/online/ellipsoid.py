@@ -33,6 +33,7 @@ class Ellipsoid(Region):
         return self.squared_radius < 0
 
     def contains(self, theta: ArrayLike) -> bool:
+        """Whether these coefficients are in the set."""
         gap = self._A @ checks.vector(theta, "theta", self.n_features) - self._b
         return not self.is_empty and math.hypot(*gap) <= math.sqrt(self._level)
 

@@ -20,8 +20,9 @@ def best_times(*jobs, repeats=5):
 def compare(work, ours, theirs, repeats=5):
     """Print one line of a Markdown table: the work, both times, and their ratio."""
     our_time, their_time = best_times(ours, theirs, repeats=repeats)
+    ratio = their_time / our_time
     print(
         f"| {work} | {our_time * 1e3:,.1f} ms | {their_time * 1e3:,.1f} ms "
-        f"| {their_time / our_time:.1f}x |",
+        f"| {ratio:.{1 if ratio > 0.95 else 2}f}x |",
         flush=True,
     )

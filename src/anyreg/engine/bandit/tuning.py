@@ -17,6 +17,7 @@ RANGE_POWER = 0.75
 # 4 coefficients. They never get less than a tenth, or exploration could stop for good.
 PRIOR_SHARE, PRIOR_WORTH, LEAST_SHARE = 0.5, 4.0, 0.1
 LOG_ODDS_VARIANCE = 2.0
+LEAST_PLAYS = 0.5
 
 
 @dataclass
@@ -88,7 +89,9 @@ def solve(sums: Sums, state: Floats, models: Floats) -> None:
         models[:, -1] = np.linalg.slogdet(precision).logabsdet
     else:
         # An arm that pays seldom but well looks poor at first, so each keeps getting a few plays.
-        models[:, -2] = np.floor(np.sqrt(sums.rows / len(models)) - sums.counts)
+        # Until it pays it also looks quiet, so an arm with the usual noise gets fewer.
+        share = np.clip(1 + LEAST_PLAYS - sums.noise, LEAST_PLAYS, 1.0)
+        models[:, -2] = np.floor(share * np.sqrt(sums.rows / len(models)) - sums.counts)
         models[:, -1] = np.maximum(sums.noise, 1.0)
 
 

@@ -306,7 +306,7 @@ def test_bad_options_are_refused(options):
 
 def test_an_arm_that_pays_seldom_but_well_is_found():
     rng, shares = np.random.default_rng(8), []
-    for seed in range(10):
+    for seed in range(100):
         rewards = np.c_[2.0 * (rng.random(8000) < 0.5), 40.0 * (rng.random(8000) < 0.05)]
         lost = regret(
             ar.Bandit(2, 1, seed), np.ones((8000, 1)), np.tile([1.0, 2.0], (8000, 1)), rewards

@@ -27,6 +27,7 @@ class Table:
     `alerts` are reasons to distrust the rows, and are shown first. `threshold` is the log e-value
     at which a decision is made, by default log(1/alpha).
 
+    >>> import numpy as np
     >>> table = Table({"term": np.array(["x", "z"]), "estimate": np.array([0.25, np.nan])})
     >>> table
     term  estimate

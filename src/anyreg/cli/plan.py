@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from anyreg.cli.analysis import Names
 from anyreg.cli.experiment import parse_split
 from anyreg.cli.output import Format, show
 
@@ -17,7 +18,7 @@ def plan(
     sd: float | None = None,
     pilot: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     metric: str | None = None,
-    covariate: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    covariate: Names = None,
     unit: str | None = None,
     alpha: float = 0.05,
     split: str | None = None,

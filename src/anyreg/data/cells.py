@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from anyreg.data.file import File
-from anyreg.errors import DataError, FormulaError
+from anyreg.errors import DataError, FormulaError, OptionError
 
 
 class ColumnError(FormulaError, DataError):
@@ -44,6 +44,13 @@ class Source:
                 raise ColumnError(f"There is no column {name!r}. {suggest(name, self.names)}")
             if count > 1:
                 raise DataError(f"{count} columns are named {name!r}. Rename all but one.")
+
+
+def check_column_names(**options: object) -> None:
+    """Refuse an option that is given and is not a column's name."""
+    for option, name in options.items():
+        if name is not None and not (isinstance(name, str) and name):
+            raise OptionError(f"{option} must be the name of a column.")
 
 
 def chunk_rows(width: int) -> int:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from anyreg.arrays import LARGEST, Floats, Integers
 from anyreg.data import expressions, formulas
-from anyreg.data.cells import Source, chunk_rows, suggest
+from anyreg.data.cells import Source, check_column_names, chunk_rows, suggest
 from anyreg.data.coding import Layout, too_wide
 from anyreg.data.columns import Labels
 from anyreg.data.intake import Intake, Progress, Rows, Use, gather, quote
@@ -19,7 +19,7 @@ from anyreg.data.one_row import RowReader
 from anyreg.data.sources import open_source
 from anyreg.data.spelling import WHOLE, lookalikes, parse
 from anyreg.data.syntax import Expression
-from anyreg.errors import DataError, FormulaError, OptionError
+from anyreg.errors import DataError, FormulaError
 
 T = TypeVar("T")
 _MANY_NUMBERS = 20
@@ -66,10 +66,9 @@ class Design:
         trials: str | None = None,
         stop_at: int | None = None,
     ) -> None:
-        roles = {"weights": weights, "time": time, "cluster": cluster, "trials": trials}
-        for option, name in (roles | {"offset": offset}).items():
-            if name is not None and not (isinstance(name, str) and name):
-                raise OptionError(f"{option} must be the name of a column.")
+        check_column_names(
+            weights=weights, time=time, cluster=cluster, trials=trials, offset=offset
+        )
         self.formula = formula
         self._intake = Intake(weights, time, cluster, trials)
         self._offset = () if offset is None else (_offset_expression(offset),)

@@ -7,7 +7,7 @@ from scipy.sparse import csc_array
 
 from anyreg.arrays import Floats, Integers
 from anyreg.engine.estimator import Rows
-from anyreg.engine.formulas import UNSEEN_OUTLIERS, small_sample_factor, spread_of
+from anyreg.engine.formulas import UNSEEN_OUTLIERS, excess_square, small_sample_factor, spread_of
 from anyreg.engine.geometry import Geometry
 from anyreg.engine.intervals import Sequence
 from anyreg.engine.least_squares import compress
@@ -50,7 +50,7 @@ class Scores:
         squares = self.scores**2 / (self.sizes + 1e-12 * total)
         squares /= (unit := or_one(squares.max(axis=0, initial=0.0)))
         second, fourth = squares.sum(axis=0), np.sum(squares**2, axis=0)
-        outlier = np.maximum(fourth / or_one(second) - 3 * second / max(count, 1), 0.0)
+        outlier = excess_square(max(count, 1), second, fourth)
         share = np.sum((self.sizes / total) ** 2, axis=0)
         excess = np.maximum(share - 1 / max(count, 1), 0.0)
         inflation = small_sample_factor(spread_of(second, fourth), excess)

@@ -29,11 +29,14 @@ def is_settled(n: Any, spread: Any, best_spread: Any, noisy_since: Any) -> Any:
     return (spread > 0) & (enough | (n >= noisy_since + PATIENCE))
 
 
+def excess_square(n: Any, squares: Any, fourths: Any) -> Any:
+    """κ, the size of a large squared residual beyond what normal errors give."""
+    return np.maximum(fourths / or_one(squares) - NORMAL_KURTOSIS * squares / n, 0.0)
+
+
 def unseen_outlier(n: Any, squares: Any, fourths: Any) -> Any:
-    """The weight of λm: one large residual that a small arm has not shown yet. Normal
-    errors have none."""
-    excess = fourths / or_one(squares) - NORMAL_KURTOSIS * squares / n
-    return UNSEEN_OUTLIERS * np.maximum(excess, 0.0) / n
+    """The weight of λm: one large residual that a small arm has not shown yet."""
+    return UNSEEN_OUTLIERS * excess_square(n, squares, fourths) / n
 
 
 def rarity_of(energy: Any, borrowed: Any, rank: Any) -> Any:
@@ -80,4 +83,13 @@ def cut(
     return pick((gg > 0) & (half_slab < np.inf), reach, radius * np.sqrt(cc))
 
 
-JITABLE = (spread_of, is_settled, unseen_outlier, rarity_of, small_sample_factor, tail_factor, cut)
+JITABLE = (
+    spread_of,
+    is_settled,
+    excess_square,
+    unseen_outlier,
+    rarity_of,
+    small_sample_factor,
+    tail_factor,
+    cut,
+)

@@ -93,12 +93,11 @@ class LinearEstimator:
 
     def _compilable(self) -> Adaptive | None:
         """The sequence, if its looks are among those that `quick` has compiled."""
-        sequence, plain = (
-            self.sequence,
-            type(self) is LinearEstimator and type(self.noise) in (Robust, Known),
-        )
-        able = plain and isinstance(sequence, Adaptive) and isinstance(sequence.boundary, Mixture)
-        return sequence if able and isinstance(sequence, Adaptive) else None
+        sequence = self.sequence
+        plain = type(self) is LinearEstimator and type(self.noise) in (Robust, Known)
+        if plain and isinstance(sequence, Adaptive) and isinstance(sequence.boundary, Mixture):
+            return sequence
+        return None
 
     def _long_path(self, contrast: Floats, sequence: Adaptive, question: Question) -> Estimates:
         """One contrast's path in compiled code. Its evidence is worked out when first read."""

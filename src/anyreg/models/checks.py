@@ -14,6 +14,16 @@ def is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
+def amount(value: Any) -> tuple[Any, bool]:
+    """A number or its text, NaN if that is none, and whether it is a percentage such as "2%"."""
+    if not isinstance(value, str):
+        return value, False
+    try:
+        return float(value.rstrip("% ")), value.rstrip().endswith("%")
+    except ValueError:
+        return math.nan, False
+
+
 def count(name: str, value: Any) -> int:
     """`value` as a positive whole number; 1e5 is one."""
     if not (is_number(value) and (isinstance(value, Integral) or value % 1 == 0) and value >= 1):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anyreg.arrays import Floats
-from anyreg.data.cells import Source
+from anyreg.data.cells import Source, check_column_names
 from anyreg.data.columns import as_numbers
 from anyreg.data.design import Block
 from anyreg.data.intake import Progress, Use
@@ -80,9 +80,7 @@ class PolicyValue(Updatable):
         if (target is None) == (choice is None):
             raise OptionError("Give either target or choice.")
         named = {"arm": arm, "reward": reward, "propensity": propensity}
-        for option, name in (named if choice is None else named | {"choice": choice}).items():
-            if not (isinstance(name, str) and name):
-                raise OptionError(f"{option} must be the name of a column.")
+        check_column_names(**{option: name or "" for option, name in named.items()}, choice=choice)
         if not (isinstance(noise, Bounded) or noise == "robust"):
             raise OptionError(f"noise must be 'robust' or Bounded(low, high), not {noise!r}.")
         bounds = (float(noise.low), float(noise.high)) if isinstance(noise, Bounded) else None
@@ -229,7 +227,7 @@ def _guarantee(options: Options) -> str:
     if isinstance(noise := options.noise, Bounded):
         kind, more = "exact at every n", f"and rewards within [{noise.low:g}, {noise.high:g}]"
     return (
-        f"With probability at least {100 - 100 * options.alpha:.10g}%, the interval holds the "
+        f"{notes.with_probability(options.alpha)}, the interval holds the "
         "target policy's mean reward at every look, even if the logging policy adapted; the "
         f"guarantee is {kind}, and assumes rows in order of arrival, true propensities, a value "
         f"that does not drift, {more}."

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from anyreg.data.cells import check_column_names
 from anyreg.data.design import Block
 from anyreg.data.intake import Progress
 from anyreg.data.metrics import MetricDesign
@@ -94,9 +95,7 @@ class Experiment(Updatable):
         stop_at: int | None = None,
         every: int | None = None,
     ) -> None:
-        for option, name in {"arm": arm or "", "propensity": propensity, "unit": unit}.items():
-            if name is not None and not (isinstance(name, str) and name):
-                raise OptionError(f"{option} must be the name of a column.")
+        check_column_names(arm=arm or "", propensity=propensity, unit=unit)
         if pooled and propensity:
             raise OptionError("pooled declares a steady split, which needs no propensity.")
         metrics, covariates = (

@@ -13,7 +13,7 @@ from anyreg.data.spelling import label, sort_labels
 from anyreg.engine.boundary import Boundary, Flat, Mixture
 from anyreg.engine.experiment.decisions import CORRECTIONS, Goal
 from anyreg.errors import DataError, OptionError
-from anyreg.models.checks import is_number, one_of
+from anyreg.models.checks import amount, is_number, one_of
 from anyreg.models.options import Options
 
 Margin = float | str
@@ -106,11 +106,7 @@ def goals(
 def _margin(margin: Any) -> tuple[float | None, bool]:
     if margin is None:
         return None, False
-    relative = isinstance(margin, str) and margin.rstrip().endswith("%")
-    try:
-        size = float(margin.rstrip("% ")) if isinstance(margin, str) else margin
-    except ValueError:
-        size = 0.0
+    size, relative = amount(margin)
     if not (is_number(size) and size > 0):
         raise OptionError(f"A margin is a positive number or a lift such as '2%', not {margin!r}.")
     return size / 100 if relative else float(size), relative

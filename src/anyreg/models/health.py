@@ -58,7 +58,7 @@ def guarantee(analysis: "Analysis", simultaneous: bool) -> str:
         else "each comparison's own interval holds"
     )
     return (
-        f"With probability at least {100 - 100 * protocol.monitoring.alpha:.10g}%, {subject} the "
+        f"{notes.with_probability(protocol.monitoring.alpha)}, {subject} the "
         f"truth at every look{f' up to row {last:,}' if last else ''}; the guarantee is "
         f"asymptotic, and assumes independent {'units' if protocol.has_units else 'rows'} with "
         "finite variances whose arms were assigned without regard to their own outcomes."

@@ -23,6 +23,10 @@ FEW_ROWS = (
 )
 
 
+def with_probability(alpha: float) -> str:
+    return f"With probability at least {100 - 100 * alpha:.10g}%"
+
+
 def guarantee(options: Options, subject: str) -> str:
     """One sentence: that `subject` holds, when, whether exactly, and under what assumption."""
     when = f"at every look up to row {options.stop_at:,}" if options.stop_at else "at every look"
@@ -32,7 +36,7 @@ def guarantee(options: Options, subject: str) -> str:
         kind, design = "exact at every n" if options.exact else "asymptotic", ""
         when += ", even if earlier outcomes steered the covariates"
     return (
-        f"With probability at least {100 - 100 * options.alpha:.10g}%, {subject} {when}; "
+        f"{with_probability(options.alpha)}, {subject} {when}; "
         f"the guarantee is {kind}, and assumes {design}{_errors(options)}."
     )
 
@@ -41,7 +45,7 @@ def policy_guarantee(options: Options, *, guaranteed: bool) -> str:
     if not guaranteed:
         return "These bounds only steer the policy, and have no guarantee; summary() has one."
     return (
-        f"With probability at least {100 - 100 * options.alpha:.10g}%, all the bounds hold the "
+        f"{with_probability(options.alpha)}, all the bounds hold the "
         "true means in every round; the guarantee is exact at every n, and assumes linear rewards, "
         "the declared noise, and coefficients no longer than norm."
     )

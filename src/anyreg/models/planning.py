@@ -15,7 +15,7 @@ from anyreg.engine.experiment import power as engine
 from anyreg.engine.experiment.decisions import Goal
 from anyreg.engine.experiment.power import Outcome
 from anyreg.errors import DataError, OptionError
-from anyreg.models.checks import count, is_number, one_of
+from anyreg.models.checks import amount, count, is_number, one_of
 from anyreg.models.experiment import MOST_ARMS, Experiment
 from anyreg.models.experiment_options import Split, boundary_for, names
 from anyreg.models.options import Options
@@ -212,11 +212,7 @@ def _declared(baseline: float | None, sd: float | None) -> Outcome:
 
 def _effect(effect: Any, outcome: Outcome) -> float:
     """The effect in the metric's own units."""
-    relative = isinstance(effect, str) and effect.rstrip().endswith("%")
-    try:
-        size = float(effect.rstrip("% ")) if isinstance(effect, str) else effect
-    except ValueError:
-        size = None
+    size, relative = amount(effect)
     if not (is_number(size) and size):
         raise OptionError(f"effect is a number other than 0 or a lift like '5%', not {effect!r}.")
     if relative:

@@ -20,11 +20,12 @@ def experiment_report(experiment: "Experiment", *, simultaneous: bool = False) -
     """Alerts, a verdict for each comparison, pictures, the arms, health checks and assumptions."""
     from anyreg.report.page import page
 
+    analysis = experiment._analysis()
     return page(
-        experiment.summary(simultaneous=simultaneous),
-        experiment.path(simultaneous=simultaneous),
-        experiment.arms(),
-        experiment.checks(),
+        analysis.summary(simultaneous),
+        analysis.path(simultaneous),
+        analysis.arms(),
+        analysis.checks(),
     )
 
 

@@ -26,7 +26,7 @@ class Sums:
 
     `rows` counts the rows, discounted as the products are. `prior` is the prior variance of the
     intercept and of a slope, in units of σ². `counts` is each model's rows, and `noise` its own
-    residual standard deviation over σ, if that is more than 1.
+    residual standard deviation over σ.
     """
 
     products: Floats

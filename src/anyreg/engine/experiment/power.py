@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from anyreg.arrays import Floats, Integers
 from anyreg.engine.boundary import Boundary
 from anyreg.engine.experiment.effects import Effects, Measure
-from anyreg.engine.ledger import next_scheduled_end
+from anyreg.engine.ledger import scheduled_ends
 
 # A standard normal is taken to stay within ±FAR.
 FAR = 5.5
@@ -59,7 +59,7 @@ def power(
 
     `shares` (2,) are the control's and the arm's. The estimate is taken to be normal.
     """
-    n = _looks(rows)
+    n = np.array([*scheduled_ends(rows - 1), rows])
     # Assignment is random, and the harmonic mean of a binomial count is 1 − share below its mean.
     counts = np.maximum(np.outer(n, shares) - (1 - shares), 0.5)
     second, third, fourth = outcome.moments(effect)
@@ -134,10 +134,3 @@ def _smaller(counts: Floats) -> Floats:
     shortfall = np.exp(-(gap**2) / 2) / math.sqrt(2 * math.pi) - gap * ndtr(-gap)
     smaller: Floats = counts.min(axis=1) - spread * shortfall
     return smaller
-
-
-def _looks(rows: int) -> Integers:
-    looks = [1]
-    while looks[-1] < rows:
-        looks.append(min(next_scheduled_end(looks[-1]), rows))
-    return np.array(looks)

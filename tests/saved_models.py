@@ -1,31 +1,57 @@
-"""One model of each class and mode, fed in two halves.
+"""Models of every class and mode, fed in two halves.
 
-`python tests/saved_models.py` writes the fixtures of a new format version, once: each model after
-the first half, and the table that it gives after both.
+`python tests/saved_models.py` writes the fixtures that the installed release's format still lacks:
+each model after the first half, and the table that it gives after both.
 """
 
 import json
+import shutil
+import tempfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import anyreg as ar
-from anyreg.data.state_file import VERSION
+from anyreg.cli import main
 
 FIXTURES = Path(__file__).parent / "states"
 MODELS = {
     "linear": lambda: ar.Regression("y ~ g + log(w)", weights="w", time="day", every=20),
     "exact": lambda: ar.Regression("y ~ C(g, Sum)", noise=ar.Bounded(-9, 9), stop_at=150),
+    "stop_at": lambda: ar.Regression("y ~ x * g", stop_at=180),
+    "stopped": lambda: ar.Regression("y ~ x + blank", stop_at=60, design="fixed"),
+    "sub_gaussian": lambda: ar.Regression("y ~ x", noise=ar.SubGaussian(1.0), horizon=300),
+    "fixed": lambda: ar.Regression("y ~ g + poly(x, 2, raw=True)", design="fixed", every=70),
+    "dot": lambda: ar.Regression("y ~ . - day - user - p - blank", weights="w"),
     "clustered": lambda: ar.Regression("y ~ x", cluster="user", horizon=500),
     "poisson": lambda: ar.Regression("k ~ x", family="poisson", offset="log(w)"),
     "logistic": lambda: ar.Regression("I(k > 0) ~ x", family="logistic", noise="model"),
+    "clustered_logistic": lambda: ar.Regression("I(k > 0) ~ x", family="logistic", cluster="user"),
     "arrays": lambda: ar.LinearModel(2, noise="gaussian"),
     "experiment": lambda: ar.Experiment(
         "g", ["y", "cap(w, 90%) / k"], covariates="x", time="day", margin="5%"
     ),
+    "weighted": lambda: ar.Experiment("g", ["y", "blank"], "b", propensity="p", horizon=400),
     "units": lambda: ar.Experiment("g", "mean(y)", unit="user", split=[1, 1, 1], stop_at=900),
+    "unit_sums": lambda: ar.Experiment("g", ["y > 0", "max(k)", "blank"], "b", unit="user"),
     "bandit": lambda: ar.Bandit([1, "b"], formula="x + g", policy="thompson", log=True),
+    "pending": lambda: ar.Bandit(3, 2, floor=0.05, window=150),
     "policy": lambda: ar.PolicyValue(0.5, reward="y", propensity="p"),
+    "bounded_policy": lambda: ar.PolicyValue(
+        {"b": 0.5, "c": 0.5},
+        arm="g",
+        reward="k",
+        propensity="p",
+        noise=ar.Bounded(0, 2),
+        time="day",
+    ),
+}
+# Commands that are given a state and a folder, which gains a file for each half.
+COMMANDS = {
+    "counted_fit": ["fit", "{}", "y ~ x + g"],
+    "counted_experiment": ["experiment", "{}", "--arm", "g", "--control", "b", "--metric", "y"],
 }
 
 
@@ -36,15 +62,23 @@ def rows(half):
     g = np.array(["b", "c", "a"])[user % (2 + (user > 60))]
     day = np.datetime64("2026-01-01") + t // 10
     columns = {"x": np.cos(7 * t), "w": 1.0 + t % 3, "k": (t * t // 7) % 3, "p": np.full(100, 0.5)}
+    columns["blank"] = np.where(t % 5 < 2, np.nan, 2 + np.sin(t * t * t))
     return {"y": noise + columns["x"] + (g == "c"), "g": g, "user": user, "day": day, **columns}
 
 
 def fed(model, half):
     data = rows(half)
+    X = np.c_[np.ones(100), data["x"]]
     if isinstance(model, ar.LinearModel):
-        return model.update(np.c_[np.ones(100), data["x"]], data["y"])
+        return model.update(X, data["y"])
     if not isinstance(model, ar.Bandit):
         return model.update(data)
+    if model.settings["n_features"]:
+        # The last 40 decisions of a half have their rewards only in the next.
+        model.choose_many(X)
+        due = np.arange(max(100 * half - 40, 0), 100 * half + 60)
+        model.learn_many(due.tolist(), np.sin(due * due))
+        return model
     # Each reward comes three decisions late, so some are pending at a save.
     for t, (x, g) in enumerate(zip(data["x"], data["g"], strict=True), 100 * half):
         if model.choose({"x": x, "g": g}).id >= 3:
@@ -52,15 +86,37 @@ def fed(model, half):
     return model
 
 
+def commanded(name, state, half):
+    """The model in `state` after the command has run on the files up to this half."""
+    folder = state.with_name("exports")
+    folder.mkdir(exist_ok=True)
+    for part in range(half + 1):
+        table = pd.DataFrame(rows(part)).round(dict.fromkeys(["y", "x", "blank"], 6))
+        table.to_csv(folder / f"{part}.csv", index=False)
+    assert main([word.format(folder) for word in COMMANDS[name]] + ["--state", str(state)]) == 0
+    return ar.load(state)
+
+
 def answer(model):
     table = model.summary() if isinstance(model, ar.Bandit) else model.path()
     return json.loads(table.to_json())["rows"][-12:]
 
 
+def write_fixture(name, state):
+    if name in MODELS:
+        fed(MODELS[name](), 0).save(state)
+    else:
+        commanded(name, state, 0)
+    version = json.loads(zipfile.ZipFile(state).read("state.json"))["version"]
+    fixture = FIXTURES / f"version-{version}" / f"{name}.anyreg"
+    if not fixture.exists():
+        fixture.parent.mkdir(exist_ok=True)
+        shutil.copy(state, fixture)
+        model = fed(ar.load(state), 1) if name in MODELS else commanded(name, state, 1)
+        fixture.with_suffix(".json").write_text(json.dumps(answer(model)))
+
+
 if __name__ == "__main__":
-    (folder := FIXTURES / f"version-{VERSION}").mkdir()
-    for name, make in MODELS.items():
-        model = fed(make(), 0).save(folder / f"{name}.anyreg")
-        (folder / f"{name}.json").write_text(json.dumps(answer(fed(model, 1))))
-    for lock in folder.glob(".*.lock"):
-        lock.unlink()
+    for name in [*MODELS, *COMMANDS]:
+        with tempfile.TemporaryDirectory() as folder:
+            write_fixture(name, Path(folder) / "state")

@@ -3,11 +3,12 @@
 import copy
 import json
 import pickle
+import shutil
 import zipfile
 
 import numpy as np
 import pytest
-from saved_models import FIXTURES, MODELS, answer, fed
+from saved_models import COMMANDS, FIXTURES, MODELS, answer, commanded, fed
 
 import anyreg as ar
 from anyreg.data.state_file import VERSION
@@ -38,6 +39,15 @@ def test_every_released_format_opens_and_continues(version, name):
     saved = FIXTURES / f"version-{version}" / f"{name}.anyreg"
     expected = json.loads(saved.with_suffix(".json").read_text())
     assert_same_answer(answer(fed(ar.load(saved), 1)), expected, 1e-6)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_released_state_knows_its_counted_files(name, tmp_path):
+    saved = FIXTURES / "version-1" / f"{name}.anyreg"
+    expected = json.loads(saved.with_suffix(".json").read_text())
+    state = shutil.copyfile(saved, tmp_path / "state")
+    assert commanded(name, state, 0).n == 100
+    assert_same_answer(answer(commanded(name, state, 1)), expected, 1e-6)
 
 
 @pytest.fixture

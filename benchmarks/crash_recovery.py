@@ -26,7 +26,7 @@ COMMANDS = [
     ["experiment", "{}", "--arm", "arm", "--metric", "y", "--unit", "user"],
 ]
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["anyreg.cli", "anyreg.models.feeding", "anyreg.data.files"])
+PROCESSES.set_forkserver_preload(["anyreg.cli", "anyreg.reading.feeding", "anyreg.reading.opening"])
 
 
 def run(arguments):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from anyreg import Bounded
-from anyreg.models.evaluation import evaluate
+from anyreg.bandit.evaluation import evaluate
 
 # Click rates by context (rows) and arm. The target is uniform, so its value is their mean.
 RATES = np.array([[0.2, 0.3, 0.9], [0.8, 0.1, 0.3]])

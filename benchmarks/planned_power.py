@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 import anyreg as ar
-from anyreg.models.planning import plan
+from anyreg.experiment.planning import plan
 
 
 def rate(baseline):

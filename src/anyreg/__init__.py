@@ -6,30 +6,30 @@ from typing import TYPE_CHECKING, Any
 from anyreg.errors import AnyregError, DataError, FormulaError, OptionError, StateError
 
 if TYPE_CHECKING:
-    from anyreg.data.file import File
-    from anyreg.models.bandit import Bandit
-    from anyreg.models.decisions import Decision, Decisions
-    from anyreg.models.evaluation import PolicyValue, evaluate
-    from anyreg.models.experiment import Experiment
-    from anyreg.models.linear import LinearModel
-    from anyreg.models.noise import Bounded, SubGaussian
-    from anyreg.models.planning import plan
-    from anyreg.models.regression import Regression, fit
-    from anyreg.models.saving import load
+    from anyreg.bandit.bandit_model import Bandit
+    from anyreg.bandit.decisions import Decision, Decisions
+    from anyreg.bandit.evaluation import PolicyValue, evaluate
+    from anyreg.experiment.ab_model import Experiment
+    from anyreg.experiment.planning import plan
+    from anyreg.inference.declared import Bounded, SubGaussian
+    from anyreg.loading import load
+    from anyreg.reading.file import File
+    from anyreg.regression.array_model import LinearModel
+    from anyreg.regression.formula_model import Regression, fit
     from anyreg.report.table import Table
 
 # Imported on first use, so that `import anyreg` and `anyreg --help` do not wait for NumPy.
 _NAMES = {
-    "data.file": "File",
-    "models.bandit": "Bandit",
-    "models.decisions": "Decision Decisions",
-    "models.evaluation": "PolicyValue evaluate",
-    "models.experiment": "Experiment",
-    "models.linear": "LinearModel",
-    "models.noise": "Bounded SubGaussian",
-    "models.planning": "plan",
-    "models.regression": "Regression fit",
-    "models.saving": "load",
+    "reading.file": "File",
+    "bandit.bandit_model": "Bandit",
+    "bandit.decisions": "Decision Decisions",
+    "bandit.evaluation": "PolicyValue evaluate",
+    "experiment.ab_model": "Experiment",
+    "regression.array_model": "LinearModel",
+    "inference.declared": "Bounded SubGaussian",
+    "experiment.planning": "plan",
+    "regression.formula_model": "Regression fit",
+    "loading": "load",
     "report.table": "Table",
 }
 _HOMES = {name: f"anyreg.{module}" for module, names in _NAMES.items() for name in names.split()}

@@ -9,7 +9,7 @@ import pytest
 
 import anyreg
 from anyreg.cli import live, main
-from anyreg.data.state_file import locked
+from anyreg.state.archive import locked
 
 ROOT = Path(__file__).parents[2]
 HEADER = "arm,y,noise\n"

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from anyreg.cli import main
-from anyreg.models.planning import plan
+from anyreg.experiment.planning import plan
 
 FILE = str(Path(__file__).parents[2] / "examples" / "simulated_checkout.csv")
 

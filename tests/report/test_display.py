@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.console import Console
 
-from anyreg.report.cells import format_row
+from anyreg.report.formatting import format_row
 from anyreg.report.table import Table
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import anyreg
-from anyreg.models.reporting import experiment_report, regression_report
 from anyreg.report import page
 from anyreg.report.verdicts import verdicts
+from anyreg.reporting import experiment_report, regression_report
 
 
 class Page(HTMLParser):

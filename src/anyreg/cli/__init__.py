@@ -10,10 +10,10 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from anyreg.cli.experiment import experiment
-from anyreg.cli.fit import fit
+from anyreg.cli.experiment_command import experiment
+from anyreg.cli.fit_command import fit
 from anyreg.cli.output import notify
-from anyreg.cli.plan import plan
+from anyreg.cli.plan_command import plan
 from anyreg.errors import AnyregError
 
 BAD_INPUT = 2

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Generic, Literal
 
 from cyclopts import Parameter
 
-from anyreg.cli.analysis import Answers, Results
+from anyreg.cli.continuing import M, State, resumed
 from anyreg.cli.live import Pace, display, stop_requests
 from anyreg.cli.output import check_file, notify, show
 from anyreg.cli.progress import reading_progress
-from anyreg.cli.reading import Reading
-from anyreg.cli.state import M, State, resumed
-from anyreg.data.file import File
+from anyreg.cli.reading_flags import Reading
+from anyreg.cli.shared_flags import Answers, Results
 from anyreg.errors import DataError, OptionError
+from anyreg.reading.file import File
 
 if TYPE_CHECKING:
     from anyreg import Table
-    from anyreg.models.feeding import Feeder
+    from anyreg.reading.feeding import Feeder
 
 UNDECIDED, DOUBTFUL = 3, 4
 SHOW_SECONDS, SAVE_SECONDS = 0.2, 2.0
@@ -156,7 +156,7 @@ class Run(Generic[M]):
             self._check_rows(model, answers)
 
     def _feeder(self, model: M) -> "Feeder":
-        from anyreg.models.feeding import Feeder
+        from anyreg.reading.feeding import Feeder
 
         return Feeder(model, notify, self.daily.overwritten)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from anyreg.arrays import Floats
 from anyreg.online.factors import stacked
-from anyreg.online.glm import GlmLoss
+from anyreg.online.glm_loss import GlmLoss
 from anyreg.online.profiles import Profiles
 from anyreg.online.variational import log_loss_bound
 

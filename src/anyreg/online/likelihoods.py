@@ -10,7 +10,7 @@ from anyreg.errors import DataError, OptionError
 from anyreg.online import checks, quadrature
 from anyreg.online.factors import stacked
 from anyreg.online.families import Family, Logistic, Poisson
-from anyreg.online.glm import GlmLoss
+from anyreg.online.glm_loss import GlmLoss
 from anyreg.online.losses import Fit
 from anyreg.online.newton import penalised_fit
 from anyreg.online.span import Span

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anyreg.arrays import Floats
-from anyreg.online.glm import GlmLoss
+from anyreg.online.glm_loss import GlmLoss
 
 MOST_STEPS = 500
 ROUNDING = 1e-15

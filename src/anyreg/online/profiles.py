@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from anyreg.arrays import Floats
-from anyreg.online.glm import GlmLoss
+from anyreg.online.glm_loss import GlmLoss
 from anyreg.online.newton import Descent, descend
 from anyreg.online.separation import Separation
 from anyreg.online.span import RANK_TOLERANCE, SPAN_TOLERANCE

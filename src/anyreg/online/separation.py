@@ -3,7 +3,7 @@
 import numpy as np
 
 from anyreg.arrays import Floats
-from anyreg.online.glm import GlmLoss
+from anyreg.online.glm_loss import GlmLoss
 from anyreg.online.newton import Descent
 from anyreg.online.span import SPAN_TOLERANCE
 

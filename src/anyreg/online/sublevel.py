@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from anyreg.arrays import Floats
 from anyreg.online import checks
 from anyreg.online.factors import stacked
-from anyreg.online.glm import GlmLoss
+from anyreg.online.glm_loss import GlmLoss
 from anyreg.online.newton import descend, penalised_fit
 from anyreg.online.profiles import Profiles
 from anyreg.online.region import Region

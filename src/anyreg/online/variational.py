@@ -11,7 +11,7 @@ import numpy as np
 
 from anyreg.arrays import Floats
 from anyreg.online.factors import log_det, stacked
-from anyreg.online.glm import GlmLoss
+from anyreg.online.glm_loss import GlmLoss
 from anyreg.online.newton import penalised_fit
 
 LEAST_GAIN = 1e-3

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyreg.report.cells import format_rows
 from anyreg.report.columns import Columns, intervals, is_text, label_names, records, take
 from anyreg.report.escape import visible
+from anyreg.report.formatting import format_rows
 
 MOST_ROWS = 1000
 END_ROWS = 10

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from anyreg.arrays import Floats
-from anyreg.report.cells import format_row
 from anyreg.report.columns import intervals
 from anyreg.report.escape import visible
+from anyreg.report.formatting import format_row
 
 BLUE, GREY = "#1f5fa8", "#666666"
 DECISION_COLOURS = {"better": "#14774a", "worse": "#bd3220", "continue": GREY}

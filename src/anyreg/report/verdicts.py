@@ -3,8 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
-from anyreg.report.cells import format_rows
 from anyreg.report.columns import Columns, records, row_labels
+from anyreg.report.formatting import format_rows
 
 HEADLINES = {
     "better": "{arm} is better than the control on {metric}",

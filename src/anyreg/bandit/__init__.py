@@ -1,0 +1,1 @@
+"""`Bandit` and `PolicyValue`: policies, their logs, and what other policies would earn."""

@@ -1,0 +1,436 @@
+"""Contextual bandits that need no tuning, and can say when to stop."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from anyreg.arguments import count, is_number
+from anyreg.arrays import Floats
+from anyreg.bandit import rounds
+from anyreg.bandit.arm_estimates import Answers
+from anyreg.bandit.arms import Arms
+from anyreg.bandit.contexts import Contexts
+from anyreg.bandit.decisions import Decision, Decisions, ids_of
+from anyreg.bandit.log import Log
+from anyreg.bandit.player import Player
+from anyreg.bandit.rounds import ARM, ID, NEXT_ID, REWARD, X
+from anyreg.bandit.rules import checked_rules
+from anyreg.errors import DataError, OptionError
+from anyreg.loading import Saveable
+from anyreg.reading.matrices import as_column
+from anyreg.regression import explanations
+from anyreg.regression.array_model import MOST_FEATURES
+from anyreg.regression.estimator import Estimates, Question
+from anyreg.regression.options import NoiseOption, Options
+from anyreg.report.table import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FLOAT = np.dtype(np.float64)
+
+
+class Bandit(Saveable):
+    """Chooses an arm for each context, and learns from the rewards.
+
+    Parameters
+    ----------
+    arms
+        The arms' labels, or their number.
+    n_features
+        The length of a context. With neither this nor `formula`, there is no context.
+    formula
+        Such as "age + device", for contexts that come as dicts and frames.
+    shared
+        One model for all arms. Each call then gives a context for each arm.
+    family
+        "linear", or "logistic" for rewards of 0 and 1.
+    policy
+        "ucb" learns the noise and every scale, and has no guarantee; nor has "thompson". "oful"
+        and the tighter "mixture" have one, and need `noise` and `norm`.
+    floor
+        The least chance of each eligible arm. Logs and the stopping rule need some.
+    half_life
+        The number of rewards after which an old one counts half, for arms that change.
+    window
+        How many later decisions may be made before a reward is too late.
+    log
+        Keep every rewarded decision, for `log()`.
+    noise, alpha
+        As for `Regression`. `norm` bounds the length of an arm's coefficients.
+
+    >>> bandit, rng = Bandit(["red", "blue"], 1, seed=0), np.random.default_rng(0)
+    >>> for x in rng.standard_normal((500, 1)):
+    ...     decision = bandit.choose(x)
+    ...     bandit.learn(decision, x[0] * (decision.arm == "red") + rng.normal(0, 0.1))
+    >>> bandit.choose([2.0]).arm, bandit.choose([-2.0]).arm
+    ('red', 'blue')
+    """
+
+    def __init__(
+        self,
+        arms: Iterable[Hashable] | int,
+        n_features: int | None = None,
+        seed: int | None = 0,
+        *,
+        formula: str | None = None,
+        shared: bool = False,
+        family: Literal["linear", "logistic"] = "linear",
+        policy: Literal["ucb", "thompson", "oful", "mixture"] = "ucb",
+        floor: float = 0.0,
+        half_life: float | None = None,
+        window: int = 100_000,
+        log: bool = False,
+        noise: NoiseOption = "robust",
+        norm: float | None = None,
+        alpha: float = 0.05,
+    ) -> None:
+        if formula is not None and n_features is not None:
+            raise OptionError("Give n_features or formula, not both.")
+        self._plain = formula is None and n_features is None
+        width = 1 if n_features is None else count("n_features", n_features)
+        if width > MOST_FEATURES or (shared and self._plain):
+            raise OptionError(
+                f"A bandit takes up to {MOST_FEATURES:,} features, and shared needs some."
+            )
+        options = Options(family=family, noise=noise, alpha=alpha)
+        rules = checked_rules(
+            options, policy=policy, shared=shared, floor=floor, seed=seed, window=window,
+            half_life=half_life, norm=norm,
+        )  # fmt: skip
+        self._arms = Arms(arms)
+        if floor * len(self.arms) > 1:
+            raise OptionError(f"{len(self.arms)} arms cannot each have a chance of {floor}.")
+        super().__init__(
+            arms=self.arms, n_features=n_features, seed=seed, formula=formula, shared=shared,
+            family=family, policy=policy, floor=floor, half_life=half_life, window=window, log=log,
+            noise=noise, norm=norm, alpha=alpha,
+        )  # fmt: skip
+        self._contexts = Contexts(width) if formula is None else Contexts.of_formula(formula)
+        self._player = Player(rules, len(self._arms.labels), self._contexts.width)
+        self._answers = Answers(options, shared=rules.shared, forgets=half_life is not None)
+        self._log = Log() if log else None
+        self._handed = 0  # rows of the player's buffer that the answers and the log have
+        self._context = np.empty(width)
+        self._quick_shape = (width,) if formula is None and not shared else None
+
+    @property
+    def arms(self) -> list[Any]:
+        """The arms that are not retired."""
+        return self._arms.active
+
+    @property
+    def n(self) -> int:
+        """The number of rewards learnt."""
+        return self._player.n
+
+    def choose(self, x: Any = None, *, eligible: Iterable[Hashable] | None = None) -> Decision:
+        """Decide for one context, among the `eligible` arms or all.
+
+        A shared model takes a row for each eligible arm, or a dict from arms to rows.
+        """
+        if (
+            type(x) is np.ndarray
+            and x.shape == self._quick_shape
+            and x.dtype is _FLOAT
+            and eligible is None
+        ):
+            # A copy, since each memory layout of x would be compiled for anew.
+            player, arms, self._context[:] = self._player, self._arms, x
+            arm, propensity, decision = rounds.choose(
+                player.state, player.models, player.pending, arms.mask, self._context
+            )
+            if arm >= 0:
+                return tuple.__new__(Decision, (arms.labels[arm], propensity, decision))
+        context, places, contexts = self._read(x, eligible)
+        return next(iter(self._decide(context[None], places, contexts)))
+
+    def choose_many(
+        self, contexts: Any, *, eligible: Iterable[Hashable] | None = None
+    ) -> Decisions:
+        """A decision for each context, as `choose` would make them one by one."""
+        if self._plain:
+            contexts = np.ones((count("The number of decisions", contexts), 1))
+        if not self._player.rules.shared:
+            matrix, after = self._contexts.read(contexts)
+            return self._decide(
+                matrix, self._arms.positions(self.arms if eligible is None else eligible), after
+            )
+        if self._contexts.design is not None:
+            raise OptionError(
+                "A shared model with a formula decides one call at a time: use choose."
+            )
+        eligible = None if eligible is None else list(eligible)
+        read = [self._read(one, eligible) for one in contexts]
+        if not read or any(places != read[0][1] for _, places, _ in read):
+            raise DataError("Give one or more contexts, all for the same arms.")
+        return self._decide(np.array([one[0] for one in read]), *read[0][1:])
+
+    def learn(self, decision: Decision | int, reward: float) -> None:
+        """Give a decision, or its id, its reward. They may come in any order."""
+        if type(decision) is Decision and isinstance(reward, float):
+            player = self._player
+            outcome = rounds.learn(
+                player.state, player.models, player.pending, player.rows, decision[2], reward
+            )
+            if outcome == rounds.DONE:
+                return None
+            if outcome == rounds.REFIT:
+                return self._refit()
+        elif (
+            type(reward) in (int, bool, np.bool_, np.int64)
+            and type(decision) is Decision
+            and abs(reward) < 2**53
+        ):
+            return self.learn(decision, float(reward))
+        return self.learn_many([decision], [reward])
+
+    def learn_many(self, decisions: Iterable[Decision | int], rewards: ArrayLike) -> None:
+        """Learn several rewards. If any is wrong, none is learnt."""
+        player, ids = self._player, ids_of(decisions)
+        slots = ids % len(player.pending)
+        wrong = np.ones(len(ids), dtype=bool)
+        wrong[np.unique(ids, return_index=True)[1]] = False
+        if (wrong := wrong | (player.pending[slots, ID] != ids)).any():
+            age, window = player.state[NEXT_ID] - (one := ids[wrong.argmax()]), player.rules.window
+            late = f", or is over window={window:,} decisions old" * int(age > window)
+            raise DataError(
+                f"Decision {one} has had its reward already{late}."
+                if age > 0
+                else f"No decision has the id {one}."
+            )
+        rows = player.pending[slots]
+        rows[:, REWARD] = self._checked_rewards(rewards, len(ids))
+        player.pending[slots, ID] = -1
+        self._observe(rows)
+
+    def warm_start(self, log: Any, arm: Any = "arm", reward: Any = "reward") -> Self:
+        """Learn from another policy's rounds: a file or frame with these two columns and the
+        features, or else an array of contexts with arrays of arms and rewards."""
+        if not isinstance(arm, str):
+            arms = self._arms.positions(arm)
+            matrix, after = self._contexts.read(np.ones((len(arms), 1)) if self._plain else log)
+        else:
+            contexts = Contexts.of_formula("1") if self._plain else self._contexts
+            matrix, names, reward, after = contexts.read_log(log, arm, reward)
+            arms, after = (
+                self._arms.positions_by_text(names),
+                self._contexts if self._plain else after,
+            )
+        if len(arms) != len(matrix):
+            raise DataError(f"There are {len(matrix):,} contexts but {len(arms):,} arms.")
+        rows = np.full((len(matrix), X + matrix.shape[1]), -1.0)
+        rows[:, ARM], rows[:, REWARD], rows[:, X:] = (
+            arms,
+            self._checked_rewards(reward, len(arms)),
+            matrix,
+        )
+        self._adopt(after)
+        self._observe(rows)
+        return self
+
+    def add_arm(self, arm: Hashable) -> None:
+        """Add a new arm, or bring back a retired one with what it had learnt."""
+        self._arms.add(arm)
+        self._adopt(self._contexts)
+
+    def retire_arm(self, arm: Hashable) -> None:
+        """Stop choosing an arm. Its late rewards still count."""
+        self._arms.retire(arm)
+
+    def scores(self, x: Any = None, *, eligible: Iterable[Hashable] | None = None) -> Table:
+        """What the policy thinks of each arm at a context, and its chance. Changes nothing.
+
+        `lower` and `upper` are guaranteed only for the policies "oful" and "mixture".
+        """
+        context, places, _ = self._read(x, eligible, asking=True)
+        player, mask = self._player, self._arms.mask_of(places)
+        (means, widths, chances), kept = player.scores(mask, context), mask > 0
+        columns = {
+            "arm": self._arms.names,
+            "estimate": means,
+            "lower": means - widths,
+            "upper": means + widths,
+            "probability": chances,
+        }
+        return Table(
+            {name: column[kept] for name, column in columns.items()},
+            title="The policy's scores" + ", in log odds" * player.rules.logistic,
+            guarantee=explanations.policy_guarantee(
+                self._answers.options, guaranteed=player.guaranteed
+            ),
+            alpha=player.rules.alpha,
+        )
+
+    def summary(self) -> Table:
+        """Each arm's coefficients, with intervals that hold however the arms were chosen."""
+        answers, terms = self._up_to_date(), self._contexts.terms
+        models = ["all"] if answers.shared else self._arms.names
+        question = Question(answers.options.alpha)
+        found = Estimates.join(
+            answers.estimates(at, self._contexts.contrasts, question) for at in range(len(models))
+        )
+        arms, names = (
+            np.repeat(np.array(models, object), len(terms)),
+            np.array(terms * len(models), object),
+        )
+        labels = [f"{term} of {arm}" for arm, term in zip(arms, names, strict=True)]
+        return answers.table(
+            {"arm": arms, "term": names, **vars(found)},
+            "Each arm's coefficients",
+            explanations.about_terms(labels, found),
+        )
+
+    def difference(self, arm: Hashable, other: Hashable, x: Any = None) -> Table:
+        """`arm` less `other`: at the context x, or else at the mean context and term by term."""
+        answers, (one, two) = self._up_to_date(), self._arms.positions([arm, other])
+        names, points = (
+            ["at this context" if x is not None else "at the mean context"],
+            self._points([arm, other], x),
+        )
+        if x is None and not self._plain:
+            names += self._contexts.terms
+        contrasts = [np.vstack([point, self._contexts.contrasts])[: len(names)] for point in points]
+        columns = answers.difference((one, two), (contrasts[0], contrasts[1]))
+        return answers.table({"term": np.array(names, object), **columns}, f"{arm} less {other}")
+
+    def best(self, margin: float = 0.0, x: Any = None) -> Any:
+        """The arm that is shown to be within `margin` of the best, or None if none is yet.
+
+        That is at the context x, or else at the mean context. However often you ask, the chance of
+        ever getting a wrong arm is at most alpha.
+        """
+        if not (is_number(margin) and margin >= 0):
+            raise OptionError(f"margin must be a number, 0 or more, not {margin!r}.")
+        if self._answers.forgets:
+            raise OptionError(
+                "With half_life the arms may change, so none can be shown to be best."
+            )
+        answers, arms = self._up_to_date(), self.arms
+        lower, upper = answers.rewards(self._arms.positions(arms), self._points(arms, x))
+        for leader in np.argsort(-lower)[:2]:
+            if lower[leader] + margin >= np.delete(upper, leader).max(initial=-np.inf):
+                return arms[leader]
+        return None
+
+    def log(self, *, clear: bool = False) -> "pd.DataFrame":
+        """The rewarded decisions, for `Experiment`, `fit` and `evaluate`. `clear` forgets them."""
+        if self._log is None:
+            raise OptionError("This bandit keeps no log. Make it with log=True.")
+        self._up_to_date()
+        features = [] if self._plain or self._contexts.design else self._contexts.terms
+        return self._log.frame(self._arms.labels, features, clear=clear)
+
+    def _read(
+        self, x: Any, eligible: Iterable[Hashable] | None, *, asking: bool = False
+    ) -> tuple[Floats, list[int], Contexts]:
+        """One call's flat context, its eligible arms' places, and the contexts' state after it."""
+        shared = self._player.rules.shared
+        if (x is None) != self._plain:
+            raise DataError("This bandit takes no context." if self._plain else "Give a context.")
+        if shared and isinstance(x, Mapping) and self._arms.knows(x):
+            eligible = list(x) if eligible is None else list(eligible)
+            if lacking := [arm for arm in eligible if arm not in x]:
+                raise DataError(f"There is no context for the arm {lacking[0]!r}.")
+            x = [x[arm] for arm in eligible]
+        arms = self.arms if eligible is None else Arms.listed(eligible)
+        places, x = self._arms.positions(arms), [1.0] if self._plain else x
+        matrix, after = (
+            (self._contexts.points(x), self._contexts) if asking else self._contexts.read(x)
+        )
+        if len(matrix) != (len(arms) if shared else 1):
+            wanted = (
+                f"one for each of {len(arms)} arms"
+                if shared
+                else "one; for several, use choose_many"
+            )
+            raise DataError(f"Got {len(matrix):,} contexts, but this takes {wanted}.")
+        if not shared:
+            return matrix[0], places, after
+        everything = np.zeros((len(self._arms.labels), matrix.shape[1]))
+        everything[places] = matrix
+        return everything.ravel(), places, after
+
+    def _points(self, arms: Sequence[Hashable], x: Any) -> Floats:
+        """The row at which each of these arms is judged."""
+        if self._player.rules.shared:
+            rows = self._read(x, arms, asking=True)[0].reshape(len(self._arms.labels), -1)
+            return rows[self._arms.positions(arms)]
+        point = (
+            self._answers.mean_context(self._player.width)
+            if x is None
+            else self._read(x, None, asking=True)[0]
+        )
+        return np.tile(point, (len(arms), 1))
+
+    def _decide(self, matrix: Floats, places: list[int], contexts: Contexts) -> Decisions:
+        mask = self._arms.mask_of(places)
+        self._adopt(contexts)
+        player, first = self._player, int(self._player.state[NEXT_ID])
+        player.make_room(len(matrix))
+        arms, propensities = rounds.choose_each(
+            player.state, player.models, player.pending, mask, matrix
+        )
+        if self._log is not None and contexts.design is not None:
+            cells = contexts.cells()
+            if player.rules.shared:
+                cells = [cells[places.index(int(arms[0]))]]
+            self._remember(self._log, first, cells)
+        ids = np.arange(first, first + len(arms))
+        return Decisions(np.array(self._arms.labels, dtype=object)[arms], propensities, ids)
+
+    def _remember(self, log: Log, first: int, cells: list[dict[str, Any]]) -> None:
+        """Keep the new decisions' cells for the log, and drop those that are past the window."""
+        window = self._player.rules.window
+        log.remember(first, cells)
+        if log.waiting > 2 * window + len(self._player.rows):
+            self._up_to_date()
+            log.forget_before(first + len(cells) - window)
+
+    def _adopt(self, contexts: Contexts) -> None:
+        self._contexts, player = replace(contexts, blocks=()), self._player
+        arms = 1 if player.rules.shared else len(self._arms.labels)
+        if (arms, contexts.width) != (len(player.models), player.width):
+            player.resize(arms, contexts.width)
+
+    def _checked_rewards(self, rewards: Any, number: int) -> Floats:
+        values, rules = as_column("reward", rewards, number), self._player.rules
+        wrong = ~((rules.rewards[0] <= values) & (values <= rules.rewards[1]))
+        wrong |= rules.logistic & (values > 0) & (values < 1)
+        if wrong.any():
+            allowed = (
+                "0 or 1" if rules.logistic else "a number from {:g} to {:g}".format(*rules.rewards)
+            )
+            raise DataError(f"A reward must be {allowed}, not {values[wrong.argmax()]:g}.")
+        return values
+
+    def _observe(self, rows: Floats) -> None:
+        player, done = self._player, 0
+        while done < len(rows):
+            taken, outcome = rounds.observe_each(
+                player.state, player.models, player.rows, rows[done:]
+            )
+            done += taken
+            if outcome == rounds.REFIT:
+                self._refit()
+
+    def _refit(self) -> None:
+        self._player.refit()
+        if self._player.full:
+            self._up_to_date()
+            self._player.clear()
+            self._handed = 0
+
+    def _up_to_date(self) -> Answers:
+        rows = self._player.unread()[self._handed :]
+        self._answers.add(rows)
+        if self._log is not None:
+            self._log.add(rows)
+        self._handed += len(rows)
+        return self._answers
+
+    def __repr__(self) -> str:
+        return f"Bandit({self.arms!r}, n={self.n})"

@@ -1,0 +1,234 @@
+"""Off-policy evaluation: what another policy would have earned, from a log with propensities."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anyreg.arguments import is_number, refuse
+from anyreg.arrays import Floats
+from anyreg.bandit.policy_value import Tally, values
+from anyreg.errors import OptionError
+from anyreg.experiment.analysis_plan import boundary_for
+from anyreg.experiment.metrics import MetricDesign
+from anyreg.formula.design import Block
+from anyreg.inference.declared import Bounded
+from anyreg.reading.cells import Source, check_column_names
+from anyreg.reading.column_types import as_numbers
+from anyreg.reading.intake import Progress, Use
+from anyreg.reading.spelling import label
+from anyreg.regression import explanations
+from anyreg.regression.options import Options
+from anyreg.report.table import Table
+from anyreg.updatable import Updatable
+
+Target = str | float | Mapping[Any, float]
+
+UNCOVERED = (
+    "The log has not covered the target: the weights average {:.3g}, not 1. The logging policy "
+    "never or very seldom makes some of the target's choices, as when it is deterministic. The "
+    "estimate speaks only for the other choices, and the interval allows any reward for these."
+)
+OVERWEIGHT = (
+    "The weights average {:.3g}, clearly above 1, which true probabilities rule out. Check that "
+    "the propensity and the target are both chances of the logged arm, and that no rows were "
+    "filtered out."
+)
+
+
+class PolicyValue(Updatable):
+    """The mean reward of a policy that was not run, with an interval that holds at every look.
+
+    Parameters
+    ----------
+    target
+        That policy's chance of the logged arm: a column, a number such as 1/34 for a uniform
+        policy, or a dict from arms to probabilities, in which an arm that is left out has 0.
+    choice
+        In place of `target`, a column with the arm that a deterministic policy would choose.
+    arm, reward, propensity
+        The log's columns. `arm` is read only for a dict or a `choice`.
+    noise
+        "robust" (asymptotic), or `Bounded(low, high)` for rewards within bounds (exact).
+    alpha, time, every, horizon
+        As for `Regression`.
+
+    >>> rng = np.random.default_rng(0)
+    >>> b = rng.random(5000) < 0.2
+    >>> log = {"arm": 1 * b, "propensity": 0.8 - 0.6 * b, "reward": rng.normal(3 * b)}
+    >>> value = PolicyValue({0: 0.5, 1: 0.5}).update(log).summary()[0]
+    >>> 1.2 < value["lower"] < 1.5 < value["upper"] < 1.8
+    True
+    """
+
+    def __init__(
+        self,
+        target: Target | None = None,
+        *,
+        choice: str | None = None,
+        arm: str = "arm",
+        reward: str = "reward",
+        propensity: str = "propensity",
+        noise: Literal["robust"] | Bounded = "robust",
+        alpha: float = 0.05,
+        time: str | None = None,
+        every: int | None = None,
+        horizon: int | None = None,
+    ) -> None:
+        if (target is None) == (choice is None):
+            raise OptionError("Give either target or choice.")
+        named = {"arm": arm, "reward": reward, "propensity": propensity}
+        check_column_names(**{option: name or "" for option, name in named.items()}, choice=choice)
+        if not (isinstance(noise, Bounded) or noise == "robust"):
+            raise OptionError(f"noise must be 'robust' or Bounded(low, high), not {noise!r}.")
+        bounds = (float(noise.low), float(noise.high)) if isinstance(noise, Bounded) else None
+        if bounds and horizon is not None:
+            raise OptionError("Bounded has nothing to tune here: leave out horizon.")
+        super().__init__(
+            **named,
+            target=_checked(target),
+            choice=choice,
+            noise=noise,
+            alpha=alpha,
+            time=time,
+            every=every,
+            horizon=horizon,
+        )
+        self.reward = reward
+        self.options = Options(alpha=alpha, noise=noise, every=every, horizon=horizon)
+        self._design = LogDesign(_checked(target), choice, arm, reward, propensity, time)
+        self._tally = Tally(self.options.every, bounds)
+        self._times: NDArray[Any] | None = None
+
+    @property
+    def n(self) -> int:
+        """The number of rows used."""
+        return self._tally.n
+
+    def _update(self, data: object, progress: Progress | None) -> None:
+        design, tally, times = self._design.copy(), self._tally, self._times
+        for block in design.read(data, progress):
+            rewards = as_numbers(block.rows.numbers(self.reward))
+            if isinstance(self.options.noise, Bounded):
+                self.options.noise.check(self.reward, rewards, block.index)
+            tally, places = tally.add(design.importance(block), rewards)
+            if block.time is not None:
+                times = np.append(
+                    (block.time[:1] if times is None else times)[:-1], block.time[places]
+                )
+        self._design, self._tally, self._times = design, tally, times
+
+    def summary(self) -> Table:
+        """One row: the estimate and its interval now."""
+        return self._table(np.array([-1]))
+
+    def path(self) -> Table:
+        """A row for each look, the last row included. `.plot()` draws it."""
+        return self._table(np.flatnonzero(np.diff(self._tally.table[0], prepend=0)))
+
+    def _table(self, looks: NDArray[Any]) -> Table:
+        options, design = self.options, self._design
+        found = values(self._tally, boundary_for(options), -math.log(options.alpha))
+        columns = {
+            "term": np.full(len(looks), "value", dtype=object),
+            "n": self._tally.table[0, looks].astype(np.int64),
+            **({} if self._times is None else {"time": self._times[looks]}),
+            **{name: getattr(found, name)[looks] for name in ("estimate", "lower", "upper")},
+        }
+        alerts, remarks = [], explanations.left_out(design.left_out, design.missing, 0)
+        if mismatch := found.mismatch[-1]:
+            alerts.append((UNCOVERED if mismatch < 0 else OVERWEIGHT).format(found.mean_weight[-1]))
+        elif np.isinf(found.upper[-1]):
+            remarks.append("Unbounded until more rows show the size of the weights and the noise.")
+        return Table(
+            columns,
+            title=f"Mean {self.reward} under the target policy",
+            guarantee=_guarantee(options),
+            alerts=alerts,
+            notes=remarks,
+            alpha=options.alpha,
+        )
+
+    def __repr__(self) -> str:
+        return f"PolicyValue({self.reward!r}, n={self.n})"
+
+
+def evaluate(log: object, target: Target | None = None, **options: Any) -> PolicyValue:
+    """`PolicyValue(target, **options).update(log)`."""
+    return PolicyValue(target, **options).update(log)
+
+
+class LogDesign(MetricDesign):
+    """A log's columns. A row that lacks any that are needed is left out."""
+
+    def __init__(
+        self,
+        target: Target | None,
+        choice: str | None,
+        arm: str,
+        reward: str,
+        propensity: str,
+        time: str | None,
+    ) -> None:
+        super().__init__(
+            arm, (), (), control=None, propensity=propensity, unit=None, time=time, stop_at=None
+        )
+        self._target, self._choice = target, choice
+        self._uses = {Use(name, "number"): () for name in (reward, propensity)}
+        if choice:
+            self._uses |= {self._arm: (), Use(choice, "label"): ()}
+        elif isinstance(target, Mapping):
+            self._uses[self._arm] = tuple(target)
+        elif isinstance(target, str):
+            self._uses[Use(target, "number")] = ()
+
+    def _prepare(self, source: Source) -> None:
+        """The columns do not depend on the source."""
+
+    def importance(self, block: Block) -> Floats:
+        """Each row's weight: the target's chance of its arm over the logging policy's."""
+        chances: Any = self._target
+        if self._choice:
+            chosen = block.rows.values[Use(self._choice, "label")]
+            codes = {name: code for code, name in enumerate(chosen.names)}
+            chances = self.arms(block).recode(codes) == chosen.codes
+        elif isinstance(chances, Mapping):
+            arms = self.arms(block)
+            chances = np.array([chances.get(name, 0.0) for name in arms.names])[arms.codes]
+        elif isinstance(chances, str):
+            subject, chances = f"The target {chances!r}", as_numbers(block.rows.numbers(chances))
+            rule = "but must be a probability, from 0 to 1"
+            refuse((chances < 0) | (chances > 1), subject, chances, block.index, rule)
+        weights: Floats = chances / self.propensities(block)
+        return weights
+
+
+def _checked(target: Any) -> Target | None:
+    if isinstance(target, Mapping):
+        chances = {str(label(arm)): chance for arm, chance in target.items()}
+        valid = all(is_number(chance) and chance >= 0 for chance in chances.values())
+        if not (valid and math.isclose(sum(chances.values()), 1, rel_tol=1e-6)):
+            raise OptionError(f"The target's probabilities must sum to 1, unlike {target!r}.")
+        return {arm: float(chance) for arm, chance in chances.items()}
+    if is_number(target) and 0 < target <= 1:
+        return float(target)
+    if target is None or (isinstance(target, str) and target):
+        return target
+    raise OptionError(
+        "target is a column, a chance above 0 and at most 1, or a dict from arms to "
+        f"probabilities, not {target!r}."
+    )
+
+
+def _guarantee(options: Options) -> str:
+    kind, more = "asymptotic", "a log that covers the target, and finite variances"
+    if isinstance(noise := options.noise, Bounded):
+        kind, more = "exact at every n", f"and rewards within [{noise.low:g}, {noise.high:g}]"
+    return (
+        f"{explanations.with_probability(options.alpha)}, the interval holds the "
+        "target policy's mean reward at every look, even if the logging policy adapted; the "
+        f"guarantee is {kind}, and assumes rows in order of arrival, true propensities, a value "
+        f"that does not drift, {more}."
+    )

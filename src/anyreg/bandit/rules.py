@@ -1,0 +1,67 @@
+"""A bandit's options, checked once."""
+
+import numpy as np
+
+from anyreg.arguments import count, is_number, one_of
+from anyreg.arrays import LARGEST
+from anyreg.bandit import rounds
+from anyreg.bandit.player import Rules
+from anyreg.errors import OptionError
+from anyreg.inference.declared import Bounded, SubGaussian
+from anyreg.regression.options import Options
+
+POLICIES = {
+    "ucb": rounds.UCB,
+    "thompson": rounds.THOMPSON,
+    "oful": rounds.OFUL,
+    "mixture": rounds.MIXTURE,
+}
+
+
+def checked_rules(
+    options: Options,
+    *,
+    policy: str,
+    shared: bool,
+    floor: float,
+    seed: int | None,
+    window: int,
+    half_life: float | None,
+    norm: float | None,
+) -> Rules:
+    one_of("policy", policy, POLICIES)
+    one_of("family", options.family, ("linear", "logistic"))
+    if not (is_number(floor) and 0 <= floor <= 1):
+        raise OptionError(f"floor is a probability, such as 0.01, not {floor!r}.")
+    if half_life is not None and not (is_number(half_life) and half_life >= 1):
+        raise OptionError(f"half_life counts rounds, at least 1, not {half_life!r}.")
+    try:
+        stream = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]) >> 12
+    except (TypeError, ValueError) as error:
+        raise OptionError(f"seed must be a whole number, 0 or more, not {seed!r}.") from error
+    noise, sigma = options.noise, 1.0
+    if POLICIES[policy] >= rounds.OFUL:
+        if not (isinstance(noise, SubGaussian | Bounded) and norm and is_number(norm) and norm > 0):
+            raise OptionError(
+                f"policy={policy!r} needs noise=SubGaussian(sigma) or Bounded(low, high), and "
+                "norm, a bound on the length of the coefficients."
+            )
+        if half_life:
+            raise OptionError(f"half_life would void the guarantee of policy={policy!r}.")
+        sigma = noise.variance**0.5
+    elif norm is not None:
+        raise OptionError("norm is only for the policies 'oful' and 'mixture'.")
+    rewards = (noise.low, noise.high) if isinstance(noise, Bounded) else (-LARGEST, LARGEST)
+    return Rules(
+        policy=POLICIES[policy],
+        logistic=options.family == "logistic",
+        shared=bool(shared),
+        floor=float(floor),
+        seed=stream,
+        window=count("window", window),
+        half_life=half_life,
+        rewards=(0.0, 1.0) if options.family == "logistic" else rewards,
+        sigma=sigma,
+        norm=norm or 1.0,
+        alpha=options.alpha,
+    )

@@ -1,0 +1,84 @@
+"""`--state`: the saved model that a run continues."""
+
+import copy
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import anyreg
+from anyreg.cli.output import notify
+
+if TYPE_CHECKING:
+    from anyreg import Experiment, Regression
+
+M = TypeVar("M", bound="Regression | Experiment")
+_REMEDY = "Give the options that it was started with, or start again with a new --state file."
+
+
+class State(Generic[M]):
+    """A model, and the file that it is kept in, if any."""
+
+    def __init__(self, model: M, path: Path | None) -> None:
+        self.model, self._path = model, path
+        self._saved = copy.copy(model.sources)
+
+    def save(self) -> None:
+        """Write the model if it has read anything since, and has a usable row."""
+        if self._path and self.model.n and self.model.sources != self._saved:
+            self.model.save(self._path)
+            self._saved = copy.copy(self.model.sources)
+
+
+@contextmanager
+def resumed(fresh: M, path: Path | None) -> Iterator[State[M]]:
+    """The saved model, or else the fresh one. Other writers wait until the block ends."""
+    from anyreg.state.archive import locked
+
+    with ExitStack() as stack:
+        if path:
+            try:
+                stack.enter_context(locked(path, wait=False))
+            except anyreg.StateError:
+                notify(f"Waiting for another run to finish with {path}.")
+                stack.enter_context(locked(path))
+        yield State(_load(fresh, path) if path and os.path.exists(path) else fresh, path)
+
+
+def _load(fresh: M, path: Path) -> M:
+    from anyreg.reading.resuming import rows_on_record
+
+    saved = anyreg.load(path)
+    if not isinstance(saved, type(fresh)):
+        raise anyreg.StateError(
+            f"{path} holds a saved {type(saved).__name__}, but this command needs a saved "
+            f"{type(fresh).__name__}. Name another --state file."
+        )
+    differences = [
+        f"{_flag(name)} {saved.settings.get(name)!r}, but this run has {value!r}"
+        for name, value in fresh.settings.items()
+        if not _same(name, saved.settings.get(name), value)
+    ]
+    if differences:
+        raise anyreg.StateError(f"{path} was saved with {'; '.join(differences)}. {_REMEDY}")
+    if saved.n > rows_on_record(saved.sources):
+        notify(
+            f"{path} holds rows that were added in Python, with no record of their source. "
+            "A file that holds them too will count them again."
+        )
+    return saved
+
+
+def _same(option: str, saved: Any, given: Any) -> bool:
+    if option != "formula" or saved == given:
+        return bool(saved == given)
+    from anyreg.formula.parsing import parse_formula
+
+    # Parsing tells which spaces matter, but not what `.` leaves out.
+    same_text = "".join(saved.split()) == "".join(given.split())
+    return same_text and parse_formula(saved) == parse_formula(given)
+
+
+def _flag(option: str) -> str:
+    return "the formula" if option == "formula" else f"--{option.replace('_', '-')}"

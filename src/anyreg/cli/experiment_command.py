@@ -1,0 +1,148 @@
+"""`anyreg experiment`."""
+
+import re
+from dataclasses import asdict
+from functools import partial
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+import anyreg
+from anyreg.cli.reading_flags import Reading
+from anyreg.cli.run import DAILY, READING, Daily, Run
+from anyreg.cli.shared_flags import MONITORING, RESULTS, Answers, Monitoring, Names, Results
+from anyreg.errors import OptionError
+
+
+def experiment(
+    file: str,
+    /,
+    *,
+    arm: str,
+    metric: Annotated[Names, Parameter(alias="--metrics")] = None,
+    control: str | None = None,
+    covariate: Annotated[Names, Parameter(alias="--covariates")] = None,
+    propensity: str | None = None,
+    split: str | None = None,
+    unit: str | None = None,
+    pooled: bool = False,
+    guardrail: Annotated[Names, Parameter(alias="--guardrails")] = None,
+    lower_is_better: Names = None,
+    margin: Names = None,
+    correction: Literal["family-wise", "e-bh", "none"] = "family-wise",
+    monitoring: Monitoring = MONITORING,
+    reading: Reading = READING,
+    daily: Daily = DAILY,
+    results: Results = RESULTS,
+) -> int:
+    """Compare the arms of an A/B/n test or a bandit rollout, and decide.
+
+    Example: anyreg experiment orders.csv --arm variant --metric revenue "revenue / orders"
+
+    Parameters
+    ----------
+    file
+        A CSV, Parquet, xlsx or JSON Lines file, a folder or a glob; - for standard input.
+        Rows are in order of arrival.
+    arm
+        The column that says which arm a row was given.
+    metric
+        Columns or expressions, such as "revenue / orders" or "cap(revenue, 99%)"; with --unit
+        also "mean(rating)" and "max(clicked)".
+    control
+        The arm to compare with. By default one called control, or else the first in order.
+    covariate
+        Columns known before the arm was chosen. They narrow the intervals.
+    propensity
+        A column with the chance that each row had of its own arm, for adaptive assignment.
+    split
+        The intended shares, for the sample-ratio check: a=95,b=5, or 95/5 with the control first.
+    unit
+        A column that names who was randomised. A unit's rows are summed.
+    pooled
+        Declare that the split never changed.
+    guardrail
+        Metrics that are only watched for harm.
+    lower_is_better
+        The metrics and guardrails for which a rise is bad.
+    margin
+        The largest difference that counts as equivalent: 0.5, a lift such as 2%, or METRIC=2%.
+    correction
+        How decisions share alpha. e-bh controls the false discovery rate.
+    """
+    model = anyreg.Experiment(
+        arm,
+        metric or (),
+        control,
+        covariates=covariate,
+        propensity=propensity,
+        split=None if split is None else parse_split(split),
+        unit=unit,
+        pooled=pooled,
+        guardrails=guardrail,
+        lower_is_better=lower_is_better,
+        margin=_margins(margin or [], [*(metric or ()), *(guardrail or ())]),
+        correction=correction,
+        **asdict(monitoring),
+    )
+    answers = partial(_answers, guardrails=guardrail or [])
+    return Run(reading.file(file), answers, reading, daily, results)(model)
+
+
+def _answers(model: "anyreg.Experiment", guardrails: list[str]) -> Answers:
+    from anyreg.reporting import experiment_report
+
+    def decisions(summary: "anyreg.Table") -> list[bool]:
+        """A guardrail counts only once it shows harm, unless there are only guardrails."""
+        rows = summary.to_dicts()
+        goals = [
+            row for row in rows if row["metric"] not in guardrails or row["decision"] == "worse"
+        ]
+        return [row["decision"] != "continue" for row in goals or rows]
+
+    report = partial(experiment_report, model)
+    return Answers(model.summary, model.path, report, decisions, partial(_lacking_arm, model))
+
+
+def _lacking_arm(model: "anyreg.Experiment") -> str | None:
+    from anyreg.reading.cells import suggest
+
+    arms, control = list(dict.fromkeys(model.arms()["arm"])), model.protocol.control
+    if control is not None and control not in arms:
+        return f"No row has the control {control!r}. {suggest(control, arms)}"
+    if len(arms) == 1:
+        return f"{model.arm!r} has only the arm {arms[0]!r}, so nothing can be compared."
+    return None
+
+
+def parse_split(text: str) -> dict[str, float] | list[float]:
+    """Shares by name or in order.
+
+    >>> parse_split("a=95, b=5"), parse_split("95/5")
+    ({'a': 95.0, 'b': 5.0}, [95.0, 5.0])
+    """
+    parts = [part.rpartition("=") for part in re.split("," if "=" in text else "[/,:]", text)]
+    names = [name.strip() for name, _, _ in parts]
+    problem = OptionError(f"Write --split as a=95,b=5 with each arm once, or 95/5, not {text!r}.")
+    try:
+        shares = [float(share.rstrip("% ")) for _, _, share in parts]
+    except ValueError:
+        raise problem from None
+    if "=" not in text:
+        return shares
+    if not all(names) or len(set(names)) < len(names):
+        raise problem
+    return dict(zip(names, shares, strict=True))
+
+
+def _margins(texts: list[str], metrics: list[str]) -> dict[str, str]:
+    """Margins by metric. One with no name is for all the metrics that are not named.
+
+    >>> _margins(["a=2%", "0.5"], ["a", "b"])
+    {'a': '2%', 'b': '0.5'}
+    """
+    named = {name.strip(): size for name, _, size in (text.rpartition("=") for text in texts)}
+    if len(named) < len(texts):
+        raise OptionError("--margin gives a metric two margins. Write each as METRIC=2%.")
+    general = dict.fromkeys(metrics, named.pop("")) if "" in named else {}
+    return general | named

@@ -1,0 +1,116 @@
+"""`anyreg fit`."""
+
+import re
+from dataclasses import asdict
+from functools import partial
+from typing import Any, Literal
+
+import anyreg
+from anyreg.cli.output import notify
+from anyreg.cli.reading_flags import Reading
+from anyreg.cli.run import DAILY, READING, Daily, Run
+from anyreg.cli.shared_flags import MONITORING, RESULTS, Answers, Monitoring, Names, Results
+from anyreg.errors import OptionError
+
+
+def fit(
+    file: str,
+    formula: str,
+    /,
+    *,
+    family: Literal["linear", "logistic", "poisson"] = "linear",
+    noise: str = "robust",
+    design: Literal["adaptive", "fixed"] = "adaptive",
+    weights: str | None = None,
+    cluster: str | None = None,
+    offset: str | None = None,
+    trials: str | None = None,
+    term: Names = None,
+    monitoring: Monitoring = MONITORING,
+    reading: Reading = READING,
+    daily: Daily = DAILY,
+    results: Results = RESULTS,
+) -> int:
+    """Fit a regression whose intervals and p-values hold however often you look.
+
+    Example: anyreg fit orders.csv "spend ~ arm * device + history"
+
+    Parameters
+    ----------
+    file
+        A CSV, Parquet, xlsx or JSON Lines file, a folder or a glob; - for standard input.
+        Rows are in order of arrival.
+    formula
+        The model, such as "y ~ arm + x". Put `backticks` around unusual column names.
+    family
+        The kind of outcome: any number, yes or no, or a count.
+    noise
+        robust (asymptotic), or gaussian, "SubGaussian(SIGMA)" or "Bounded(LOW,HIGH)" (exact).
+        For the logistic and Poisson families the exact one is model.
+    design
+        fixed if no covariate depends on an earlier outcome: narrower on small or sorted files.
+    weights
+        A column of precision weights, as in weighted least squares.
+    cluster
+        A column that groups rows whose errors may be related. It implies --design fixed.
+    offset
+        A column that is added to the linear predictor, or "log(COLUMN)" for an exposure.
+    trials
+        For the logistic family, a column of trials, of which the outcome counts the successes.
+    term
+        The terms of --path, --plot, the pictures of --report, and --exit-code. By default all.
+    """
+    drawn = None if daily.deciding else term
+    for flag, value in (("--every", monitoring.every), ("--term", drawn)):
+        if value is not None and not (results.path or results.plot or results.report):
+            notify(f"{flag} applies only to --path, --plot and --report; add one of them.")
+
+    model = anyreg.Regression(
+        formula,
+        family=family,
+        noise=_noise(noise),
+        design=design,
+        cluster=cluster,
+        offset=offset,
+        trials=trials,
+        weights=weights,
+        **asdict(monitoring),
+    )
+    answers = partial(_answers, terms=term, may_arrive=daily.follow)
+    return Run(reading.file(file), answers, reading, daily, results)(model)
+
+
+def _answers(model: "anyreg.Regression", terms: list[str] | None, may_arrive: bool) -> Answers:
+    from anyreg.reporting import regression_report
+
+    def decisions(summary: "anyreg.Table") -> list[bool]:
+        """Whether each interval leaves out 0. The intercept counts only if named, or alone."""
+        try:
+            slopes = set(model.terms) - {"Intercept"} or {"Intercept"}
+            names = set(model.path(terms)["term"]) if terms else slopes
+        except OptionError as error:
+            if not may_arrive:
+                raise
+            notify(f"No decision yet. {error}")
+            return []
+        excludes = (summary["lower"] > 0) | (summary["upper"] < 0)
+        return [bool(excludes[at]) for at, name in enumerate(summary["term"]) if name in names]
+
+    report = partial(regression_report, model, terms=terms)
+    return Answers(model.summary, partial(model.path, terms), report, decisions)
+
+
+def _noise(text: str) -> Any:
+    """The noise option from its Python spelling, or from one such as bounded:0,1."""
+    name, *numbers = re.split(r"[\s(:=,]+", text.strip(" )").removeprefix("ar."))
+    kind = name.lower().replace("-", "").replace("_", "")
+    if kind not in ("subgaussian", "bounded"):
+        return text
+    try:
+        return (anyreg.Bounded if kind == "bounded" else anyreg.SubGaussian)(*map(float, numbers))
+    except OptionError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise OptionError(
+            f"Write SubGaussian(SIGMA) or Bounded(LOW,HIGH), not {text!r}."
+        ) from error

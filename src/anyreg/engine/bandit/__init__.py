@@ -1,1 +1,0 @@
-"""Linear bandits: compiled rounds, and the slower bookkeeping between them."""

@@ -1,0 +1,1 @@
+"""`Experiment` and `plan`: per-arm sums, comparisons, health checks and decisions."""

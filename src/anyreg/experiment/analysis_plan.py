@@ -1,0 +1,125 @@
+"""An experiment's options, checked once."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from anyreg.arguments import amount, is_number, one_of
+from anyreg.arrays import Floats
+from anyreg.errors import DataError, OptionError
+from anyreg.experiment.deciding import CORRECTIONS, Goal
+from anyreg.inference.boundary import Boundary, Flat, Mixture
+from anyreg.reading.cells import suggest
+from anyreg.reading.spelling import label, sort_labels
+from anyreg.regression.options import Options
+
+Margin = float | str
+Split = Mapping[Any, float] | Sequence[float]
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """How an experiment is analysed. `goals` has an entry for each metric, in order."""
+
+    monitoring: Options
+    goals: dict[str, Goal]
+    control: str | None
+    split: dict[str, float] | tuple[float, ...] | None
+    pooled: bool
+    correction: str
+    has_units: bool
+
+    def __post_init__(self) -> None:
+        one_of("correction", self.correction, CORRECTIONS)
+        if self.correction == "e-bh" and self.monitoring.stop_at:
+            raise OptionError("e-bh needs e-values, which stop_at does not give. Use horizon.")
+
+    @property
+    def boundary(self) -> Boundary:
+        return boundary_for(self.monitoring)
+
+    def control_among(self, arms: Sequence[str]) -> str | None:
+        """The one named, or else one that is called so, or else the first in order."""
+        called = [arm for arm in arms if arm.casefold() in ("control", "ctrl", "baseline")]
+        return self.control or next(iter(sort_labels(called or arms)), None)
+
+    def shares(self, arms: Sequence[str]) -> dict[str, float] | None:
+        """Each arm's declared share. A plain list gives the control's first, then the others'."""
+        if self.split is None or isinstance(self.split, dict):
+            for arm in arms:
+                if self.split is not None and arm not in self.split:
+                    raise DataError(
+                        f"The arm {arm!r} has no share in split. {suggest(arm, self.split)}"
+                    )
+            return self.split
+        if len(arms) > len(self.split):
+            raise DataError(
+                f"split has {len(self.split)} shares, but the arms are {sort_labels(arms)}."
+            )
+        control = self.control_among(arms)
+        named = list(dict.fromkeys([control, *sort_labels(arms)])) if control else []
+        named += [f"(an arm with no rows, {k})" for k in range(len(named) + 1, len(self.split) + 1)]
+        return dict(zip(named, self.split, strict=False))
+
+
+def boundary_for(monitoring: Options) -> Boundary:
+    """A comparison is one-dimensional, so its boundary gets the whole of alpha."""
+    if monitoring.stop_at:
+        return Flat(monitoring.stop_at)
+    if monitoring.horizon:
+        return Mixture.narrowest_at(monitoring.horizon, -math.log(monitoring.alpha))
+    return Mixture.open_ended()
+
+
+def names(option: str, values: str | Iterable[str] | None) -> list[str]:
+    """One name or several, without repeats."""
+    listed = (
+        [values] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)
+    )
+    if values is not None and not all(isinstance(name, str) and name.strip() for name in listed):
+        raise OptionError(f"{option} must be text, not {values!r}.")
+    return [] if values is None else list(dict.fromkeys(map(str, listed)))
+
+
+def goals(
+    metrics: list[str],
+    guardrails: list[str],
+    lower_is_better: list[str],
+    margin: Margin | Mapping[str, Margin] | None,
+) -> dict[str, Goal]:
+    """A goal for each metric and guardrail."""
+    everything = list(dict.fromkeys(metrics + guardrails))
+    if not everything:
+        raise OptionError("Give at least one metric.")
+    margins = margin if isinstance(margin, Mapping) else dict.fromkeys(everything, margin)
+    for name in (*lower_is_better, *margins):
+        one_of("metric", name, everything)
+    return {
+        name: Goal(name in lower_is_better, name in guardrails, *_margin(margins.get(name)))
+        for name in everything
+    }
+
+
+def _margin(margin: Any) -> tuple[float | None, bool]:
+    if margin is None:
+        return None, False
+    size, relative = amount(margin)
+    if not (is_number(size) and size > 0):
+        raise OptionError(f"A margin is a positive number or a lift such as '2%', not {margin!r}.")
+    return size / 100 if relative else float(size), relative
+
+
+def split_of(split: Split | None) -> dict[str, float] | tuple[float, ...] | None:
+    """The shares, scaled to add up to 1."""
+    if split is None:
+        return None
+    given = list(split.values() if isinstance(split, Mapping) else np.ravel(split))
+    if len(given) < 2 or not all(is_number(share) and share > 0 for share in given):
+        raise OptionError(f"split gives two or more arms a positive share, unlike {split!r}.")
+    shares: Floats = np.array(given) / sum(given)
+    if isinstance(split, Mapping):
+        return {str(label(arm)): float(share) for arm, share in zip(split, shares, strict=True)}
+    return tuple(shares.tolist())

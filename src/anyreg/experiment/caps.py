@@ -1,0 +1,68 @@
+"""Caps on outliers."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from anyreg.arrays import Floats, Integers
+from anyreg.regression.epochs.ledger import next_scheduled_end
+
+STEP, BINS = 1.01, 4001
+LEAST_VALUES = 10
+
+
+@dataclass(frozen=True)
+class Cap:
+    """A fixed `value`, or a `quantile` of the positive values, from a histogram of 1% steps.
+
+    Zeros do not count, so the cap of a rare purchase is not 0.
+    """
+
+    value: float = np.inf
+    quantile: float | None = None
+    unit: float = 0.0
+    histogram: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
+    rows: int = 0
+    due: int = 1
+
+    def over_stream(self, values: Floats) -> tuple[Floats, "Cap"]:
+        """Cap each row by earlier epochs alone, so that no row sets its own. NaN before any cap."""
+        if self.quantile is None:
+            return np.minimum(values, self.value), self
+        cap, capped, done = self, values.copy(), 0
+        while done < len(values):
+            part = slice(done, done := min(len(values), done + cap.due - cap.rows))
+            capped[part] = np.minimum(values[part], cap.value if cap.value < np.inf else np.nan)
+            cap = cap._counting(values[part])
+            if cap.rows == cap.due:
+                cap = replace(cap._renewed(), due=next_scheduled_end(cap.due))
+        return capped, cap
+
+    def over_all(self, values: Floats) -> tuple[Floats, "Cap"]:
+        """Cap every value alike, for units whose totals change from look to look."""
+        cap = (
+            self
+            if self.quantile is None
+            else Cap(quantile=self.quantile)._counting(values)._renewed()
+        )
+        return np.minimum(values, cap.value), cap
+
+    def _counting(self, values: Floats) -> "Cap":
+        positive, rows = values[values > 0], self.rows + len(values)
+        if not len(positive):
+            return replace(self, rows=rows)
+        unit = self.unit or float(positive[0])
+        # The odd offset keeps round numbers away from the edges of the bins.
+        bins = np.clip(
+            (np.log(positive) - np.log(unit)) / np.log(STEP) + BINS // 2 + 0.37, 0, BINS - 1
+        )
+        histogram = np.bincount(bins.astype(np.int64), minlength=BINS)
+        histogram[: len(self.histogram)] += self.histogram
+        return replace(self, unit=unit, histogram=histogram, rows=rows)
+
+    def _renewed(self) -> "Cap":
+        counts = np.cumsum(self.histogram)
+        if self.quantile is None or self.histogram.sum() < LEAST_VALUES:
+            return self
+        top = np.searchsorted(counts, self.quantile * counts[-1]) + 1
+        return replace(self, value=float(self.unit * STEP ** (top - BINS // 2 - 0.37)))

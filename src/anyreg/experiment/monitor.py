@@ -1,0 +1,112 @@
+"""An experiment's looks, and each comparison's effects over them."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anyreg.arrays import Flags, Integers
+from anyreg.experiment import pairs
+from anyreg.experiment.keeping import RowSums, UnitTable, View
+from anyreg.experiment.measuring import Measure, measure
+from anyreg.experiment.stream import ArmRows, ArmStream, Snapshot
+from anyreg.regression.epochs.ledger import next_scheduled_end
+
+# An arm that should have had this many rows since its last one has been retired.
+RETIRED = 25
+
+
+@dataclass(frozen=True)
+class Look:
+    """After `rows` rows, at `time`, with a view for each outcome column."""
+
+    rows: int
+    time: Any
+    views: list[View]
+
+
+class Monitor:
+    """Takes looks on schedule. With times, a look waits for the end of its time value."""
+
+    def __init__(self, source: RowSums | UnitTable, every: int | None) -> None:
+        self.source, self.every = source, every
+        self.rows, self._due = 0, every or 1
+        self._looks: list[Look] = []
+        self._time: Any = None
+        self._moment = 0
+
+    def copy(self) -> "Monitor":
+        twin = copy.copy(self)
+        twin.source, twin._looks = self.source.copy(), self._looks[:]
+        return twin
+
+    def add(
+        self, rows: ArmRows, present: Flags, units: Integers | None, time: NDArray[Any] | None
+    ) -> None:
+        start, done = self.rows, 0
+        breaks = np.arange(1, len(rows) + 1)
+        if time is not None:
+            changes = time != np.append(time[0] if self._time is None else self._time, time[:-1])
+            moment = self._moment + np.cumsum(changes)
+            rows, self._moment, breaks = (
+                replace(rows, moment=moment),
+                int(moment[-1]),
+                np.flatnonzero(changes),
+            )
+        while True:
+            at = np.searchsorted(breaks, self._due - start)
+            part = slice(done, done := int(breaks[at]) if at < len(breaks) else len(rows))
+            if part.start < done:
+                self.source.add(
+                    rows[part], present[:, part], None if units is None else units[part]
+                )
+                self.rows, self._time = start + done, None if time is None else time[done - 1]
+            if at == len(breaks):
+                return
+            self._looks.append(self._look())
+            while self._due <= self.rows:
+                self._due = self._due + self.every if self.every else next_scheduled_end(self._due)
+
+    def looks(self) -> list[Look]:
+        """Every look so far, and the last row."""
+        current = self._looks and self._looks[-1].rows == self.rows
+        return self._looks if current else [*self._looks, self._look()]
+
+    def stream(self, view: View, column: int) -> ArmStream:
+        return view.stream or self.source.streams[column]
+
+    def measures(
+        self, looks: list[Look], columns: list[int], control: int, arms: list[int], *, pool: bool
+    ) -> list[list[Measure]]:
+        """For each of `arms`, the metric of these outcome `columns` at every look."""
+        found: list[list[Measure]] = [[] for _ in arms]
+        snapshots = [look.views[columns[0]].snapshot for look in looks]
+        sizes = np.array([snapshot.n for snapshot in snapshots])
+        for look, snapshot in zip(looks, snapshots, strict=True):
+            stream, rows = self.stream(view := look.views[columns[0]], columns[0]), view.rows
+            by_row = rows and pairs.Blocks(self.source.streams[0], rows)
+            blocks = None if pool or stream.weighted else pairs.Blocks(stream, snapshot)
+            for arm, series in zip(arms, found, strict=True):
+                both = [control, arm]
+                pair = pairs.pooled(stream, snapshot, both)
+                # An arm that makes units busier makes them appear sooner. That is an effect, and no
+                # change of split: a real one shows in the rows' arms too.
+                if pair and blocks and (not by_row or by_row.sorted or by_row.split_moves(both)):
+                    pair = pairs.choose(pair, blocks, both, columns)
+                series.append(measure(pair, both, columns))
+                if pair is not None and stream.weighted and (last := _retired_at(snapshot, both)):
+                    # Weights cannot make up for rows that an arm had no chance of getting.
+                    series[-1] = series[max(int(np.searchsorted(sizes, last, "right")) - 1, 0)]
+        return found
+
+    def _look(self) -> Look:
+        return Look(self.rows, self._time, self.source.views())
+
+
+def _retired_at(snapshot: Snapshot, arms: list[int]) -> int:
+    """The last row of an arm that has since stopped, or 0."""
+    last = snapshot.last_row[arms]
+    stopped = (snapshot.n - last) * snapshot.totals.count[arms] > RETIRED * last
+    return int(last[stopped].min()) if stopped.any() else 0

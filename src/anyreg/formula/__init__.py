@@ -1,0 +1,1 @@
+"""Expressions, and typed columns to design matrices."""

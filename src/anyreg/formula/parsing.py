@@ -1,0 +1,193 @@
+"""All that formulaic does for us: parsing, term structure, contrast matrices and bases.
+
+It never sees a user's data frame and never evaluates a user's code. It is imported on first use,
+because that takes about a second.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from anyreg.arrays import Floats
+from anyreg.errors import FormulaError
+from anyreg.formula.syntax import Expression, Names, column_expression, parse_expression
+from anyreg.reading.intake import Use
+
+MAX_COLUMNS = 2_000
+_MAX_CHARACTERS = 50_000
+_MAX_ORDER = 8
+_MAX_PRODUCTS = 50_000
+
+# A product of factors: each one's position, and whether it leaves out a reference level.
+Product = tuple[tuple[int, bool], ...]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A checked formula. A term lists positions in `factors`; the intercept lists none."""
+
+    outcome: Expression
+    factors: tuple[Expression, ...]
+    terms: tuple[tuple[int, ...], ...]
+    has_dot: bool
+
+
+def parse_formula(text: str, columns: Sequence[str] = ()) -> Formula:
+    """Parse and allow-list a formula. `.` stands for those `columns` that the outcome leaves."""
+    if not isinstance(text, str):
+        raise FormulaError(f"The formula must be text such as 'y ~ x', not {type(text).__name__}.")
+    if len(text) > _MAX_CHARACTERS:
+        raise FormulaError(f"The formula is longer than {_MAX_CHARACTERS:,} characters.")
+    names = Names()
+    hidden = names.hide(text)
+    left, right, has_dot = _parse(hidden, names, [])
+    if len(left) != 1 or len(left[0]) != 1:
+        raise FormulaError("Write one outcome to the left of ~. For arithmetic, write I(a + b).")
+    outcome = _expression(left[0][0], names, factor=False)
+    if has_dot and columns:
+        used = {use.column for use, _ in outcome.uses()}
+        _, right, _ = _parse(hidden, names, [names.alias(c) for c in columns if c not in used])
+    if not right and (columns or not has_dot):
+        raise FormulaError("The formula has no terms. For a mean, write y ~ 1.")
+    if len(right) > MAX_COLUMNS or any(len(term) > _MAX_ORDER for term in right):
+        raise _too_large()
+    found = {factor.expr: factor for term in right for factor in term}
+    positions = {expr: position for position, expr in enumerate(found)}
+    factors = tuple(_expression(factor, names, factor=True) for factor in found.values())
+    if any(f.root.value == Use(outcome.text, "either") for f in factors):
+        raise FormulaError(f"The outcome {outcome.text!r} is on both sides of ~.")
+    if [] in right and any(factor.text == "Intercept" for factor in factors):
+        raise FormulaError("A column is named Intercept. Rename it, or add - 1 to the formula.")
+    terms = tuple(tuple(positions[factor.expr] for factor in term) for term in right)
+    return Formula(outcome, factors, terms, has_dot)
+
+
+def _too_large() -> FormulaError:
+    return FormulaError(
+        f"The formula is too large: the limits are {MAX_COLUMNS:,} design columns, {_MAX_ORDER} "
+        f"factors in an interaction and {_MAX_PRODUCTS:,} products in one expansion."
+    )
+
+
+def _parse(text: str, names: Names, columns: list[str]) -> tuple[list[Any], list[Any], bool]:
+    """The factors of each term on the left and on the right, and whether `.` occurs."""
+    parser = import_module("formulaic.parser").DefaultFormulaParser(feature_flags={"twosided"})
+    for symbol in ("*", ":", "**", "^"):
+        for operator in parser.operator_resolver.operator_table[symbol]:
+            operator._to_terms = _bounded(operator._to_terms, power=symbol in ("**", "^"))
+    try:
+        has_dot = any(token.token == "." for token in parser.get_tokens(text))
+        sides = parser.get_terms(text, context={"__formulaic_variables_available__": columns})
+    except FormulaError:
+        raise
+    except Exception as error:  # formulaic lets many kinds through, from Python's parser too
+        reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\n")[0].rstrip(".")
+        raise FormulaError(
+            names.show(f"Cannot parse the formula {text[:200]!r}: {reason}. ")
+            + "Put names with spaces or symbols in backticks."
+        ) from error
+    if not hasattr(sides, "lhs"):
+        raise FormulaError("The formula needs an outcome and a ~, as in 'y ~ x'.")
+    left, right = (
+        sorted(([f for f in term.factors if not _is_one(f)] for term in side), key=len)
+        for side in (sides.lhs, sides.rhs)
+    )
+    return left, right, has_dot
+
+
+def _is_one(factor: Any) -> bool:
+    return bool(factor.expr == "1" and factor.eval_method.value == "literal")
+
+
+def _bounded(expand: Callable[..., Any], *, power: bool) -> Callable[..., Any]:
+    """Refuse an expansion by its size, before formulaic spends time on it."""
+
+    def checked(left: Any, right: Any) -> Any:
+        size = len(left) * len(right)
+        if power:
+            if len(right) != 1 or not (exponent := str(next(iter(right)))).isdecimal():
+                raise FormulaError("A power of terms must be a whole number, as in (a + b)**2.")
+            if len(left) == 1:
+                # R and formulaic silently read x^2 as x.
+                raise FormulaError("Outside I(), a power only crosses terms. Write I(x**2).")
+            size = len(left) ** min(int(exponent), 64)
+        if size > _MAX_PRODUCTS or (power and int(exponent) > 64):
+            raise _too_large()
+        return expand(left, right)
+
+    return checked
+
+
+def _expression(token: Any, names: Names, *, factor: bool) -> Expression:
+    method = token.eval_method.value
+    if method == "literal":
+        raise FormulaError(f"Cannot use {token.expr} as a factor. Write I(2 * x) to rescale x.")
+    if method == "lookup":
+        return column_expression(names.column(token.expr), "either" if factor else "number")
+    return parse_expression(token.expr, factor=factor, names=names)
+
+
+def products(formula: Formula, categorical: Sequence[bool]) -> list[list[Product]]:
+    """For each term, the products that make it full rank beside the terms before it."""
+    if not any(categorical):
+        return [[tuple((factor, False) for factor in term)] for term in formula.terms]
+    import pandas as pd
+
+    # The structure depends only on which factors are categorical, so two made-up rows give it.
+    frame = pd.DataFrame(
+        {f"f{i}": pd.Categorical([0, 1]) if c else [0.0, 1.0] for i, c in enumerate(categorical)}
+    )
+    terms = [":".join(f"f{factor}" for factor in term) or "1" for term in formula.terms]
+    spec = import_module("formulaic").Formula(terms, _ordering="none")
+    matrix = spec.get_model_matrix(frame, output="numpy")
+    return [
+        [
+            tuple((int(part.factor.expr[1:]), part.reduced) for part in scoped.factors)
+            for scoped in term.scoped_terms
+        ]
+        for term in matrix.model_spec.structure
+    ]
+
+
+def _transforms() -> Any:
+    return import_module("formulaic.transforms")
+
+
+def reduced_coding(factor: Expression, levels: list[str]) -> tuple[list[str], Floats]:
+    """The names, and the (levels, levels - 1) matrix, of a factor's columns beside an intercept."""
+    if len(levels) == 1:
+        return [], np.empty((1, 0))
+    name = "SAS" if factor.coding == "sas" else factor.coding or "treatment"
+    coding = getattr(_transforms().ContrastsRegistry, name)(**factor.options)
+    matrix, form = coding.get_coding_matrix(levels), coding.get_factor_format(levels)
+    return [form.format(name=factor.text, field=field) for field in matrix], matrix.to_numpy()
+
+
+def poly_constants(x: Floats, degree: int) -> dict[str, list[float]]:
+    """The recurrence constants of the polynomials that are orthogonal on `x`."""
+    state: dict[str, Any] = {}
+    with np.errstate(all="ignore"):
+        _transforms().poly(x, degree, _state=state)
+    return {key: [float(v) for _, v in sorted(values.items())] for key, values in state.items()}
+
+
+def basis(text: str, name: str, x: Floats, options: dict[str, Any]) -> Floats:
+    """The columns of poly or bs with fixed constants. Rows where it is undefined are NaN."""
+    if name == "poly":
+        degree, raw = options["degree"], options.get("raw", False)
+        state = {key: options[key] for key in ("alpha", "norms2")}
+        if not raw and (len(state["alpha"]), len(state["norms2"])) != (degree, degree + 1):
+            raise FormulaError(f"Cannot use {text}: give {degree} alpha and {degree + 1} norms2.")
+        return np.array(_transforms().poly(x, degree, raw, _state=state))
+    low, high, knots = options["lower_bound"], options["upper_bound"], options["knots"] or []
+    if not (low < high and all(low <= knot <= high for knot in knots)):
+        raise FormulaError(f"Cannot use {text}: the knots must lie between {low} and {high}.")
+    mode = options.get("extrapolation", "raise")
+    undefined = np.isnan(x) | (((x < low) | (x > high)) & (mode == "raise"))
+    given = options | {"knots": sorted(knots)}
+    columns = _transforms().basis_spline(np.where(undefined, low, x), **given, _state={})
+    return np.where(undefined[:, None], np.nan, np.column_stack(list(columns.values())))

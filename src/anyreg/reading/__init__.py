@@ -1,0 +1,1 @@
+"""Files, frames and streams to typed columns, each row once."""

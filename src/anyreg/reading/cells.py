@@ -1,0 +1,67 @@
+"""What every source of data yields: named columns of raw cells, a chunk at a time."""
+
+from collections.abc import Collection, Iterator, Sequence
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from anyreg.errors import DataError, FormulaError, OptionError
+from anyreg.reading.file import File
+
+
+class ColumnError(FormulaError, DataError):
+    """A column is named but not there: a fault of the formula or of the data."""
+
+
+class Chunk(NamedTuple):
+    """Consecutive rows. A column is a NumPy array, an Arrow array or a list."""
+
+    columns: dict[str, Any]
+    size: int
+    fraction: float | None = None
+
+
+class Source:
+    """A table that can be read more than once."""
+
+    names: list[str]
+    typed = True  # False where every cell is text, whatever it means
+    is_file = False
+    size: int | None = None
+    labels: Collection[str] = ()  # the columns that are wanted only as labels
+    first_row = 0  # added to the row numbers in errors
+    settled: File  # a file's options, with those that were detected filled in
+    preamble: bytes | None = None  # the bytes before the first row of a text file
+
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        """Yield the named columns, which `require` has checked."""
+        raise NotImplementedError
+
+    def require(self, names: Sequence[str]) -> None:
+        """Raise unless each name belongs to exactly one column."""
+        for name in names:
+            count = self.names.count(name)
+            if count == 0:
+                raise ColumnError(f"There is no column {name!r}. {suggest(name, self.names)}")
+            if count > 1:
+                raise DataError(f"{count} columns are named {name!r}. Rename all but one.")
+
+
+def check_column_names(**options: object) -> None:
+    """Refuse an option that is given and is not a column's name."""
+    for option, name in options.items():
+        if name is not None and not (isinstance(name, str) and name):
+            raise OptionError(f"{option} must be the name of a column.")
+
+
+def chunk_rows(width: int) -> int:
+    """How many rows of `width` float64 columns to hold at once: at most 16 MB."""
+    return max(1, min(1 << 16, (1 << 21) // max(width, 1)))
+
+
+def suggest(name: str, known: Collection[str]) -> str:
+    """A sentence that gives the nearest of the known names, or else lists a few."""
+    folded = {other.casefold(): other for other in known}
+    if nearest := get_close_matches(name.casefold(), folded, n=1):
+        return f"Did you mean {folded[nearest[0]]!r}?"
+    shown = ", ".join(repr(other[:40]) for other in list(known)[:12])
+    return f"Found: {shown or 'none'}{', …' if len(known) > 12 else '.'}"

@@ -1,0 +1,243 @@
+"""Give a column of raw cells its type: numbers, dates or labels."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anyreg.arrays import LARGEST, Flags, Floats
+from anyreg.errors import DataError
+from anyreg.reading.spelling import MISSING, NO_VALUE, WHOLE, label, parse
+
+_DATES = np.dtype("datetime64[us]")
+_EXPECTED = {"number": "a number", "flag": "True/False or yes/no", "date": "an ISO date"}
+
+
+class Cells(NamedTuple):
+    """A chunk of one column, with what an error needs to point at a cell."""
+
+    name: str
+    values: Any
+    start: int = 0
+    typed: bool = True
+
+    def error(self, at: int, value: object, fault: str) -> DataError:
+        shown = repr(str(value)[:60]) if isinstance(value, str) else str(value)[:60]
+        return DataError(f"Column {self.name!r}, row {self.start + at + 1:,}: {shown} {fault}")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A label for each row, as a position in `names`. A missing cell has the code -1."""
+
+    codes: NDArray[np.int32]
+    names: list[str]
+
+    def __getitem__(self, rows: Any) -> "Labels":
+        return Labels(self.codes[rows], self.names)
+
+    def used(self) -> list[str]:
+        """The names that occur, in order of first appearance. No cell may be missing."""
+        codes, first = np.unique(self.codes, return_index=True)
+        return [self.names[code] for code in codes[np.argsort(first)]]
+
+    def recode(self, positions: dict[str, int]) -> NDArray[np.int32]:
+        """Each row's entry in `positions`, or -1. No cell may be missing."""
+        return np.array([positions.get(name, -1) for name in self.names], np.int32)[self.codes]
+
+
+Column = NDArray[Any] | Labels
+
+
+def is_missing(column: Column) -> Flags:
+    """Which rows have no value."""
+    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+
+
+def concatenate(parts: Sequence[Any]) -> Column:
+    """Join chunks of one column that have no missing cells."""
+    if not isinstance(parts[0], Labels):
+        return np.concatenate(parts)
+    names = list(dict.fromkeys(name for part in parts for name in part.names))
+    positions = {name: code for code, name in enumerate(names)}
+    return Labels(np.concatenate([part.recode(positions) for part in parts]), names)
+
+
+def as_numbers(values: NDArray[Any]) -> Floats:
+    """Dates become days since 1970-01-01 UTC. No cell may be missing."""
+    return values.view(np.int64) / 86_400e6 if values.dtype.kind == "M" else values
+
+
+def guess_kind(cells: Cells, *, allow_text: bool) -> str | None:
+    """One of number, flag, date, text and codes, or None while every cell is missing.
+
+    Codes are labels that later decimals would show to have been numbers.
+    """
+    if allow_text and hasattr(getattr(cells.values, "type", None), "index_type"):
+        return "text" if cells.values.null_count < len(cells.values) else None
+    cast = None if cells.typed else _cast_text(cells.values, "number")
+    if cast is not None and not np.isnan(cast).all():
+        return "number"
+    if (array := _native(cells.values)) is not None:
+        kind = {"M": "date", "b": "flag"}.get(array.dtype.kind, "number")
+        return None if np.isnan(array).all() else kind
+    codes, distinct = _distinct(cells.values)
+    tally: Counter[str] = Counter()
+    for cell, count in zip(distinct, np.bincount(codes, minlength=len(distinct)), strict=True):
+        tally[_parse_value(cell)[0]] += int(count)
+    present = tally.total() - tally["missing"] - tally["no value"]
+    if allow_text and cells.typed:
+        # In a frame, codes such as "02134" or "NA" were made text on purpose.
+        given = [cell for cell in distinct if label(cell) is not None]
+        coded = (isinstance(c, str) and (c in MISSING or WHOLE.fullmatch(c)) for c in given)
+        if given and all(coded):
+            return "codes"
+    if not present:
+        return "text" if allow_text and tally["no value"] else None
+    if 2 * tally["date"] > present:
+        return "date"
+    if not allow_text:
+        return "flag" if 2 * (tally["flag"] + tally["answer"]) > present else "number"
+    if tally["flag"] == present:
+        return "flag"
+    return "number" if 2 * (tally["number"] + tally["formatted"]) > present else "text"
+
+
+def read_values(cells: Cells, kind: str, remedy: str = "") -> NDArray[Any]:
+    """float64 with NaN where missing or, for dates, datetime64[us] with NaT."""
+    array = _native(cells.values)
+    if array is None:
+        array = _cast_text(cells.values, kind)
+    if array is None or (array.dtype.kind == "M") != (kind == "date"):
+        array = _parse_each(cells, kind, remedy)
+    if kind == "date":
+        return array.astype(_DATES, copy=False)
+    array = array.astype(np.float64, copy=False)
+    wild = np.abs(array) > LARGEST
+    if np.count_nonzero(wild):
+        at = int(wild.argmax())
+        fault = f"is beyond ±{LARGEST:g}. Correct or rescale it, or leave the cell empty."
+        raise cells.error(at, array[at], fault)
+    return array
+
+
+def read_labels(cells: Cells, declared: Collection[str] = ()) -> tuple[Labels, list[str]]:
+    """The labels, and the words, such as NA in a CSV file, that were taken for missing cells."""
+    codes, distinct = _distinct(cells.values)
+    positions: dict[str, int] = {}
+    merged, dropped = [], []
+    for code, cell in enumerate(distinct):
+        if not isinstance(cell, str):
+            _check_label(cells, cell, codes, code)
+        name = label(cell if cells.typed or cell is None else cell.strip())
+        if not cells.typed and name in MISSING and name not in declared:
+            dropped.append(name)
+            name = None
+        merged.append(-1 if name is None else positions.setdefault(name, len(positions)))
+    return Labels(np.array(merged, np.int32)[codes], list(positions)), dropped
+
+
+def _check_label(cells: Cells, cell: Any, codes: NDArray[Any], code: int) -> None:
+    if parse(cell)[0] == "other":
+        fault = "is not a number, a date or text."
+    elif isinstance(cell, float | np.floating) and abs(float(cell)) >= 2 ** (
+        np.finfo(type(cell)).nmant + 1
+    ):
+        fault = "is too large a float to be an exact label. Store ids as integers or text."
+    else:
+        return
+    raise cells.error(int((codes == code).argmax()), cell, fault)
+
+
+def _parse_value(cell: Any) -> tuple[str, Any]:
+    found = parse(cell)
+    return ("no value", None) if found[0] != "missing" and str(cell).strip() in NO_VALUE else found
+
+
+def _parse_each(cells: Cells, kind: str, remedy: str) -> NDArray[Any]:
+    codes, distinct = _distinct(cells.values)
+    values = []
+    for code, cell in enumerate(distinct):
+        found, value = _parse_value(cell)
+        if found in ("number", "flag") and kind != "date" and not isinstance(cell, str):
+            found = kind
+        elif kind == "flag" and (found == "answer" or (found == "number" and value in (0, 1))):
+            found = "flag"
+        if found not in (kind, "missing", "no value"):
+            advice = "Correct it, or leave the cell empty."
+            if found == "formatted":
+                advice = (
+                    "Write numbers like -1234.5, with no decimal comma, thousands separator or "
+                    "unit, and dates like 2024-12-31."
+                )
+            at = int((codes == code).argmax())
+            raise cells.error(at, cell, f"is not {_EXPECTED[kind]}. {advice}{remedy}")
+        values.append(value)
+    return np.array(values, _DATES if kind == "date" else np.float64).take(codes)
+
+
+def _native(values: Any) -> NDArray[Any] | None:
+    """The column as an array, if it is stored as numbers, booleans or dates."""
+    if isinstance(values, np.ndarray):
+        return values
+    if isinstance(values, list):
+        if {*map(type, values)} <= {float, int}:
+            with suppress(OverflowError):
+                return np.array(values, np.float64)
+        return None
+    from pyarrow import types
+
+    numeric = types.is_floating(values.type) or types.is_integer(values.type)
+    if numeric or types.is_timestamp(values.type) or types.is_date(values.type):
+        return np.asarray(values.to_numpy(zero_copy_only=False))
+    return None
+
+
+def _cast_text(values: Any, kind: str) -> NDArray[Any] | None:
+    """Parse Arrow text at Arrow's speed, or give None to have each cell looked at."""
+    if str(getattr(values, "type", "")) not in ("string", "large_string") or kind == "flag":
+        return None
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    targets = [pa.timestamp("ns"), pa.timestamp("ns", "UTC")] if kind == "date" else [pa.float64()]
+    for tidy in (False, True):
+        if tidy:
+            values = pc.ascii_trim_whitespace(values)
+            values = pc.if_else(pc.is_in(values, pa.array(NO_VALUE)), None, values)
+        for target in targets:
+            with suppress(pa.ArrowInvalid):
+                values[:16].cast(target)  # a cast that fails on every cell is slow
+                return np.asarray(values.cast(target).to_numpy(zero_copy_only=False))
+    return None
+
+
+def _distinct(values: Any) -> tuple[NDArray[Any], list[Any]]:
+    """Each row's position in a list of the cells that occur, in order of first appearance."""
+    if isinstance(values, np.ndarray):
+        cells, first, codes = np.unique(values, return_index=True, return_inverse=True)
+        order = np.argsort(first)
+        return np.argsort(order)[codes], list(cells[order])
+    if isinstance(values, list):
+        # Keyed by repr, since True equals 1 and a cell may be unhashable.
+        seen: dict[str, tuple[int, Any]] = {}
+        positions = [seen.setdefault(repr(cell), (len(seen), cell))[0] for cell in values]
+        return np.array(positions), [cell for _, cell in seen.values()]
+    import pyarrow as pa
+
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    if pa.types.is_dictionary(values.type):
+        codes, used = _distinct(values.indices)
+        return codes, values.dictionary.take(pa.array(used, pa.int64())).to_pylist()
+    if not pa.types.is_integer(values.type) and (array := _native(values)) is not None:
+        return _distinct(array)
+    try:
+        encoded = values.dictionary_encode(null_encoding="encode")
+        return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+    except pa.ArrowException:
+        return _distinct(values.to_pylist())

@@ -1,0 +1,154 @@
+"""Stream CSV and its relatives with pyarrow."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from anyreg.errors import DataError
+from anyreg.reading.cells import Chunk
+from anyreg.reading.decoding import BLOCK_BYTES, Text
+from anyreg.reading.written import HEADER_LINES, Headed, Line, commonest, in_chunks, likely_header
+
+_SEPARATORS = "\t;|, "  # of two that fit as well, the later is likelier to be inside cells
+_TAIL_BYTES = 1 << 14
+
+
+class Delimited(Headed):
+    """Text with a separator between cells."""
+
+    def __init__(self, text: Text, shown: str) -> None:
+        super().__init__(text.file, shown)
+        self._source = text
+        self._lines = {one: list(self._split(one)) for one in text.file.separator or _SEPARATORS}
+        self._separators = sorted(filter(self._lines.get, self._lines), key=self._fit, reverse=True)
+        if not self._separators:
+            raise DataError(f"{shown} is empty.")
+        self.adopt(likely_header(self._lines[self._separators[0]]))
+
+    def lines(self) -> Iterator[Line]:
+        # Words in a title or in a longer name are not columns.
+        spaced = self._separators[0] == " "
+        return (x for one in self._separators if spaced or one != " " for x in self._lines[one])
+
+    def adopt(self, header: Line) -> None:
+        super().adopt(header)
+        self.settled = replace(self.settled, separator=header.reading)
+        self.preamble = self._source.original(header.end)
+        self.points = header.reading == ","
+
+    def raw(self, names: Sequence[str]) -> Iterator[Chunk]:
+        separator, path = self.header.reading, self._source.path
+        start = self._source.offset(self.header.end)
+        with path.open("rb") as file:
+            file.seek(max(start, path.stat().st_size - _TAIL_BYTES))
+            tail = file.read(_TAIL_BYTES).decode(errors="replace").replace('"', "")
+        self.refuse_totals(line.split(separator) for line in tail.splitlines())
+        places = {name: self.names.index(name) for name in names}
+        if start >= path.stat().st_size:
+            return iter(())
+        # pyarrow takes neither runs of spaces as one, nor a quote after a space as a quote.
+        if separator == " " or f'{separator} "' in self._source.head:
+            return in_chunks(self._padded_rows(path, start), places)
+        return self._blocks(path, start, places)
+
+    def _split(self, separator: str) -> Iterator[Line]:
+        head = io.StringIO(self._source.head, newline="")
+        with suppress(csv.Error):  # a cell that runs on is for `raw` to report
+            for cells in islice(_rows(head, separator), HEADER_LINES):
+                if any(cells := [cell.strip() for cell in cells]):
+                    yield Line(cells, separator, head.tell())
+
+    def _fit(self, separator: str) -> tuple[bool, float]:
+        """Whether the separator splits most lines, and the share of lines that it splits alike."""
+        lines = self._lines[separator]
+        widths = [len(line.cells) for line in lines]
+        width = commonest(widths)
+        header = likely_header(lines).cells
+        # A line that starts with a number is data that has been split at a decimal comma.
+        named = len(header) > 1 and not re.fullmatch(r"[-+\d.,/: ]+", "".join(header))
+        if separator == " ":
+            return named and not re.search("[\t;|,]", "".join(header)) and len(set(widths)) == 1, 0
+        return named, widths.count(width) / len(widths) if named else separator == ","
+
+    def _width(self) -> int:
+        """The cells in a row. Only the header, or only the rows, may end with a separator."""
+        lines = self._lines[self.header.reading]
+        rows = [line.cells for line in lines if line.end > self.header.end]
+        width = commonest(map(len, rows))
+        shared = min(width, len(self.names))
+        spare = any(any(cells[shared:]) for cells in (self.names, *rows))
+        return len(self.names) if spare or not rows else width
+
+    def _padded_rows(self, path: Path, start: int) -> Iterator[list[str]]:
+        width = len(self.names)
+        with path.open("rb") as file:
+            file.seek(start)
+            text = io.TextIOWrapper(file, "utf-8", newline="")
+            rows = (row for row in _rows(text, self.header.reading) if "".join(row).strip())
+            for number, row in enumerate(rows, 1):
+                if any(self.names[len(row) :]) or "".join(row[width:]).strip():
+                    raise self._ragged(number, len(row), self.header.reading.join(row))
+                yield row
+
+    def _blocks(self, path: Path, start: int, places: dict[str, int]) -> Iterator[Chunk]:
+        separator, width = self.header.reading, self._width()
+        final = str(width - 1)
+        types = {final: pa.binary()} | {str(place): pa.string() for place in places.values()}
+        stream, total, last = pa.OSFile(str(path)), path.stat().st_size - start, b""
+        stream.seek(start)
+        try:
+            reader = pyarrow.csv.open_csv(
+                stream,
+                pyarrow.csv.ReadOptions(
+                    block_size=BLOCK_BYTES,
+                    use_threads=False,
+                    column_names=list(map(str, range(width))),
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=separator,
+                    newlines_in_values=True,
+                    invalid_row_handler=lambda row: (
+                        "error" if row.text.strip(f" \t{separator}\x1a") else "skip"
+                    ),
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=types,
+                    include_columns=list(types),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+            for blocks, batch in enumerate(reader, 1):
+                if batch.num_rows:
+                    last = batch[final][-1:].cast(pa.binary())[0].as_py() or b""
+                    columns = {name: batch[str(place)] for name, place in places.items()}
+                    yield Chunk(columns, batch.num_rows, min(1.0, blocks * BLOCK_BYTES / total))
+        except pa.ArrowInvalid as error:
+            if found := re.search(r"Row #(\d+): Expected \d+ columns, got (\d+): (.*)", str(error)):
+                raise self._ragged(int(found[1]), int(found[2]), found[3]) from error
+            raise
+        # pyarrow lets an open quote in the last column swallow the rest of the file.
+        rows = last.count(b"\n") > 1 and last.count(separator.encode()) >= width - 1
+        if rows and last.endswith(b"\n"):
+            before = last[:40].decode(errors="replace")
+            raise DataError(f"{self.shown} has a quote that is never closed, before {before!r}.")
+
+    def _ragged(self, row: int, cells: int, text: str) -> DataError:
+        return DataError(
+            f"{self.shown} has {cells} cells in row {self.first_row + row:,} ({text[:80]!r}), but "
+            f"{len(self.names)} in its header. Quote cells that hold {self.header.reading!r}, and "
+            "remove notes and cut-off lines. If that is not the separator, give --separator."
+        )
+
+
+def _rows(text: Any, separator: str) -> Iterator[list[str]]:
+    return csv.reader(text, delimiter=separator, skipinitialspace=True)

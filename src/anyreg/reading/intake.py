@@ -1,0 +1,208 @@
+"""From a source to complete, typed rows in time order, with a count of what was left out."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from anyreg.arrays import Flags, Integers
+from anyreg.reading import column_types
+from anyreg.reading.cells import Source, chunk_rows
+from anyreg.reading.column_types import Cells, Column
+
+Progress = Callable[[int, float | None], object]
+
+
+class Use(NamedTuple):
+    """A column and how it is read: as a "number", as a "label", or as "either"."""
+
+    column: str
+    role: str
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows with no missing cell. `index` is each row's place in its batch, from 0."""
+
+    values: dict[Use, Any]
+    index: Integers
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, rows: Any) -> "Rows":
+        return Rows({use: column[rows] for use, column in self.values.items()}, self.index[rows])
+
+    def numbers(self, column: str | None) -> Any:
+        """A column that was read as numbers or dates, or None for no column."""
+        return self.values[Use(column, "number")] if column else None
+
+
+@dataclass
+class Intake:
+    """What must be remembered between batches to read the next one in the same way.
+
+    Fields are replaced and never changed in place, so a shallow copy is independent.
+    """
+
+    weights: str | None = None
+    time: str | None = None
+    cluster: str | None = None
+    trials: str | None = None
+    options: tuple[frozenset[Use], ...] = ()  # a row needs just one of these groups complete
+    optional: frozenset[Use] = frozenset()  # the uses that only `options` ask for
+    kinds: Mapping[Use, str] = field(default_factory=dict)
+    missing: dict[str, int] = field(default_factory=dict)
+    missing_words: Mapping[str, str] = field(default_factory=dict)  # by column of labels
+    rows_read: int = 0
+    left_out: int = 0
+    zero_weight: int = 0
+    last_time: Any = None
+
+    @property
+    def _multipliers(self) -> list[str]:
+        return [name for name in (self.weights, self.trials) if name]
+
+    def read(
+        self,
+        source: Source,
+        uses: Mapping[Use, tuple[str, ...]],
+        progress: Progress | None = None,
+    ) -> Iterator[Rows]:
+        """Yield the usable rows as given. `uses` maps to the labels that the user has named."""
+        wanted: dict[Use, tuple[str, ...]]
+        wanted = {Use(name, "number"): () for name in (*self._multipliers, self.time) if name}
+        wanted = {**wanted, **uses}
+        if self.cluster:
+            wanted.setdefault(Use(self.cluster, "label"), ())
+        names = list(dict.fromkeys(use.column for use in wanted))
+        source.require(names)
+        source.labels = set(names) - {use.column for use in wanted if use.role != "label"}
+        start = source.first_row
+        for chunk in source.chunks(names):
+            values = {}
+            for use, declared in wanted.items():
+                cells = Cells(use.column, chunk.columns[use.column], start, source.typed)
+                values[use] = self._typed(use, cells, declared)
+            rows = self._usable(Rows(values, np.arange(start, start + chunk.size)))
+            start += chunk.size
+            self.rows_read += chunk.size
+            if len(rows):
+                yield rows
+            if progress and source.is_file:
+                progress(start - source.first_row, chunk.fraction)
+
+    def in_order(self, source: Source) -> bool:
+        """Whether the rows are already in time order. Reads only the time column."""
+        if not self.time:
+            return True
+        last = None
+        for rows in Intake(time=self.time, kinds=self.kinds).read(source, {}):
+            times = rows.numbers(self.time)
+            if (times[1:] < times[:-1]).any() or (last is not None and times[0] < last):
+                return False
+            last = times[-1]
+        return True
+
+    def sort(self, rows: Rows) -> Iterator[Rows]:
+        """Cut a gathered batch into chunks, in time order with ties as given."""
+        order = np.argsort(rows.numbers(self.time) if self.time else rows.index, kind="stable")
+        step = chunk_rows(len(rows.values))
+        for start in range(0, len(rows), step):
+            yield rows[order[start : start + step]]
+
+    def advance(self, rows: Rows) -> None:
+        """Record the time that ordered rows reach, and refuse them if they go back."""
+        if not self.time:
+            return
+        times = rows.numbers(self.time)
+        if self.last_time is not None and times[0] < np.array(self.last_time, times.dtype):
+            raise Cells(self.time, times).error(
+                int(rows.index[0]),
+                times[0].item(),
+                f"is before {self.last_time}, which earlier rows reached. "
+                "Give the batches in time order, or fit all the rows again as one batch.",
+            )
+        self.last_time = times[-1].item()
+
+    def _typed(self, use: Use, cells: Cells, declared: tuple[str, ...]) -> Column:
+        either = use.role == "either"
+        kind = "text" if use.role == "label" else self.kinds.get(use)
+        if kind is None:
+            kind = column_types.guess_kind(cells, allow_text=either)
+            if kind is None:
+                return np.full(len(cells.values), np.nan)
+            self.kinds = {**self.kinds, use: kind}
+        elif kind == "codes":
+            self._check_codes(use, cells)
+        if kind not in ("text", "codes"):
+            remedy = f" If the cells are labels, write C({quote(use.column)})." if either else ""
+            return column_types.read_values(cells, kind, remedy)
+        labels, words = column_types.read_labels(cells, declared)
+        if words:
+            self.missing_words = {use.column: words[0], **self.missing_words}
+        return labels
+
+    def _check_codes(self, use: Use, cells: Cells) -> None:
+        """Words settle that a column of codes is labels. Decimals contradict it."""
+        kind = column_types.guess_kind(cells, allow_text=True)
+        if kind == "text":
+            self.kinds = {**self.kinds, use: kind}
+        elif kind == "number":
+            values = column_types.read_values(cells, kind)
+            if (decimal := values % 1 > 0).any():
+                fault = (
+                    "is a decimal, but the column's first cells were text and were read as labels. "
+                    f"Start again with I({quote(use.column)}) for numbers or C(...) for labels."
+                )
+                raise cells.error(at := int(decimal.argmax()), values[at], fault)
+
+    def _usable(self, rows: Rows) -> Rows:
+        gaps: dict[str, Flags] = {}
+        fatal = [np.zeros(len(rows), dtype=bool)]
+        for use, column in rows.values.items():
+            if np.count_nonzero(gap := column_types.is_missing(column)):
+                gaps[use.column] = gap | gaps.get(use.column, False)
+                fatal += [] if use in self.optional else [gap]
+        if gaps and self.options:
+            broken = [[gaps.get(use.column, fatal[0]) for use in group] for group in self.options]
+            fatal.append(np.all([np.any(group, axis=0) for group in broken], axis=0))
+        drop = np.logical_or.reduce(fatal) if gaps else None
+        if drop is not None:
+            counts = {name: self.missing.get(name, 0) + int(g.sum()) for name, g in gaps.items()}
+            self.missing = self.missing | counts
+            self.left_out += int(drop.sum())
+        for name in self._multipliers:
+            weights = rows.numbers(name)
+            wrong = ~np.isnan(weights) if weights.dtype.kind == "M" else weights < 0
+            if wrong.any():
+                at = int(wrong.argmax())
+                fault = "cannot be a weight or a count of trials, which are numbers, 0 or more."
+                raise Cells(name, weights).error(int(rows.index[at]), weights[at], fault)
+        if drop is not None:
+            rows = rows[~drop]
+        return self.only(rows, rows.numbers(self.weights) > 0) if self.weights else rows
+
+    def only(self, rows: Rows, counting: Flags) -> Rows:
+        """Leave out, as of no weight, the rows that do not count."""
+        self.zero_weight += len(rows) - int(np.count_nonzero(counting))
+        return rows if counting.all() else rows[counting]
+
+
+def gather(chunks: Iterable[Rows]) -> Rows | None:
+    """All the chunks as one, or None if there are none."""
+    parts = list(chunks)
+    if len(parts) < 2:
+        return parts[0] if parts else None
+    # Popping frees each column's chunks as soon as they are joined.
+    values = {
+        use: column_types.concatenate([part.values.pop(use) for part in parts])
+        for use in list(parts[0].values)
+    }
+    return Rows(values, np.concatenate([part.index for part in parts]))
+
+
+def quote(name: str) -> str:
+    """A column's name as it is written in a formula."""
+    return name if name.isidentifier() else f"`{name}`"

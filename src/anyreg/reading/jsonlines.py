@@ -1,0 +1,52 @@
+"""Read JSON Lines, or one JSON array of objects."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from anyreg.errors import DataError
+from anyreg.reading.cells import Chunk
+from anyreg.reading.decoding import Text
+from anyreg.reading.written import HEADER_LINES, Written, in_chunks, reading
+
+
+class JsonLines(Written):
+    """A key that a row lacks is a missing cell. pyarrow would fix each type on the first block."""
+
+    points = True
+
+    def __init__(self, text: Text, shown: str) -> None:
+        super().__init__(text.file, shown)
+        self._path, self._is_array = text.path, text.head.lstrip().startswith("[")
+        self.preamble = None if self._is_array else text.original(0)
+        first = islice(self._records(), HEADER_LINES)
+        self.names = list(dict.fromkeys(key for record in first for key in record))
+
+    def require(self, names: Sequence[str]) -> None:
+        with reading(self.shown):
+            records = self._records()
+            while set(names).difference(self.names) and (record := next(records, None)) is not None:
+                self.names += [key for key in record if key not in self.names]
+        super().require(names)
+
+    def raw(self, names: Sequence[str]) -> Iterator[Chunk]:
+        rows = ([record.get(name) for name in names] for record in self._records())
+        return in_chunks(rows, {name: place for place, name in enumerate(names)})
+
+    def _records(self) -> Iterator[dict[str, Any]]:
+        row = self.first_row + 1
+        with self._path.open(encoding="utf-8-sig") as file:
+            try:
+                lines = map(json.loads, filter(str.strip, file))
+                for record in json.load(file) if self._is_array else lines:
+                    if not isinstance(record, dict):
+                        raise json.JSONDecodeError("Expecting an object", "", 0)
+                    yield record
+                    row += 1
+            except json.JSONDecodeError as error:
+                place = f"line {error.lineno:,}" if self._is_array else f"row {row:,}"
+                raise DataError(
+                    f"{self.shown} has invalid JSON in {place}: {error.msg}. "
+                    "Write one object on each line, or one array of objects."
+                ) from error

@@ -1,0 +1,196 @@
+"""Open files, folders and standard input. A file's first bytes give its format."""
+
+import io
+import lzma
+import re
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from anyreg.errors import DataError, OptionError
+from anyreg.reading.cells import Chunk, Source, chunk_rows
+from anyreg.reading.decoding import Text
+from anyreg.reading.delimited import Delimited
+from anyreg.reading.file import File
+from anyreg.reading.jsonlines import JsonLines
+from anyreg.reading.written import ahead, not_text, reading
+
+UNPACKING_ERRORS = (lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+_CODECS = {rb"\x1f\x8b": "gzip", rb"BZh\d(1AY|\x17rE)": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
+_WORKBOOK_PARTS = {"[Content_Types].xml", "META-INF/manifest.xml"}
+
+
+def open_files(file: File) -> AbstractContextManager[Source]:
+    """Open one file, or the files of a folder or glob as one table."""
+    files = file.expand()
+    return open_file(file) if files == [file] else _Several(files)
+
+
+@contextmanager
+def open_file(file: File, data: bytes | None = None) -> Iterator[Source]:
+    """Open a local file, standard input for "-", or `data` under the file's name."""
+    name = str(file.path)
+    shown = "Standard input" if name == "-" else f"The file {name!r}"
+    with ExitStack() as stack:
+
+        def scratch() -> Path:
+            return Path(stack.enter_context(tempfile.TemporaryDirectory())) / "input"
+
+        def copied(stream: Any) -> Path:
+            # A pipe can be read only once, and Parquet, `time` and ambiguous cells need more.
+            with (path := scratch()).open("wb") as copy:
+                shutil.copyfileobj(stream, copy, 1 << 20)
+            return path
+
+        with reading(shown, *UNPACKING_ERRORS):
+            path = Path(name).expanduser()
+            if data is not None or name == "-":
+                path = copied(sys.stdin.buffer if data is None else io.BytesIO(data))
+            elif not path.exists():
+                hint = " Only local files are read: download it first." if "://" in name else ""
+                raise DataError(f"{shown} does not exist.{hint}")
+            elif not path.is_file():
+                path = copied(stack.enter_context(path.open("rb")))
+            if (packed := unpacking(path, shown)) is not None:
+                with packed:
+                    path = copied(packed)
+            source = _reader(file, path, shown, scratch, packed=packed is not None)
+        yield source
+
+
+def _magic(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(8)
+
+
+def unpacking(path: Path, shown: str) -> Any:
+    """A stream of what a compressed file holds, or None if it is not compressed."""
+    magic = _magic(path)
+    for start, codec in _CODECS.items():
+        if re.match(start, magic):
+            return pa.input_stream(str(path), compression=codec)
+    if magic.startswith(b"\xfd7zXZ"):
+        return lzma.open(path)
+    if not magic.startswith(b"PK\x03\x04"):
+        return None
+    with zipfile.ZipFile(path) as archive:
+        if _WORKBOOK_PARTS.intersection(archive.namelist()):
+            return None
+        names = [name for name in archive.namelist() if not re.search(r"(^|/)\.|/$", name)]
+        if len(names) != 1:
+            raise DataError(
+                f"{shown} is a zip archive of {len(names)} files. "
+                "Unpack it, and name a file or the folder."
+            )
+        return archive.open(names[0])
+
+
+def _reader(
+    file: File, path: Path, shown: str, scratch: Callable[[], Path], *, packed: bool
+) -> Source:
+    magic = _magic(path)
+    if magic.startswith(b"PAR1"):
+        return _Parquet(file, path, shown)
+    if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        from anyreg.reading.workbooks import Workbook
+
+        return Workbook(file, path, shown)
+    text = Text(file, path, scratch, packed=packed)
+    if re.match("[^\r\n]*\0", text.head):
+        raise not_text(shown, text.file.encoding)
+    # JSON under a comment or a code fence is still JSON, and gets JSON's errors.
+    if re.match(r'((//|`).*\n)*\s*(\[\s*)?\{\s*["}]', text.head):
+        return JsonLines(text, shown)
+    return Delimited(text, shown)
+
+
+class _Parquet(Source):
+    is_file = True
+
+    def __init__(self, file: File, path: Path, shown: str) -> None:
+        if file.missing:
+            raise OptionError(f"{shown} is Parquet, where `missing` does not apply. Store nulls.")
+        self.settled, self._path, self._shown = file, path, shown
+        self.names = self._open(()).schema_arrow.names
+
+    def _open(self, labels: Collection[str]) -> Any:
+        from pyarrow.parquet import ParquetFile
+
+        # Without the last two options a whole row group is held at once.
+        file = pa.OSFile(str(self._path))
+        return ParquetFile(
+            file, read_dictionary=list(labels), pre_buffer=False, buffer_size=1 << 16
+        )
+
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        with reading(self._shown):
+            text = [
+                field.name
+                for field in self._open(()).schema_arrow
+                if "string" in str(field.type)[:12]
+            ]
+            file = self._open(set(text) & set(self.labels))
+            done, total = 0, file.metadata.num_rows
+            batches = file.iter_batches(
+                chunk_rows(len(names)), columns=list(names), use_threads=False
+            )
+            for batch in ahead(batches):
+                done += batch.num_rows
+                yield Chunk({name: batch[name] for name in names}, batch.num_rows, done / total)
+
+
+class _Several(Source, AbstractContextManager[Source]):
+    """Files that are opened one at a time, each with its own header and options."""
+
+    is_file = True
+
+    def __init__(self, files: list[File]) -> None:
+        self._files = [file for file in files if Path(file.path).stat().st_size] or files
+        self._starts: list[tuple[int, File]] = []
+        self._named: DataError | None = None
+        self.require(())
+
+    def require(self, names: Sequence[str]) -> None:
+        with self._open(self._files[0], names) as source:
+            self.names, self.settled = source.names, source.settled
+
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        self._starts, row = [], self.first_row
+        for done, file in enumerate(self._files):
+            self._starts.append((row, file))
+            with self._open(file, names) as source:
+                source.labels, self.typed = self.labels, source.typed
+                for chunk in source.chunks(names):
+                    row += chunk.size
+                    yield chunk._replace(fraction=(done + (chunk.fraction or 0)) / len(self._files))
+
+    @contextmanager
+    def _open(self, file: File, names: Sequence[str]) -> Iterator[Source]:
+        try:
+            with open_file(file) as source:
+                if names:
+                    source.require(names)
+                yield source
+        except DataError as error:
+            if repr(file.path) not in str(error):
+                error.args = (f"In {file.path!r}: {error}",)
+            self._named = error
+            raise
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        """Turn a row of the whole table, in an error from its reader, into a row of a file."""
+        if self._starts and isinstance(error, DataError) and error is not self._named:
+            error.args = (re.sub(r"(?<=\brow )\d+(,\d{3})*", self._place, str(error), count=1),)
+
+    def _place(self, found: re.Match[str]) -> str:
+        row = int(found[0].replace(",", ""))
+        start, file = next((at for at in self._starts[::-1] if at[0] < row), self._starts[0])
+        return f"{row - start:,} of {file.path!r}"

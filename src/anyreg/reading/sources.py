@@ -1,0 +1,151 @@
+"""Turn whatever the user passes as data into a `Source`."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from anyreg.errors import DataError
+from anyreg.reading.cells import Chunk, Source, chunk_rows
+from anyreg.reading.file import File
+
+
+def open_source(data: object) -> AbstractContextManager[Source]:
+    """Open a path, a frame, a dict of columns, one row as a dict, or a list of such rows."""
+    if isinstance(data, Source):
+        return nullcontext(data)
+    if isinstance(data, Mapping):
+        return nullcontext(_Columns(list(data), list(data.values())))
+    if isinstance(data, str | os.PathLike | File):
+        from anyreg.reading.opening import open_files
+
+        return open_files(data if isinstance(data, File) else File(data))
+    if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
+        return nullcontext(_Records(data))
+    return nullcontext(_frame(data))
+
+
+def open_bytes(data: bytes, settled: File) -> AbstractContextManager[Source]:
+    """Open text from memory, such as a file's `preamble` and its new lines."""
+    from anyreg.reading.opening import open_file
+
+    return open_file(settled, data)
+
+
+class _Columns(Source):
+    """Columns in memory, or the cells of one row."""
+
+    def __init__(self, names: Sequence[object], values: Sequence[Any]) -> None:
+        self.names = [str(name) for name in names]
+        self._values = values
+
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        given = {name: self._values[self.names.index(name)] for name in names or self.names[:1]}
+        sizes = {name: _length(name, values) for name, values in given.items()}
+        if len(set(sizes.values())) > 1:
+            found = ", ".join(
+                f"{name!r} has {'a single value' if size is None else f'{size:,} rows'}"
+                for name, size in sizes.items()
+            )
+            raise DataError(f"The columns differ in length: {found}.")
+        size = next(iter(sizes.values()), 1)
+        if size is None:
+            yield Chunk({name: [cell] for name, cell in given.items()}, 1)
+            return
+        columns = {name: _column(values) for name, values in given.items()}
+        step = chunk_rows(len(columns))
+        for start in range(0, size, step):
+            part = {name: values[start : start + step] for name, values in columns.items()}
+            yield Chunk(part, min(step, size - start))
+
+
+class _Records(Source):
+    """A list of rows. A key that a row lacks is a missing cell."""
+
+    def __init__(self, rows: Sequence[Mapping[Any, Any]]) -> None:
+        self._rows = rows
+        self._keys = {str(key): key for key in dict.fromkeys(key for row in rows for key in row)}
+        self.names = list(self._keys)
+        self.size = len(rows)
+
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        step = chunk_rows(len(names))
+        for start in range(0, len(self._rows), step):
+            rows = self._rows[start : start + step]
+            part = {name: [row.get(self._keys[name]) for row in rows] for name in names}
+            yield Chunk(part, len(rows))
+
+
+class _Narwhals(Source):
+    """A frame of any library that narwhals knows. A lazy one computes only the needed columns."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+        self.names = list(frame.collect_schema().names())
+
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        import narwhals as nw
+
+        if isinstance(self._frame, nw.LazyFrame):
+            frame = self._frame.select(*(names or self.names[:1])).collect()
+        else:
+            frame = self._frame
+        columns = [frame.get_column(name).to_native() for name in frame.columns]
+        return _Columns(frame.columns, columns).chunks(names)
+
+
+def _frame(data: Any) -> Source:
+    # narwhals refuses a frame with any repeated name, even one that is never used.
+    if _is(data, "pandas", "DataFrame"):
+        return _Columns(list(data.columns), [column for _, column in data.items()])
+    if _is(data, "pyarrow", "Table") or _is(data, "pyarrow", "RecordBatch"):
+        return _Columns(data.column_names, data.columns)
+    import narwhals as nw
+
+    frame = nw.from_native(data, pass_through=True)
+    if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
+        raise DataError(
+            f"Cannot read data of type {type(data).__name__}. Pass a path, a data frame, "
+            "a dict of columns, a dict that is one row, or a list of such dicts."
+        )
+    return _Narwhals(frame)
+
+
+def _is(value: object, module: str, name: str) -> bool:
+    """isinstance, without importing a library that the caller has not imported."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _length(name: str, values: Any) -> int | None:
+    """The number of rows in a column, or None for a single cell."""
+    if isinstance(values, str | bytes) or not hasattr(values, "__len__"):
+        return None
+    if isinstance(values, Mapping | set) or getattr(values, "ndim", 1) != 1:
+        raise DataError(f"Column {name!r} must be a list or a one-dimensional array.")
+    return len(values)
+
+
+def _column(values: Any) -> Any:
+    """A NumPy array of numbers or dates, an Arrow array, or else a list."""
+    if isinstance(values, list | tuple | range | np.ma.MaskedArray):
+        return values.tolist() if isinstance(values, np.ndarray) else list(values)
+    dtype = getattr(values, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "biufM":
+        return np.asarray(values)
+    import pyarrow as pa
+
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    try:
+        if _is(values, "polars", "Series"):
+            return list(values) if str(dtype) in ("Object", "Int128") else values.to_arrow()
+        if _is(getattr(dtype, "categories", None), "pandas", "IntervalIndex"):
+            values = values.map(str, na_action="ignore")  # the bins of pandas.cut
+        array = pa.array(values, from_pandas=True)
+        # Arrow would pass off a pandas period as the integer that stores it.
+        return list(values) if isinstance(array.type, pa.BaseExtensionType) else array
+    except (pa.ArrowException, OverflowError, TypeError):
+        return list(values)  # mixed types: `columns` finds the cell at fault

@@ -1,0 +1,1 @@
+"""`LinearModel` and `Regression`."""

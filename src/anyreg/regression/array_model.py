@@ -1,0 +1,131 @@
+"""Regression on plain arrays."""
+
+from collections import Counter
+from functools import cache
+from typing import Self, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from anyreg.arguments import count
+from anyreg.arrays import Floats
+from anyreg.errors import OptionError
+from anyreg.reading.matrices import as_column, as_matrix, as_numbers, gaps_in, read_batch
+from anyreg.regression import explanations
+from anyreg.regression.base import Model
+from anyreg.regression.estimator import Question, Rows
+from anyreg.regression.options import Options, OptionValues
+from anyreg.report.table import Table
+
+MOST_FEATURES = 2000
+_FLOAT = np.dtype(np.float64)
+
+
+@cache
+def _ends_alone(alpha: float) -> Question:
+    return Question(alpha, None)
+
+
+class LinearModel(Model):
+    """Anytime-valid regression on `n_features` columns, named x0, x1, …
+
+    No intercept is added: give it a column of ones. The options are `Regression`'s, less those
+    that name columns.
+
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.c_[np.ones(5000), rng.standard_normal(5000)]
+    >>> model = LinearModel(2).update(X, X @ [1.0, 2.0] + rng.standard_normal(5000))
+    >>> lower, upper = model.interval(1)
+    >>> 1.9 < lower < 2.0 < upper < 2.1
+    True
+    """
+
+    def __init__(self, n_features: int, **options: Unpack[OptionValues]) -> None:
+        self.n_features = count("n_features", n_features)
+        if self.n_features > MOST_FEATURES:
+            raise OptionError(
+                f"n_features is {n_features:,}, above the limit of {MOST_FEATURES:,}."
+            )
+        super().__init__(self.n_features, Options.of(options), n_features=self.n_features)
+        self._left_out = self._zero_weight = 0
+        self._missing: Counter[str] = Counter()
+
+    @property
+    def terms(self) -> list[str]:
+        return [f"x{j}" for j in range(self.n_features)]
+
+    def update(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        offset: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+    ) -> Self:
+        """Add a batch, X (n, n_features) and y (n,), or one row and a float.
+
+        Rows that hold NaN are left out and counted. After an error the model is as it was.
+        """
+        if (
+            type(X) is np.ndarray
+            and X.dtype is _FLOAT
+            and X.ndim == 1
+            and isinstance(y, float)
+            and weights is offset is trials is None
+            and self._add_row(X, float(y))
+        ):
+            return self
+        self.options.check_columns(weights=weights is not None, trials=trials is not None)
+        batch = read_batch(X, self.n_features, y, weights=weights, offset=offset, trials=trials)
+        given = map(batch.columns.get, ("weights", "offset", "trials"))
+        rows = Rows(batch.X, batch.columns["y"], next(given), None, *given)
+        rows = rows[: self.options.stop_at and self.options.stop_at - self.n]
+        if len(rows.y):
+            self._add(rows, "y", batch.index)
+        self._past_stop += len(batch.X) - len(rows.y)
+        self._left_out += batch.left_out
+        self._zero_weight += batch.zero_weight
+        self._missing += batch.missing
+        return self
+
+    def interval(self, j: int | str | ArrayLike) -> tuple[float, float]:
+        """(lower, upper) of a coefficient, by index or name, or of a contrast vector."""
+        width = self.n_features
+        if isinstance(j, str):
+            contrast = self._rows_of([j])[0]
+        elif isinstance(j, int | np.integer):
+            if not -width <= int(j) < width:
+                raise OptionError(f"There is no coefficient {j}: the model has {width}.")
+            contrast = np.zeros(width)
+            contrast[int(j)] = 1.0
+        else:
+            contrast = as_numbers("The contrast", j)
+            if contrast.shape != (width,) or not np.isfinite(contrast).all():
+                raise OptionError(f"Give an index, or {width} finite weights, not {j!r}.")
+        return self._estimator.interval(contrast, _ends_alone(self.options.alpha))
+
+    def predict(
+        self, X: ArrayLike, *, offset: ArrayLike | None = None, simultaneous: bool = False
+    ) -> Table:
+        """The mean outcome at each row of X. With `simultaneous`, a band for all points."""
+        matrix = as_matrix(X, self.n_features)
+        for name, column in zip(self.terms, matrix.T, strict=True):
+            gaps_in(name, column)
+        offsets = (
+            np.zeros(len(matrix)) if offset is None else as_column("offset", offset, len(matrix))
+        )
+        gaps_in("offset", offsets)
+        return self._predict(matrix, offsets, simultaneous)
+
+    def _contrasts(self) -> Floats:
+        return np.eye(self.n_features)
+
+    def _title(self) -> str:
+        return f"Linear model of {self.n_features} features"
+
+    def _data_notes(self) -> list[str]:
+        return explanations.left_out(self._left_out, self._missing, self._zero_weight)
+
+    def __repr__(self) -> str:
+        return f"LinearModel({self.n_features}, n={self.n})"

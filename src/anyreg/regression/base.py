@@ -1,0 +1,239 @@
+"""What every regression answers, whether it was fed arrays or frames."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anyreg.arguments import is_number
+from anyreg.arrays import Floats, Integers
+from anyreg.errors import OptionError
+from anyreg.inference.declared import Bounded
+from anyreg.inference.order import OrderCheck
+from anyreg.loading import Saveable
+from anyreg.reading.cells import suggest
+from anyreg.regression import explanations, outcomes
+from anyreg.regression.epochs.linear import LinearEstimator
+from anyreg.regression.estimator import Estimates, Estimator, Question, Rows, p_value
+from anyreg.regression.options import Options
+from anyreg.report.table import Table
+from anyreg.reporting import regression_report, saved
+
+
+class Model(Saveable, ABC):
+    """An estimator, and the names of the contrasts that users call its terms."""
+
+    def __init__(self, width: int, options: Options, **settings: Any) -> None:
+        given = {name: value for name, value in vars(options).items() if name != "clustered"}
+        super().__init__(**settings, **given)
+        self.options = options
+        self._estimator: Estimator = options.estimator(width)
+        self._order = OrderCheck()
+        self._past_stop = 0
+
+    @property
+    def n(self) -> int:
+        """The number of rows used."""
+        return self._estimator.n
+
+    @property
+    @abstractmethod
+    def terms(self) -> list[str]:
+        """The coefficients' names."""
+
+    @abstractmethod
+    def _contrasts(self) -> Floats:
+        """Each term as a contrast of the estimator's coefficients."""
+
+    @abstractmethod
+    def _title(self) -> str: ...
+
+    @abstractmethod
+    def _data_notes(self) -> list[str]:
+        """Sentences about rows that were left out."""
+
+    def _groups(self) -> Mapping[str, Sequence[str]]:
+        """Names that stand for several terms."""
+        return {}
+
+    def _look_labels(self, n: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        return {}
+
+    def summary(self, *, simultaneous: bool = False) -> Table:
+        """A row for each term: its estimate, its interval and the evidence that it is not zero.
+
+        With `simultaneous`, alpha is the chance that any of the intervals ever misses.
+        """
+        names, question = self.terms, self._question(self.terms, simultaneous)
+        found, wide = self._estimator.summary(self._contrasts(), question)
+        return self._term_table(names, found, question, explanations.narrower_if_fixed(names, wide))
+
+    def contrast(self, weights: Mapping[str, float], value: float = 0.0) -> Table:
+        """One row for a weighted sum of terms, tested against `value`.
+
+        The guarantee is for a contrast that was chosen without seeing the outcomes.
+        """
+        if not isinstance(weights, Mapping) or not all(map(is_number, weights.values())):
+            raise OptionError(
+                f"A contrast maps terms to finite numbers, as {{'a': 1}} does, not {weights!r}."
+            )
+        if not any(weights.values()):
+            raise OptionError("A contrast needs at least one weight that is not zero.")
+        if not is_number(value):
+            raise OptionError(f"value must be a finite number, not {value!r}.")
+        contrast = np.array([list(weights.values())], dtype=float) @ self._rows_of(weights)
+        question = Question(self.options.alpha, float(value))
+        tested = [f"The p-value tests whether the contrast is {value:g}."] if value else []
+        found = self._estimator.current(contrast, question)
+        return self._term_table([_spell(weights)], found, question, tested)
+
+    def test(self, terms: str | Iterable[str]) -> Table:
+        """The evidence that the terms are not all zero. A category's name means its terms."""
+        names, question = self._expand(terms), Question(self.options.alpha)
+        contrasts = self._rows_of(names)
+        each = self._estimator.current(contrasts, question)
+        if len(names) == 1:
+            return self._term_table(names, each, question)
+        log_e, blank = np.array([self._estimator.joint_log_evidence(contrasts)]), np.array([np.nan])
+        joint = Estimates(each.n[:1], blank, blank, blank, blank, p_value(log_e), log_e)
+        columns = {"term": np.array([", ".join(names)], dtype=object), **vars(joint)}
+        subject = "the p-value stays above alpha, if the terms are all zero,"
+        return self._table(columns, subject, explanations.about_terms(names, each))
+
+    def path(
+        self, terms: str | Iterable[str] | None = None, *, simultaneous: bool = False
+    ) -> Table:
+        """A row for each look and term, the last row included. `.plot()` draws it."""
+        names = self.terms if terms is None else self._expand(terms)
+        question = self._question(names, simultaneous)
+        found = self._estimator.path(self._rows_of(names), question)
+        columns = {
+            "term": np.tile(np.array(names, dtype=object), len(found.n) // max(len(names), 1)),
+            "n": found.n,
+            **self._look_labels(found.n),
+            **vars(found),
+        }
+        columns |= outcomes.ratio_columns(self.options.family, columns)
+        return self._table(columns, _subject(question), [])
+
+    def report(self, path: str | PathLike[str] | None = None, *, simultaneous: bool = False) -> str:
+        """One self-contained HTML page of the results, which is also written to `path`."""
+        return saved(regression_report(self, simultaneous=simultaneous), path)
+
+    def _predict(self, rows: Floats, offset: Floats, simultaneous: bool) -> Table:
+        """The mean outcome at design rows; a row that holds NaN has no estimate."""
+        complete = ~(np.isnan(rows).any(axis=1) | np.isnan(offset))
+        question = Question(self.options.alpha, None, band=simultaneous)
+        found = self._estimator.current(rows[complete], question)
+        columns = {}
+        for name in ("estimate", "std_error", "lower", "upper"):
+            columns[name] = np.full(len(rows), np.nan)
+            columns[name][complete] = getattr(found, name)
+        more = ["Each interval is for one row's mean, not for its outcome."]
+        means = outcomes.mean_columns(self.options.family, columns, offset)
+        return self._table(means, _subject(question), more)
+
+    def _add(self, rows: Rows, outcome: str, index: Integers | Sequence[int]) -> None:
+        """`index` is each row's place in its batch, for errors."""
+        rows = checked_rows(rows, self.options, outcome, index)
+        self._estimator.add(rows)
+        self._order.add(rows.y, rows.weights if rows.trials is None else rows.mass)
+
+    def _add_row(self, x: Floats, y: float) -> bool:
+        """The compiled way, for one float64 row with nothing new or wrong in it."""
+        engine, options = self._estimator, self.options
+        if (
+            type(engine) is LinearEstimator
+            and engine.ledger.n != options.stop_at
+            and (type(noise := options.noise) is not Bounded or noise.low <= y <= noise.high)
+            and engine.ledger.add_row(x, y)
+        ):
+            self._order.add_one(y, 1.0)
+            return True
+        return False
+
+    def _question(self, names: Sequence[str], simultaneous: bool) -> Question:
+        return Question(self.options.alpha, together=max(len(names), 1) if simultaneous else 1)
+
+    def _expand(self, terms: str | Iterable[str]) -> list[str]:
+        given = (
+            list(terms) if isinstance(terms, Iterable) and not isinstance(terms, str) else [terms]
+        )
+        groups = self._groups()
+        names = [name for term in map(str, given) for name in groups.get(term) or [term]]
+        if not names:
+            raise OptionError("Name at least one term.")
+        return list(dict.fromkeys(names))
+
+    def _rows_of(self, names: Iterable[str]) -> Floats:
+        positions = {term: position for position, term in enumerate(self.terms)}
+        for name in names:
+            if name not in positions:
+                raise OptionError(
+                    f"The model has no term {name!r}. {suggest(str(name), self.terms)}"
+                )
+        return self._contrasts()[[positions[name] for name in names]]
+
+    def _term_table(
+        self, names: list[str], found: Estimates, question: Question, more: Sequence[str] = ()
+    ) -> Table:
+        columns = {"term": np.array(names, dtype=object), **vars(found)}
+        columns |= outcomes.ratio_columns(self.options.family, columns)
+        return self._table(
+            columns, _subject(question), [*explanations.about_terms(names, found), *more]
+        )
+
+    def _table(self, columns: dict[str, NDArray[Any]], subject: str, more: list[str]) -> Table:
+        if self._order.looks_sorted(self._estimator.residual_sum):
+            more = [explanations.SORTED, *more]
+        if self.options.stop_at and "log_e_value" in columns:
+            # A p-value that holds only up to a last row is not the inverse of an e-value.
+            columns["log_e_value"] = np.full(len(columns["n"]), np.nan)
+        family = self.options.family
+        implied = explanations.about_options(self.options, self.n, self._past_stop)
+        return Table(
+            columns,
+            title=self._title() + ("" if family == "linear" else f" ({family})"),
+            guarantee=explanations.guarantee(self.options, subject),
+            notes=[*implied, *self._data_notes(), *more],
+            alpha=self.options.alpha,
+        )
+
+
+def checked_rows(
+    rows: Rows, options: Options, outcome: str, index: Integers | Sequence[int]
+) -> Rows:
+    """The rows as the engine takes them, once their outcomes are known to be possible."""
+    if isinstance(options.noise, Bounded):
+        options.noise.check(outcome, rows.y, index)
+    if options.family != "linear":
+        outcomes.check_outcome(options.family, outcome, rows.y, rows.trials, index)
+        if rows.offset is not None:
+            outcomes.check_offset(rows.offset, index)
+    elif rows.offset is not None:
+        rows = replace(rows, y=rows.y - rows.offset)
+    if rows.trials is not None:
+        rows = replace(rows, y=rows.y / rows.trials)
+    return rows
+
+
+def _subject(question: Question) -> str:
+    if question.band:
+        return "the band holds the true mean at all points at once"
+    if question.together > 1:
+        return f"all {question.together} intervals hold their true values at once"
+    return "each interval holds its true value"
+
+
+def _spell(weights: Mapping[str, float]) -> str:
+    """A contrast as a person would write it: a - 0.5*b."""
+    parts = [
+        f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g}*'}{term}"
+        for term, weight in weights.items()
+        if weight
+    ]
+    return " ".join(parts).removeprefix("+ ")

@@ -1,0 +1,143 @@
+"""Cluster-robust variances, for clusters whose rows may be spread over the whole stream."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from anyreg.arrays import Floats, Integers
+from anyreg.inference.guards import UNSEEN_OUTLIERS, excess_square, small_sample_factor, spread_of
+from anyreg.inference.numerics import or_one
+from anyreg.regression.epochs.geometry import Geometry
+from anyreg.regression.epochs.intervals import Sequence
+from anyreg.regression.epochs.least_squares import compress
+from anyreg.regression.epochs.ledger import Ledger
+from anyreg.regression.epochs.linear import LinearEstimator
+from anyreg.regression.epochs.looks import Look, Stack
+from anyreg.regression.epochs.variances import Classical
+from anyreg.regression.estimator import Rows
+from anyreg.regression.kept_rows import Piece, Pile
+
+WORTH_PACKING = 128
+CONTRASTS_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Σ w·e and Σ w² for each cluster and contrast, where the estimate's error is Σ w·e."""
+
+    scores: Floats
+    sizes: Floats
+
+    @classmethod
+    def of(cls, cluster: Integers, weights: Floats, residuals: Floats) -> "Scores":
+        """From each row's cluster, weights (n, q) and residual."""
+        n = len(cluster)
+        member = csc_array(
+            (np.ones(n), cluster, np.arange(n + 1)), (cluster.max(initial=-1) + 1, n)
+        )
+        terms = weights * residuals[:, None], weights**2
+        return cls(*(np.asarray(member @ term) for term in terms))
+
+    def applied_to(self, model: Geometry) -> Geometry:
+        """One look's geometry with the CR1 sandwich, guarded for few or skewed clusters."""
+        count = len(self.scores)
+        correction = count / max(count - 1, 1) * (model.n - 1) / np.maximum(model.n - model.rank, 1)
+        plain = correction * np.sum(self.scores**2, axis=0)
+        # The row guards, with a cluster's score per unit of weight as its residual. They count
+        # only what exceeds normal scores of equal weight, which Student's tails already cover.
+        total = or_one(self.sizes.sum(axis=0))
+        squares = self.scores**2 / (self.sizes + 1e-12 * total)
+        squares /= (unit := or_one(squares.max(axis=0, initial=0.0)))
+        second, fourth = squares.sum(axis=0), np.sum(squares**2, axis=0)
+        outlier = excess_square(max(count, 1), second, fourth)
+        share = np.sum((self.sizes / total) ** 2, axis=0)
+        excess = np.maximum(share - 1 / max(count, 1), 0.0)
+        inflation = small_sample_factor(spread_of(second, fourth), excess)
+        # Scores cancel to rounding error when a term singles out whole clusters.
+        known = model.usable & (plain > 1e-12 * model.variance)
+        return replace(
+            model,
+            units=np.full(len(plain), count),
+            freedom=np.full(len(plain), count - 1),
+            energy=np.zeros(len(plain)),
+            std_error=np.sqrt(np.where(known, plain, np.inf)),
+            variance=plain + UNSEEN_OUTLIERS * outlier * unit * total * share,
+            inflation=inflation,
+            usable=known & np.isfinite(inflation),
+        )
+
+    def covariances(self) -> tuple[Floats, Floats]:
+        products = self.scores.T @ self.scores
+        return products, np.zeros((1, *products.shape))
+
+
+class ClusteredEstimator(LinearEstimator):
+    """Scores depend on the fit, so rows are kept, as √weight·[1, y, x] less the stream's first."""
+
+    contrasts_at_once = CONTRASTS_AT_ONCE
+
+    def __init__(self, ledger: Ledger, sequence: Sequence) -> None:
+        super().__init__(ledger, Classical(), sequence)
+        self.pile, self.origin = Pile(_pack), np.zeros(2)
+
+    @property
+    def residual_sum(self) -> float:
+        return 0.0
+
+    def add(self, rows: Rows) -> None:
+        kept = np.column_stack([np.ones(len(rows.y)), rows.y, rows.X])
+        if not self.n:
+            self.origin = np.append(0.0, kept[0, 1:])
+        kept[:, : len(self.origin)] -= self.origin
+        if rows.weights is not None:
+            kept *= np.sqrt(rows.weights[:, None])
+        piece = Piece(kept, rows.clusters, self.n + 1 + np.arange(len(kept)))
+        super().add(rows)
+        self.pile = self.pile.with_rows(piece, self.look_rows)
+
+    def _look(self, stack: Stack) -> Look:
+        return ClusteredLook(stack, self) if stack.n[0] else super()._look(stack)
+
+
+class ClusteredLook(Look):
+    """Looks whose variances come from the clusters' scores at each one's own fit."""
+
+    def __init__(self, stack: Stack, source: ClusteredEstimator) -> None:
+        super().__init__(stack, source.noise)
+        self._source = source
+
+    def geometry(self) -> Geometry:
+        looks = super().geometry().by_look(len(self.stack.n))
+        return Geometry.join(self._scores(at).applied_to(look) for at, look in enumerate(looks))
+
+    def covariances(self) -> tuple[Floats, Floats]:
+        return self._scores(0).covariances()
+
+    def _scores(self, look: int) -> Scores:
+        frame, origin = self.stack.base.frame, self._source.origin
+        whitener = frame.basis[:, : frame.rank]
+        residual = frame.basis[:, frame.rank] - whitener @ self.step[look]
+        maps = np.column_stack(
+            [residual, whitener @ self.solved[look, :, : self.estimate.shape[1]]]
+        )
+        first = np.zeros(len(maps))
+        first[: len(origin) - 2], first[-1] = origin[2:], origin[1]
+        maps = np.vstack([(first - frame.shift.offset) @ maps, maps[-1], maps[:-1]])
+        pieces = self._source.pile.through(int(self.stack.n[look]))
+        mapped = np.concatenate(
+            [piece.rows[:, : len(maps)] @ maps[: piece.rows.shape[1]] for piece in pieces]
+        )
+        cluster = np.concatenate([piece.cluster for piece in pieces])
+        return Scores.of(cluster, mapped[:, 1:], mapped[:, 0])
+
+
+def _pack(piece: Piece, group: Integers) -> Piece:
+    """The same cross-products for each group, in fewer rows where that pays."""
+    order, size = np.argsort(group, kind="stable"), piece.rows.shape[1]
+    edges = np.flatnonzero(np.diff(group[order], prepend=-1, append=-1))
+    rows, keep = piece.rows.copy(), np.ones(len(piece), dtype=bool)
+    for large in np.flatnonzero(np.diff(edges) >= max(WORTH_PACKING, 2 * size)):
+        members = order[edges[large] : edges[large + 1]]
+        rows[members[-size:]], keep[members[:-size]] = compress(rows[members]), False
+    return replace(piece, rows=rows)[keep]

@@ -1,0 +1,1 @@
+"""Least squares on a stream: per-epoch sums, and the intervals that they give."""

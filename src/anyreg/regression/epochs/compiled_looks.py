@@ -1,0 +1,313 @@
+"""One contrast's look, compiled, for intervals that are wanted after every row.
+
+This is the linear algebra of `looks.py` for a single look. `setup` holds the numbers named below
+and then the boundary's priors and shares. `fixed` (2k + 1, k) holds the whitened contrast, U₀, and
+the rows that raised the rank. A look is written as the fields of `Geometry` named below.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba.extending import overload, register_jitable
+
+from anyreg.arrays import Floats
+from anyreg.inference import guards, numerics
+from anyreg.inference.guards import (
+    LONE_SHARE,
+    cut,
+    is_settled,
+    rarity_of,
+    spread_of,
+    tail_factor,
+    unseen_outlier,
+)
+from anyreg.inference.numerics import or_one
+from anyreg.jit import compiled, inlined
+from anyreg.online.theorem import log_martingale, threshold
+from anyreg.regression.epochs.geometry import PRIOR_SCALES
+from anyreg.regression.epochs.row_terms import TALLIES, tally_terms, variance_terms
+
+for shared in (*guards.JITABLE, variance_terms, tally_terms, or_one, log_martingale, threshold):
+    register_jitable(error_model="numpy")(shared)
+
+
+def _pick(condition: Any, yes: Any, no: Any) -> Any:
+    return yes if condition else no
+
+
+overload(numerics.pick, strict=False)(lambda condition, yes, no: _pick)
+
+
+START, BASE_ESTIMATE, ROUNDING, BEST_SPREAD, NOISY_SINCE, LOG_DET, KNOWN = range(7)
+SLAB_SURPRISE, ELLIPSOID_SURPRISE, LEAST_SQUARE, BOUNDARY = range(7, 11)
+ESTIMATE, STD_ERROR, LOWER, UPPER, VARIANCE, INFLATION, MIDDLE, ENERGY, SLAB, ALONG = range(10)
+PRIORS = len(PRIOR_SCALES)
+LOG_SCALES = np.log(PRIOR_SCALES)
+CC, CP, PP, PENALTY, FIELDS = range(10, 10 + 5 * PRIORS, PRIORS)
+# A call's matrices, the rows of `vectors`, and the rows of its `work`.
+OMEGA, INVERSE, OUTER, TANGENTS = range(4)
+PULL, ENERGIES, WEIGHTS = range(3)
+SLOPES, HEIGHTS, FITTED, STRAY, TRACES, LOG_DETS, LAST_SQUARE = range(7)
+# The log determinant is replaced by its tangent until Ω + U has changed by this share.
+TANGENT_RANGE = 0.02
+
+
+@compiled
+def _invert(matrix: Floats, k: int) -> float:
+    """Invert the leading k × k block, which is positive definite, and give its log det."""
+    log_det = 0.0
+    for i in range(k):
+        inverse, log_det = 1 / matrix[i, i], log_det + math.log(matrix[i, i])
+        matrix[i, i] = 1.0
+        for j in range(np.uint64(k)):
+            matrix[i, j] *= inverse
+        for row in range(k):
+            if row != i:
+                factor, matrix[row, i] = matrix[row, i], 0.0
+                for j in range(np.uint64(k)):
+                    matrix[row, j] -= factor * matrix[i, j]
+    return log_det
+
+
+@inlined
+def _boundary_square(setup: Floats, energy: float, work: Floats) -> float:
+    """z² at W = `energy`, by Newton's method from the last one, which `work` keeps."""
+    count, square = (len(setup) - BOUNDARY) // 2, work[LAST_SQUARE, 0]
+    for at in range(count):
+        ratio = energy / setup[BOUNDARY + at]
+        work[SLOPES, at], work[HEIGHTS, at] = (
+            ratio / (1 + ratio),
+            setup[BOUNDARY + count + at] / math.sqrt(1 + ratio),
+        )
+    if not square > 0:
+        square = np.inf
+        for at in range(count):
+            square = min(
+                square,
+                threshold(-2 * math.log(work[HEIGHTS, at]), setup[SLAB_SURPRISE])
+                / work[SLOPES, at],
+            )
+    for _ in range(100):
+        total, slope = 0.0, 0.0
+        for at in range(count):
+            part = work[HEIGHTS, at] * math.exp(log_martingale(square * work[SLOPES, at], 0.0))
+            total, slope = total + part, slope + part * work[SLOPES, at] / 2
+        step = (math.log(total) - setup[SLAB_SURPRISE]) * total / slope
+        square -= step
+        if abs(step) < 1e-5 * square:
+            break
+    work[LAST_SQUARE, 0] = square
+    return float(square)
+
+
+@inlined
+def _penalty(
+    at: int, scale: float, fixed: Floats, room: Floats, work: Floats, exact: bool
+) -> float:
+    """log det(Ω + scale·U₀), or an upper bound from the last inverse, which `room` keeps."""
+    k, size = fixed.shape[1], np.uint64(room.shape[1] ** 2)
+    flat, trace = room.reshape(-1), scale * work[TRACES, at]
+    for j in range(size):
+        trace += flat[np.uint64(TANGENTS + at) * size + j] * flat[np.uint64(OMEGA) * size + j]
+    if not exact and abs(trace - k) < TANGENT_RANGE * k:
+        return float(work[LOG_DETS, at] + trace - k)
+    for i in range(k):
+        for j in range(k):
+            room[TANGENTS + at, i, j] = room[OMEGA, i, j] + scale * fixed[1 + i, j]
+    work[LOG_DETS, at], work[TRACES, at] = _invert(room[TANGENTS + at], k), 0.0
+    for i in range(k):
+        for j in range(k):
+            work[TRACES, at] += room[TANGENTS + at, i, j] * fixed[1 + i, j]
+    return float(work[LOG_DETS, at])
+
+
+@compiled
+def _look(
+    n: int, moments: Floats, vectors: Floats, tallies: Floats, fixed: Floats, setup: Floats,
+    room: Floats, work: Floats, exact: bool, out: Floats,
+) -> None:  # fmt: skip
+    k, length, along = fixed.shape[1], 0.0, 0.0
+    for i in range(k):
+        length, along = length + fixed[0, i] ** 2, along + fixed[0, i] * vectors[PULL, i]
+    along /= length
+    estimate, left, middle, model = setup[BASE_ESTIMATE], moments[0, k, k], vectors[PULL, k], 0.0
+    for i in range(k):
+        step, c, p = 0.0, 0.0, 0.0
+        for j in range(np.uint64(k)):
+            step, c = (
+                step + room[INVERSE, i, j] * moments[0, k, j],
+                c + room[INVERSE, i, j] * fixed[0, j],
+            )
+            p += room[INVERSE, i, j] * (vectors[PULL, j] - along * fixed[0, j])
+        work[FITTED, i], work[STRAY, i] = c, p
+        estimate, model = estimate + step * fixed[0, i], model + c * fixed[0, i]
+        left, middle = left - step * moments[0, i, k], middle - step * vectors[PULL, i]
+
+    squares, cubes, fourths, known = tallies[0], tallies[1], tallies[2], setup[KNOWN]
+    s2 = known or max(left, 0.0) / max(n - k, 1)
+    mix = (known, 0.0, 0.0, 0.0) if known else (0.0, 1.0, s2, unseen_outlier(n, squares, fourths))
+    size, terms, omega = np.uint64((k + 1) ** 2), moments.reshape(-1), room.reshape(-1)
+    for j in range(size):
+        own_part = mix[0] * terms[j] + mix[1] * terms[size + j]
+        omega[j] = (
+            own_part + mix[2] * terms[size + size + j] + mix[3] * terms[size + size + size + j]
+        )
+    cc, cp, pp, prior_cc, prior_cp, prior_pp, borrowed, lone = (
+        0.0,
+        0.0,
+        0.0,
+        0.0,
+        0.0,
+        0.0,
+        0.0,
+        0.0,
+    )
+    for i in range(k):
+        c, p, prior_c, prior_p, own, anchored = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        for j in range(np.uint64(k)):
+            value = room[OMEGA, i, j]
+            c, p, own = (
+                c + value * work[FITTED, j],
+                p + value * work[STRAY, j],
+                own + moments[3, i, j] * work[FITTED, j],
+            )
+            prior_c, prior_p = (
+                prior_c + fixed[1 + i, j] * work[FITTED, j],
+                prior_p + fixed[1 + i, j] * work[STRAY, j],
+            )
+            anchored += fixed[1 + k + i, j] * work[FITTED, j]
+        cc, cp, pp = cc + work[FITTED, i] * c, cp + work[FITTED, i] * p, pp + work[STRAY, i] * p
+        prior_cc, prior_cp = (
+            prior_cc + work[FITTED, i] * prior_c,
+            prior_cp + work[FITTED, i] * prior_p,
+        )
+        prior_pp, borrowed, lone = (
+            prior_pp + work[STRAY, i] * prior_p,
+            borrowed + work[FITTED, i] * own,
+            lone + anchored**2,
+        )
+
+    energy = vectors[ENERGIES, 0], vectors[ENERGIES, 1], vectors[ENERGIES, 2], vectors[ENERGIES, 3]
+    slab = mix[0] * energy[0] + mix[1] * energy[1] + mix[2] * energy[2] + mix[3] * energy[3]
+    slab, inflation, noisy, usable = slab if slab > 0 else np.inf, 1.0, True, True
+    if not known:
+        noisy = left > setup[ROUNDING] ** 2
+        inflation = tail_factor(n, squares, cubes, fourths, rarity_of(model, borrowed, k))
+        slab *= tail_factor(n, squares, cubes, fourths, rarity_of(energy[0], energy[3], k))
+        usable = is_settled(n, spread_of(squares, fourths), setup[BEST_SPREAD], setup[NOISY_SINCE])
+        usable = usable and noisy and inflation < np.inf and lone / LONE_SHARE <= model
+    plain = cc - mix[3] * borrowed
+    out[ESTIMATE], out[STD_ERROR] = estimate, math.sqrt(plain) if noisy and plain > 0 else np.inf
+    out[LOWER], out[UPPER] = -np.inf, np.inf
+    if not (usable and cc > 0):
+        return
+
+    half_slab = (
+        math.sqrt(slab * _boundary_square(setup, energy[0], work)) if slab < np.inf else slab
+    )
+    below, above, log_s2 = np.inf, np.inf, math.log(s2)
+    for at in range(PRIORS):
+        scale = PRIOR_SCALES[at] * s2
+        penalty = _penalty(at, scale, fixed, room, work, exact) - setup[LOG_DET]
+        out[PENALTY + at] = max(penalty - k * (log_s2 + LOG_SCALES[at]), 0.0)
+        radius = math.sqrt(inflation * threshold(out[PENALTY + at], setup[ELLIPSOID_SURPRISE]))
+        forms = cc + scale * prior_cc, cp + scale * prior_cp, pp + scale * prior_pp
+        out[CC + at], out[CP + at], out[PP + at] = forms
+        below = min(below, cut(along, *forms, middle, half_slab, radius, -1.0))
+        above = min(above, cut(along, *forms, middle, half_slab, radius, 1.0))
+    least = math.sqrt(setup[LEAST_SQUARE] * cc)
+    out[LOWER], out[UPPER] = estimate - max(below, least), estimate + max(above, least)
+    out[VARIANCE], out[INFLATION], out[MIDDLE] = cc, inflation, middle
+    out[ENERGY], out[SLAB], out[ALONG] = energy[0], slab, along
+
+
+@inlined
+def _room(moments: Floats) -> tuple[Floats, Floats]:
+    k = moments.shape[1] - 1
+    room = np.zeros((TANGENTS + PRIORS, k + 1, k + 1))
+    for i in range(k):
+        for j in range(k):
+            room[INVERSE, i, j] = moments[0, i, j]
+    _invert(room[INVERSE], k)
+    return room, np.zeros((LAST_SQUARE + 1, max(k, 8)))
+
+
+@compiled
+def ends_now(
+    n: int,
+    sums: Floats,
+    tallies: Floats,
+    base: Floats,
+    vectors: Floats,
+    fixed: Floats,
+    setup: Floats,
+) -> tuple[float, float]:
+    """The interval after an open epoch's `sums`. `vectors` holds its base's pull, energy and a."""
+    k, moments, state = fixed.shape[1], base.copy(), vectors.copy()
+    for kind in range(len(moments)):
+        factor = setup[START] if kind == 3 else 1.0
+        for i in range(k + 1):
+            product = 0.0
+            for j in range(k + 1):
+                moments[kind, i, j] += factor * sums[min(kind, 2), i, j]
+                product += factor * sums[min(kind, 2), i, j] * state[WEIGHTS, j]
+            state[PULL, i] += product * (kind == 0)
+            state[ENERGIES, kind] += product * state[WEIGHTS, i]
+    out, (room, work) = np.empty(FIELDS), _room(moments)
+    _look(n, moments, state, tallies, fixed, setup, room, work, True, out)
+    return out[LOWER], out[UPPER]
+
+
+@compiled
+def _downdate(room: Floats, work: Floats, moved: Floats, row: int) -> None:
+    """V⁻¹ after one more row, by Sherman and Morrison."""
+    k, scale = moved.shape[1] - 1, 1.0
+    for i in range(k):
+        total = 0.0
+        for j in range(np.uint64(k)):
+            total += room[INVERSE, i, j] * moved[row, j]
+        work[FITTED, i], scale = total, scale + total * moved[row, i]
+    for i in range(k):
+        factor = work[FITTED, i] / scale
+        for j in range(np.uint64(k)):
+            room[INVERSE, i, j] -= factor * work[FITTED, j]
+
+
+@compiled
+def follow(
+    n: int, step: int, frozen: Floats, moved: Floats, tallies: Floats, moments: Floats,
+    vectors: Floats, fixed: Floats, setup: Floats, out: Floats,
+) -> None:  # fmt: skip
+    """A look at row `n` and after each row, where that is a multiple of `step`.
+
+    The rows are given as [z, e] in their epoch's `frozen` frame, and `moved` to that of `moments`.
+    """
+    k, rank, start, at = fixed.shape[1], frozen.shape[1] - 1, int(setup[START]), 0
+    (room, work), size = _room(moments), np.uint64((k + 1) ** 2)
+    terms, outer, look = moments.reshape(-1), room[OUTER].reshape(-1), np.zeros(FIELDS)
+    for row in range(len(frozen) + 1):
+        if (n + row) % step == 0:
+            _look(n + row, moments, vectors, tallies, fixed, setup, room, work, False, look)
+            for field in range(out.shape[1]):
+                out[at, field] = look[field]
+            at += 1
+        if row == len(frozen):
+            return
+        leverage, w = 0.0, 0.0
+        for j in range(rank):
+            leverage, w = leverage + frozen[row, j] ** 2, w + frozen[row, j] * vectors[WEIGHTS, j]
+        shrunken, borrowed = variance_terms(leverage, frozen[row, rank], start, n + row - start)
+        for i in range(k + 1):
+            own = moved[row, i]
+            vectors[PULL, i] += w * own
+            for j in range(np.uint64(k + 1)):
+                room[OUTER, i, j] = own * moved[row, j]
+        for kind, weight in enumerate((1.0, shrunken**2, borrowed, borrowed * start)):
+            vectors[ENERGIES, kind] += weight * w * w
+            for j in range(size if weight else np.uint64(0)):
+                terms[np.uint64(kind) * size + j] += weight * outer[j]
+        _downdate(room, work, moved, row)
+        counts = tally_terms(leverage, frozen[row, rank], shrunken)
+        for i in range(TALLIES):
+            tallies[i] += counts[i]

@@ -1,0 +1,56 @@
+"""The single-row update, compiled. Imported on first use, so batches never wait for numba."""
+
+import numpy as np
+from numba.extending import register_jitable
+
+from anyreg.arrays import Floats
+from anyreg.jit import compiled
+from anyreg.regression.epochs.row_terms import LEVERAGE_LIMIT, TALLIES, tally_terms, variance_terms
+
+register_jitable(variance_terms)
+register_jitable(tally_terms)
+
+
+@compiled
+def add_row(
+    x: Floats,
+    y: float,
+    start: int,
+    n: int,
+    offset: Floats,
+    anchor: int,
+    constant: float,
+    basis: Floats,
+    slack: Floats,
+    sums: Floats,
+    tallies: Floats,
+) -> bool:
+    """Add an ordinary row to the open epoch. Any other row changes nothing and gives False."""
+    size = len(offset)
+    rank = size - len(slack)
+    if len(x) != size - 1 or (constant != 0.0 and x[anchor] != constant):
+        return False
+    mapped = np.zeros(size)
+    for i in range(size):
+        value = (x[i] if i < size - 1 else y) - offset[i]
+        if not abs(value) < 1e50:
+            return False
+        for j in range(size):
+            mapped[j] += value * basis[i, j]
+    leverage = 0.0
+    for j in range(rank):
+        leverage += mapped[j] ** 2
+    if leverage > LEVERAGE_LIMIT:
+        return False
+    for j in range(rank + 1, size):
+        if mapped[j] ** 2 > slack[j - rank] ** 2 * leverage:
+            return False
+    shrunken, borrowed = variance_terms(leverage, mapped[rank], start, n - start)
+    for kind, weight in enumerate((1.0, shrunken**2, borrowed)):
+        for i in range(size):
+            for j in range(size):
+                sums[kind, i, j] += weight * mapped[i] * mapped[j]
+    terms = tally_terms(leverage, mapped[rank], shrunken)
+    for i in range(TALLIES):
+        tallies[i] += terms[i]
+    return True

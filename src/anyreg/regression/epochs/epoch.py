@@ -1,0 +1,203 @@
+"""One epoch: a run of rows that are all judged by the fit frozen at its start."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from anyreg.arrays import Floats, Integers
+from anyreg.regression.epochs.least_squares import Fit, Frame, compress
+from anyreg.regression.epochs.row_terms import LEVERAGE_LIMIT, TALLIES, tally_terms, variance_terms
+from anyreg.regression.epochs.shift import Shift
+
+
+@dataclass(frozen=True)
+class Prior:
+    """U₀ = Σ xxᵀ/k over the rows that raised the rank, the k-th with its own k, as a root."""
+
+    root: Floats
+    log_det: float = 0.0
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """All that is kept of rows `start` + 1 to `end`.
+
+    `sums` (3, k+1, k+1) holds Σ uuᵀ, Σ r² uuᵀ and Σ λ uuᵀ over the ordinary rows, where
+    u = [z, e] in the frame at `start`. `transport` carries such a u into `frame`, the one at `end`.
+    `novel` is a root, in `frame`, of the rows that were outside the span or of very high leverage.
+    `tallies` and `residual_sum` count every row up to `end`.
+    """
+
+    start: int
+    end: int
+    sums: Floats
+    transport: Floats
+    novel: Floats
+    frame: Frame
+    prior: Prior
+    log_det_whitener: float
+    tallies: Floats
+    residual_sum: float
+
+    @property
+    def noisy(self) -> bool:
+        """Whether any residual so far is more than rounding."""
+        return bool(self.residual_sum > self.frame.slack[0] ** 2)
+
+
+@dataclass
+class OpenEpoch:
+    """The epoch that rows are being added to. `span` is `frozen` with any new directions."""
+
+    start: int
+    frozen: Fit
+    span: Fit
+    prior: Prior
+    sums: Floats
+    novel: Floats
+    tallies: Floats
+
+    @classmethod
+    def first(cls, width: int, shift: Shift) -> "OpenEpoch":
+        nothing = np.zeros((0, width + 1))
+        fit = Fit.of(np.zeros((1, width + 1)), np.zeros(0, dtype=np.int64), shift)
+        return cls.after(0, fit, Prior(nothing), np.zeros(TALLIES))
+
+    @classmethod
+    def after(cls, start: int, fit: Fit, prior: Prior, tallies: Floats) -> "OpenEpoch":
+        size = len(fit.order)
+        sums = np.zeros((3, size, size))
+        return cls(start, fit, fit, prior, sums, np.zeros((0, size)), tallies.copy())
+
+    def copy(self) -> "OpenEpoch":
+        return replace(self, sums=self.sums.copy(), tallies=self.tallies.copy())
+
+    def emptied(self) -> "OpenEpoch":
+        """This epoch with none of its rows."""
+        return replace(self, sums=0 * self.sums, novel=self.novel[:0], tallies=0 * self.tallies)
+
+    def absorb(self, part: "OpenEpoch") -> None:
+        """Take the rows that were added to an emptied copy."""
+        self.sums += part.sums
+        self.tallies += part.tallies
+        self.novel = compress(self.novel, part.novel)
+
+    def add(self, X: Floats, y: Floats, n: int, *, stop_at_novel: bool) -> tuple[Floats, bool]:
+        """Add the shifted rows after row `n`, up to the first that raises the rank (or is novel).
+
+        Returns the rows taken as columns of [z, e], and whether the last of them was novel.
+        """
+        frame, rank = self.frozen.frame, self.frozen.frame.rank
+        mapped = frame.basis[:-1].T @ X.T
+        mapped[rank] += y
+        leverage = np.einsum("ij,ij->j", mapped[:rank], mapped[:rank])
+        ordinary = leverage <= LEVERAGE_LIMIT
+        if rank + 1 < len(mapped):
+            ordinary &= frame.inside(mapped)
+        position = np.arange(n - self.start, n - self.start + len(y))
+        if ordinary.all():
+            self._add_ordinary(mapped, leverage, position)
+            return mapped[: rank + 1], False
+        if stop_at_novel:
+            ordinary = ordinary[: np.argmin(ordinary) + 1]
+        where = np.flatnonzero(~ordinary)
+        raised = self._add_novel(np.column_stack([X[where], y[where]]))
+        if raised is not None:
+            ordinary = ordinary[: where[raised] + 1]
+        kept = np.flatnonzero(ordinary)
+        self._add_ordinary(mapped[:, kept], leverage[kept], position[kept])
+        return mapped[: rank + 1, : len(ordinary)], not ordinary[-1]
+
+    def _add_ordinary(self, mapped: Floats, leverage: Floats, position: Integers) -> None:
+        rank = self.frozen.frame.rank
+        shrunken, borrowed = variance_terms(leverage, mapped[rank], self.start, position)
+        self.tallies += [term.sum() for term in tally_terms(leverage, mapped[rank], shrunken)]
+        z = mapped[:rank]
+        self.sums[0, :rank, :rank] += z @ z.T
+        cross = mapped[rank:] @ mapped.T
+        self.sums[0, rank:] += cross
+        self.sums[0, :rank, rank:] += cross[:, :rank].T
+        for kind, weight in enumerate((shrunken, np.sqrt(borrowed)), 1):
+            used = (weight != 0).tobytes().rfind(1) + 1  # most of a long epoch has λ = 0
+            weighted = z[:, :used] * weight[:used]
+            self.sums[kind, :rank, :rank] += weighted @ weighted.T
+
+    def _add_novel(self, rows: Floats) -> int | None:
+        """Take novel rows up to the first that raises the rank, and return its index."""
+        found = self.span.first_new_direction(rows)
+        if found is None:
+            self.novel = compress(self.novel, rows)
+            return None
+        index, column = found
+        self.novel = compress(self.novel, rows[: index + 1])
+        pivots = np.append(self.span.pivots, column)
+        self.span = self._fit(self.frozen.root, pivots)
+        root = np.concatenate([self.prior.root, rows[index, None] / np.sqrt(len(pivots))])
+        self.prior = _prior(root, self.span)
+        return index
+
+    def _fit(self, root: Floats, pivots: Integers) -> Fit:
+        return Fit.of(np.concatenate([root, self.novel]), pivots, self.frozen.frame.shift)
+
+    def close(self, end: int) -> tuple[Epoch, Fit]:
+        """The epoch's record and the fit to every row, if it ended here. Changes nothing."""
+        old = self.frozen.frame.rank
+        fit = self._fit(self.frozen.extended(self.sums[0]), self.span.pivots)
+        new = fit.frame.rank
+        basis = fit.frame.basis[:, : new + 1]
+        transport = np.zeros((old + 1, new + 1))
+        transport[:old] = self.frozen.root[:old] @ basis
+        transport[old, new] = 1.0
+        diagonal = fit.root[np.arange(new), fit.pivots]
+        epoch = Epoch(
+            start=self.start,
+            end=end,
+            sums=self.sums[:, : old + 1, : old + 1].copy(),
+            transport=transport,
+            novel=self.novel @ basis[:, :new],
+            frame=fit.frame,
+            prior=self.prior,
+            log_det_whitener=-float(np.log(diagonal).sum()),
+            tallies=self.tallies.copy(),
+            residual_sum=fit.residual_sum,
+        )
+        if not epoch.noisy:
+            # Rounding errors must not pass for a sample of the noise.
+            epoch.tallies[:3] = 0.0
+        return epoch, fit
+
+    def widen(self, width: int) -> None:
+        """Append columns that were zero in every row so far."""
+        shift = self.frozen.frame.shift
+        where = [len(shift.offset) - 1] * (width + 1 - len(shift.offset))
+        wider = replace(shift, offset=np.insert(shift.offset, where, 0.0))
+        self._recode(lambda rows: np.insert(rows, where, 0.0, axis=1), wider)
+
+    def reanchor(self, X: Floats) -> Shift:
+        """Move the shift to a column that is still constant in X too, or else drop it."""
+        old = self.frozen.frame.shift
+        constant = ~np.concatenate([self.frozen.root, self.novel])[:, :-1].any(axis=0)
+        new = Shift.from_row(old.origin, constant & (old.origin[:-1] == X).all(axis=0))
+        self._recode(lambda rows: old.reshift(rows, new), new)
+        return new
+
+    def _recode(self, recode: Callable[[Floats], Floats], shift: Shift) -> None:
+        """Change the columns. The whitened coordinates stay as they are, and so the sums do."""
+
+        def refit(fit: Fit) -> Fit:
+            pivots = fit.pivots.copy()
+            if shift.constant:
+                pivots[:1] = shift.anchor
+            return Fit.of(recode(fit.root), pivots, shift)
+
+        kept = self.frozen.frame.rank + 1
+        self.frozen, self.span = refit(self.frozen), refit(self.span)
+        self.novel = recode(self.novel)
+        self.prior = _prior(recode(self.prior.root), self.span)
+        added = (0, len(shift.offset) - kept)
+        self.sums = np.pad(self.sums[:, :kept, :kept], [(0, 0), added, added])
+
+
+def _prior(root: Floats, span: Fit) -> Prior:
+    return Prior(root, 2.0 * float(np.linalg.slogdet(root[:, span.pivots]).logabsdet))

@@ -1,0 +1,126 @@
+"""Sequences for designs in which no covariate depends on an earlier outcome.
+
+The e-value is that of Lindon, Ham, Tingley and Bojinov (arXiv 2210.08589): with ν degrees of
+freedom, r = g/(g+n) and the Wald statistic Q of q contrasts, e = r^(q/2) [(ν+Q)/(ν+rQ)]^((ν+q)/2).
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import log_ndtr, stdtr, stdtrit
+
+from anyreg.arrays import Floats, Integers
+from anyreg.inference.boundary import Flat, Mixture
+from anyreg.inference.numerics import descend, log_sum, wald
+from anyreg.regression.epochs.geometry import Geometry
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """Mixes over g, or takes the one g that is best at `horizon` rows and level `alpha`.
+
+    `share` of every level is spent elsewhere.
+    """
+
+    horizon: int | None = None
+    alpha: float = 0.05
+    share: float = 0.0
+
+    def reach(self, looks: Geometry, surprise: float) -> tuple[Floats, Floats]:
+        half = self._half_width(looks, surprise, 1)
+        return half, half
+
+    def band(self, looks: Geometry, surprise: float) -> Floats:
+        return self._half_width(looks, surprise, looks.rank)
+
+    def log_evidence(self, looks: Geometry, value: float) -> Floats:
+        return self._log_e(looks, (looks.estimate - value) ** 2 / _variance(looks), 1)
+
+    def joint_log_evidence(self, look: Geometry, covariance: Floats, priors: Floats) -> float:
+        statistic = wald(look.estimate, _variance(look), covariance)
+        return float(self._log_e(look[:1], statistic, len(covariance))[0])
+
+    def _mixture(self, looks: Geometry) -> tuple[Floats, Floats]:
+        """r and the log share, for each g and look."""
+        if self.horizon is None:
+            mixture = Mixture.open_ended()
+            priors = mixture.priors[:, None]
+            return priors / (priors + looks.units), np.log(
+                mixture.shares[:, None] * (1 - self.share)
+            )
+        ranks, which = np.unique(looks.rank, return_inverse=True)
+        best = [_best_prior(self.horizon, int(rank), self.alpha) for rank in ranks]
+        priors = np.array(best)[None, which]
+        return priors / (priors + looks.n), np.log([[1 - self.share]])
+
+    def _log_e(self, looks: Geometry, statistic: Floats, q: int) -> Floats:
+        (r, shares), freedom = self._mixture(looks), _freedom(looks, q)
+        ratio = statistic / looks.freedom
+        logs = (
+            shares + q / 2 * np.log(r) + (freedom + q) / 2 * (np.log1p(ratio) - np.log1p(r * ratio))
+        )
+        return np.where(freedom > 0, log_sum(logs)[0], 0.0)
+
+    def _half_width(self, looks: Geometry, surprise: float, q: Integers | int) -> Floats:
+        # In t = Q/(ν+Q) each log is convex, and t = 1 is an infinite interval.
+        (r, shares), freedom = self._mixture(looks), _freedom(looks, q)
+        base, power = shares + q / 2 * np.log(r), (freedom + q) / 2
+        alone = -np.expm1((base - surprise) / power) / (1 - r)
+        t = descend(
+            lambda t: (base - power * np.log1p(t * (r - 1)), power * (1 - r) / (1 + t * (r - 1))),
+            np.minimum(alone.min(axis=0), 1.0),
+            surprise,
+        )
+        odds = np.divide(t, 1 - t, out=np.full_like(t, np.inf), where=(t < 1) & (freedom > 0))
+        return np.sqrt(looks.freedom * odds * _variance(looks))
+
+
+@dataclass(frozen=True)
+class FixedToLastRow(Fixed):
+    """The flat boundary with Student's tails. Bands and joint tests stay open-ended."""
+
+    last_row: int = 1
+
+    def reach(self, looks: Geometry, surprise: float) -> tuple[Floats, Floats]:
+        half = -stdtrit(looks.freedom, np.exp(-surprise) * (1 - self.share) / 4) * self._scale(
+            looks
+        )
+        return half, half
+
+    def log_evidence(self, looks: Geometry, value: float) -> Floats:
+        t = np.abs(looks.estimate - value) / self._scale(looks)
+        tail = stdtr(looks.freedom, -t)
+        # Where Student's tail underflows, the p-value is at its floor anyway.
+        logs = np.log(tail, out=log_ndtr(-t), where=tail > 0)
+        evidence: Floats = -logs - np.log(4 / (1 - self.share))
+        return evidence
+
+    def _scale(self, looks: Geometry) -> Floats:
+        return np.sqrt(_variance(looks) * Flat(self.last_row).clock(looks))
+
+
+def _variance(looks: Geometry) -> Floats:
+    return looks.variance * looks.inflation
+
+
+def _freedom(looks: Geometry, q: Integers | int) -> Integers:
+    """A covariance from clusters loses a degree for each contrast, as Hotelling's does."""
+    freedom: Integers = np.minimum(looks.freedom, looks.units - q)
+    return freedom
+
+
+@lru_cache
+def _best_prior(horizon: int, rank: int, alpha: float) -> float:
+    """The g whose interval is narrowest at `horizon` rows."""
+    from scipy.optimize import minimize_scalar
+
+    freedom = max(horizon - rank, 1)
+
+    def t(log_r: float) -> float:
+        return float(np.expm1((log_r + 2 * np.log(alpha)) / (freedom + 1)) / np.expm1(log_r))
+
+    # Above this r the interval is infinite.
+    limit = 2 * np.log(alpha) / freedom
+    log_r = minimize_scalar(t, bounds=(limit - 30, limit), options={"xatol": 1e-9}).x
+    return float(horizon / np.expm1(-log_r))

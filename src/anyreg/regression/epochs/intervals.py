@@ -1,0 +1,122 @@
+"""The interval for any design, a slab cut by ellipsoids, and the evidence that inverts it."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.special import ndtri_exp
+
+from anyreg.arrays import Floats, Integers
+from anyreg.inference.boundary import Boundary
+from anyreg.inference.guards import cut
+from anyreg.inference.numerics import crossing, log_mean, wald
+from anyreg.online.theorem import log_martingale, threshold
+from anyreg.regression.epochs.geometry import PRIOR_SCALES, Geometry
+from anyreg.regression.epochs.variances import Noise
+
+SLAB_SHARE = 0.95
+# Stands for an infinite variance where the arithmetic needs a number.
+BOUNDLESS = 1e20
+
+
+class Sequence(Protocol):
+    """A confidence sequence, for looks that are usable. A *surprise* is log(1/α)."""
+
+    def reach(self, looks: Geometry, surprise: float) -> tuple[Floats, Floats]:
+        """How far the interval extends below and above the estimate."""
+
+    def band(self, looks: Geometry, surprise: float) -> Floats:
+        """A half-width that holds for every contrast at once."""
+
+    def log_evidence(self, looks: Geometry, value: float) -> Floats:
+        """The largest surprise whose interval leaves `value` out."""
+
+    def joint_log_evidence(self, look: Geometry, covariance: Floats, priors: Floats) -> float:
+        """Evidence that the contrasts of one look are not all zero."""
+
+
+def slab_cost(noise: Noise) -> float:
+    """How much the slab's surprise exceeds the interval's."""
+    return -float(np.log(SLAB_SHARE * (1 - noise.share)))
+
+
+@dataclass(frozen=True)
+class Adaptive:
+    """Theorem 1 in one dimension and in all, intersected. Assumes nothing about the design.
+
+    Each end lies at least as far from the estimate as z² = a single look's + `least_excess`. That
+    keeps the last look right when the rows were sorted, which moves the slab off the estimate.
+    """
+
+    boundary: Boundary
+    noise: Noise
+    least_excess: float = 0.0
+
+    def reach(self, looks: Geometry, surprise: float) -> tuple[Floats, Floats]:
+        square = self.boundary.square(surprise + slab_cost(self.noise), self.boundary.clock(looks))
+        return self._reach(looks, square, surprise, -1.0), self._reach(looks, square, surprise, 1.0)
+
+    def band(self, looks: Geometry, surprise: float) -> Floats:
+        allowance = self.noise.allowance(looks.predicted, surprise)
+        half: Floats = np.sqrt(
+            allowance * (self._radius2(looks, surprise, 1.0) * looks.cc).min(axis=0)
+        )
+        return half + np.abs(looks.centre)
+
+    def log_evidence(self, looks: Geometry, value: float) -> Floats:
+        """At most the log of the larger weighted martingale at any θ of the null: an e-process."""
+        clock, gap, cost = self.boundary.clock(looks), value - looks.estimate, slab_cost(self.noise)
+        side, gap2 = np.where(gap < 0, -1.0, 1.0), gap**2
+
+        def surplus(square: Floats, index: Integers) -> Floats:
+            surprise = self.boundary.surprise(square, clock[index]) - cost
+            reach = self._reach(looks[index], square, surprise, side[index])
+            return np.minimum(reach**2 - gap2[index], 4 * gap2[index])
+
+        # At this surprise the fixed-sample interval alone holds the value.
+        most = self.boundary.square(gap2 / looks.variance + 5, clock)
+        return self.boundary.surprise(crossing(surplus, most), clock) - cost
+
+    def joint_log_evidence(self, look: Geometry, covariance: Floats, priors: Floats) -> float:
+        """A mean of e-values: the contrasts' own find a few large effects, the ellipsoids' many
+        small ones."""
+        estimates = look.estimate + look.centre
+        statistic = wald(estimates, look.cc * look.inflation, covariance + priors)
+        penalty, kept = look.penalty[:, 0], np.log1p(-self.noise.share)
+        least = log_mean(log_martingale(0 * statistic, penalty)) + kept
+
+        def surplus(rise: Floats, _: Integers) -> Floats:
+            allowance = self.noise.allowance(look.predicted[:1], least + rise)
+            reached = log_mean(log_martingale(statistic / allowance, penalty)) + kept
+            return np.asarray(least + rise - reached)
+
+        # The allowance is above 1/100 at every surprise that is searched.
+        jointly = least + crossing(surplus, 100 * statistic.max(keepdims=True))[0]
+        return log_mean(np.array([log_mean(self.log_evidence(look, 0.0)), jointly]))
+
+    def ellipsoid_cost(self, share: float) -> float:
+        """How much each ellipsoid's surprise exceeds the interval's, when they get this share."""
+        return float(np.log(len(PRIOR_SCALES) / (share * (1 - self.noise.share))))
+
+    def least_square(self, surprise: Floats | float) -> Floats:
+        square: Floats = ndtri_exp(-np.maximum(surprise, 0.0) - np.log(2)) ** 2 + self.least_excess
+        return square
+
+    def _radius2(self, looks: Geometry, surprise: Floats | float, share: float) -> Floats:
+        radius2: Floats = np.maximum(
+            threshold(looks.penalty, surprise + self.ellipsoid_cost(share)), 0.0
+        )
+        radius2 *= looks.inflation
+        return radius2
+
+    def _reach(
+        self, looks: Geometry, square: Floats, surprise: Floats | float, side: Floats | float
+    ) -> Floats:
+        """How far the interval extends from the estimate, upward (`side` 1) or downward (−1)."""
+        allowance = np.minimum(self.noise.allowance(looks.predicted, surprise), BOUNDLESS)
+        radius = np.sqrt(allowance * self._radius2(looks, surprise, 1 - SLAB_SHARE))
+        half_slab = np.sqrt(np.maximum(square, 1e-300) * allowance * looks.slab_variance)
+        forms = looks.along, looks.cc, looks.cp, looks.pp
+        reach = side * looks.centre + cut(*forms, looks.middle, half_slab, radius, side).min(axis=0)
+        widened = np.maximum(reach, np.sqrt(self.least_square(surprise) * looks.variance))
+        return np.where(allowance < BOUNDLESS, widened, np.inf)

@@ -1,0 +1,214 @@
+"""The stream's state: it cuts rows into epochs and keeps what each look will need."""
+
+import copy
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from anyreg.arrays import Floats
+from anyreg.regression.epochs.epoch import Epoch, OpenEpoch
+from anyreg.regression.epochs.row_terms import GROWTH
+from anyreg.regression.epochs.shift import Shift
+
+BLOCK_CELLS = 160_000
+BLOCK_ROWS = (1024, 16384)
+# A direction that is new gets extra epoch ends 4, 16, 64, … rows on, so that its rows soon speak
+# for their own variance. Wide designs go without: there the extra epochs cost too much memory.
+EXTRA_ENDS_UP_TO_RANK = 128
+# For looks closer than this, whitened rows are smaller and quicker than a set of sums for each.
+DENSE_LOOKS = 64
+
+
+def next_scheduled_end(start: int) -> int:
+    """Epochs grow by a tenth, whatever the batches are."""
+    return start + max(1, start // GROWTH)
+
+
+def scheduled_ends(n: int) -> Iterator[int]:
+    """Those up to row `n`."""
+    end = 1
+    while end <= n:
+        yield end
+        end = next_scheduled_end(end)
+
+
+@dataclass(frozen=True)
+class Run:
+    """Looks inside one epoch: `base` is the epoch had it ended earlier, and `rows` followed it.
+
+    `index` counts the epochs closed before it. `rows` are blocks of ordinary rows [z, e].
+    """
+
+    index: int
+    base: Epoch
+    rows: tuple[Floats, ...] = ()
+
+    def followed_by(self, block: Floats) -> "Run":
+        # Rows that come one at a time are packed now and then.
+        rows = self.rows if len(self.rows) < 256 else (np.concatenate(self.rows),)
+        return Run(self.index, self.base, (*rows, block))
+
+
+class Ledger:
+    """Per-epoch sums of a stream of rows, from which any contrast can be answered later.
+
+    Memory is O(width² log n). With `every=k` it also keeps one record for each look.
+    """
+
+    def __init__(self, width: int, every: int | None = None) -> None:
+        self.width, self.every = width, every
+        self.n = 0
+        self.epochs: list[Epoch] = []
+        self.runs: list[Run] = []
+        self.open = OpenEpoch.first(width, Shift(np.zeros(width + 1)))
+        self._scheduled_end = self._end = 1
+        self._extra_ends_from: int | None = None
+        self.dense = every is not None and every < DENSE_LOOKS
+        self._latest: Epoch | None = None
+
+    @classmethod
+    def within(cls, epoch: OpenEpoch, n: int) -> "Ledger":
+        """A ledger that adds the rows after row `n` to this epoch, and never ends it."""
+        ledger = cls(len(epoch.frozen.order) - 1)
+        ledger.open, ledger.n = epoch, n
+        ledger._end = ledger._scheduled_end = sys.maxsize
+        return ledger
+
+    def absorb(self, part: OpenEpoch, n: int) -> None:
+        """Take rows up to row `n` that were summed elsewhere. No epoch may end before it."""
+        self.open.absorb(part)
+        self.n = n
+        self._after_rows()
+
+    def coming_ends(self, last: int) -> Iterator[int]:
+        """The epoch ends up to row `last`, unless the rank rises."""
+        future = copy.copy(self)
+        while future._end <= last:
+            yield future._end
+            future._plan_after(future._end)
+
+    def coming_looks(self, last: int) -> set[int]:
+        """The looks that `every` asks for, up to row `last`."""
+        return (
+            set(range(self._next_look(self.every), last + 1, self.every)) if self.every else set()
+        )
+
+    def _next_look(self, every: int) -> int:
+        return self.n + every - self.n % every
+
+    def copy(self) -> "Ledger":
+        """An independent ledger, which shares the records that never change."""
+        twin = copy.copy(self)
+        twin.open, twin.epochs, twin.runs = self.open.copy(), self.epochs[:], self.runs[:]
+        return twin
+
+    @np.errstate(over="ignore", invalid="ignore")  # such leverages mark a row as novel
+    def add(self, X: Floats, y: Floats, weights: Floats | None = None) -> None:
+        """Add finite rows: X (n, width or more), y (n,), and precision weights of 0 or more."""
+        if X.shape[1] > self.width:
+            self.width = X.shape[1]
+            self.open.widen(self.width)
+        if not self.n:
+            shift = Shift.from_row(np.append(X[0], y[0]), np.ones(self.width, dtype=bool))
+            self.open = OpenEpoch.first(self.width, shift)
+        done, size = 0, min(max(BLOCK_CELLS // (self.width + 1), BLOCK_ROWS[0]), BLOCK_ROWS[1])
+        shift = self.open.frozen.frame.shift
+        # An offset laid out like X makes the subtraction one long loop.
+        offsets = np.full_like(X[:size], shift.offset[:-1])
+        while done < len(y):
+            block = slice(done, min(len(y), done + min(size, self._next_stop() - self.n)))
+            rows, outcomes = X[block] - offsets[: block.stop - done], y[block] - shift.offset[-1]
+            if not shift.holds(rows):
+                shift = self.open.reanchor(X[block])
+                offsets[:] = shift.offset[:-1]
+                continue
+            if weights is not None:
+                scale = np.sqrt(weights[block])
+                rows *= scale[:, None]
+                outcomes *= scale
+            done += self._add_block(rows, outcomes)
+
+    def add_row(self, x: Floats, y: float) -> bool:
+        """Add one ordinary row in compiled code. If this gives False, the row is for `add`."""
+        if self.dense:
+            return False
+        epoch, frame = self.open, self.open.frozen.frame
+        shift = frame.shift
+        if not self.n or not _kernel()(
+            x, y, epoch.start, self.n, shift.offset, shift.anchor, shift.constant,
+            frame.basis, frame.slack, epoch.sums, epoch.tallies,
+        ):  # fmt: skip
+            return False
+        self.n += 1
+        if self.n == self._end or self.every:
+            self._after_rows()
+        return True
+
+    def latest(self) -> Run:
+        """The look at the last row."""
+        if self.epochs and self.epochs[-1].end == self.n:
+            return Run(len(self.epochs) - 1, self.epochs[-1])
+        if self._latest is None or self._latest.end != self.n:
+            self._latest = self.open.close(self.n)[0]
+        return Run(len(self.epochs), self._latest)
+
+    def looks(self) -> Iterator[Run]:
+        """Runs that hold every scheduled look, in order."""
+        if self.every:
+            return iter(self.runs)
+        return (Run(index, epoch) for index, epoch in enumerate(self.epochs))
+
+    def look_rows(self, after: int) -> list[int]:
+        """The row counts above `after` at which a look is scheduled."""
+        if self.every:
+            return list(range(after + self.every - after % self.every, self.n + 1, self.every))
+        return [epoch.end for epoch in self.epochs if epoch.end > after]
+
+    def _next_stop(self) -> int:
+        if self.every is None or self.dense:
+            return self._end
+        return min(self._end, self._next_look(self.every))
+
+    def _add_block(self, X: Floats, y: Floats) -> int:
+        rank = self.open.span.frame.rank
+        mapped, ends_novel = self.open.add(X, y, self.n, stop_at_novel=self.dense)
+        self.n += mapped.shape[1]
+        if rank < self.open.span.frame.rank <= EXTRA_ENDS_UP_TO_RANK:
+            self._extra_ends_from = self.n
+            self._end = min(self._end, self.n + 3)
+        new_run = ends_novel or self.n == self._end
+        if self.dense and self.runs:
+            self.runs[-1] = self.runs[-1].followed_by(mapped.T[: -1 if new_run else None].copy())
+        self._after_rows()
+        if self.dense and new_run:
+            self.runs.append(Run(len(self.epochs), self.open.close(self.n)[0]))
+        return int(mapped.shape[1])
+
+    def _after_rows(self) -> None:
+        if self.n == self._end:
+            self._close_epoch()
+        if self.every and not self.dense and self.n % self.every == 0:
+            self.runs.append(self.latest())
+
+    def _close_epoch(self) -> None:
+        epoch, fit = self.open.close(self.n)
+        self.epochs.append(epoch)
+        self.open = OpenEpoch.after(self.n, fit, epoch.prior, epoch.tallies)
+        self._plan_after(self.n)
+
+    def _plan_after(self, n: int) -> None:
+        if n == self._scheduled_end:
+            self._scheduled_end = next_scheduled_end(n)
+        self._end = self._scheduled_end
+        if self._extra_ends_from is not None:
+            self._end = min(self._end, n + 3 * (n - self._extra_ends_from + 1))
+
+
+@cache
+def _kernel() -> Callable[..., bool]:
+    from anyreg.regression.epochs.compiled_row import add_row
+
+    return add_row

@@ -1,0 +1,206 @@
+"""The linear engine's front: a ledger, a noise model and a confidence sequence."""
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, Self
+
+import numpy as np
+
+from anyreg.arrays import Flags, Floats
+from anyreg.inference.boundary import Mixture
+from anyreg.regression.epochs.geometry import Geometry
+from anyreg.regression.epochs.intervals import Adaptive, Sequence
+from anyreg.regression.epochs.ledger import Ledger
+from anyreg.regression.epochs.looks import Look, Reader, Stack
+from anyreg.regression.epochs.variances import Known, Noise, Robust
+from anyreg.regression.estimator import Estimates, Question, Rows
+
+INTERVALS_AT_ONCE = 4096
+READERS_KEPT = 64
+MUCH_WIDER = 1.5
+# Compiling takes seconds once, and loading the result a fraction of one.
+CALLS_BEFORE_COMPILING, LOOKS_WORTH_COMPILING = 8, 20_000
+
+
+@dataclass
+class Watch:
+    """A contrast whose interval is asked for again and again."""
+
+    reader: Reader
+    calls: int = 0
+    quick: Callable[[], tuple[float, float] | None] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Watch, (self.reader,)
+
+
+class LinearEstimator:
+    """Least squares on a stream. `if_fixed` is the sequence that a fixed design would allow."""
+
+    contrasts_at_once = 2048
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        noise: Noise,
+        sequence: Sequence,
+        if_fixed: Sequence | None = None,
+    ) -> None:
+        self.ledger, self.noise, self.sequence = ledger, noise, sequence
+        self.if_fixed = if_fixed
+        self._readers: dict[bytes, Watch] = {}
+
+    @property
+    def n(self) -> int:
+        return self.ledger.n
+
+    @property
+    def residual_sum(self) -> float:
+        last = self.ledger.latest().base
+        return last.residual_sum if last.noisy else 0.0
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin.ledger, twin._readers = self.ledger.copy(), {}
+        return twin
+
+    def add(self, rows: Rows) -> None:
+        self.ledger.add(rows.X, rows.y, rows.weights)
+
+    def look_rows(self, after: int) -> list[int]:
+        return self.ledger.look_rows(after)
+
+    def interval(self, contrast: Floats, question: Question) -> tuple[float, float]:
+        """The present interval of one contrast. Asking again costs only the rows since."""
+        if len(self._readers) > READERS_KEPT:
+            self._readers.clear()
+        if (key := contrast.tobytes()) not in self._readers:
+            self._readers[key] = Watch(Reader(contrast[None].copy()))
+        watch = self._readers[key]
+        if watch.quick and (ends := watch.quick()):
+            return ends
+        watch.calls += 1
+        if watch.calls > CALLS_BEFORE_COMPILING and self.n and (sequence := self._compilable()):
+            from anyreg.regression.epochs.quick import watcher
+
+            watch.quick = watcher(self.ledger, watch.reader, sequence, question.surprise)
+            if ends := watch.quick():
+                return ends
+        lower, upper = _ends(self.sequence, self._latest(watch.reader).geometry(), question)
+        return float(lower[0]), float(upper[0])
+
+    def _compilable(self) -> Adaptive | None:
+        """The sequence, if its looks are among those that `quick` has compiled."""
+        sequence = self.sequence
+        plain = type(self) is LinearEstimator and type(self.noise) in (Robust, Known)
+        if plain and isinstance(sequence, Adaptive) and isinstance(sequence.boundary, Mixture):
+            return sequence
+        return None
+
+    def _long_path(self, contrast: Floats, sequence: Adaptive, question: Question) -> Estimates:
+        """One contrast's path in compiled code. Its evidence is worked out when first read."""
+        from anyreg.regression.epochs.quick import Path
+
+        follow = partial(Path.of, self.ledger.copy(), contrast, sequence, question.surprise)
+        path, last = follow(ends_only=True), self.current(contrast[None], question)
+        n, estimate, std_error, lower, upper = (
+            np.append(column, final)
+            for column, final in zip((path.n, *path.fields.T), vars(last).values(), strict=False)
+        )
+
+        @cache
+        def evidence() -> tuple[Floats, Floats]:
+            own, usable = np.zeros(len(path.n)), np.flatnonzero(np.isfinite(upper[:-1]))
+            whole = follow(ends_only=False)
+            for looks in np.array_split(usable, len(usable) // INTERVALS_AT_ONCE + 1):
+                own[looks] = sequence.log_evidence(whole.known(looks), question.value or 0.0)
+            p, log_e = question.evidence(own, lower[:-1], upper[:-1])
+            return np.append(p, last.p_value), np.append(log_e, last.log_e_value)
+
+        later: Any = lambda: evidence()[0], lambda: evidence()[1]
+        return Estimates(n, estimate, std_error, lower, upper, *later)
+
+    def current(self, contrasts: Floats, question: Question) -> Estimates:
+        return self._estimates(Geometry.join(self._now(contrasts)), contrasts, question)
+
+    def summary(self, contrasts: Floats, question: Question) -> tuple[Estimates, Flags]:
+        geometry = Geometry.join(self._now(contrasts))
+        found = self._estimates(geometry, contrasts, question)
+        lower, upper = _ends(self.if_fixed or self.sequence, geometry, question)
+        return found, found.upper - found.lower > MUCH_WIDER * (upper - lower)
+
+    def path(self, contrasts: Floats, question: Question) -> Estimates:
+        long = self.ledger.dense and self.n >= LOOKS_WORTH_COMPILING * (self.ledger.every or 1)
+        if long and len(contrasts) == 1 and (sequence := self._compilable()):
+            return self._long_path(contrasts[0], sequence, question)
+        pending: list[Geometry] = []
+        parts, size = [], 0
+        for look in self._looks(Reader(contrasts)):
+            if size >= INTERVALS_AT_ONCE:
+                parts.append(self._estimates(Geometry.join(pending), contrasts, question))
+                pending, size = [], 0
+            pending.append(look.geometry())
+            size += len(pending[-1].n)
+        parts.append(self._estimates(Geometry.join(pending), contrasts, question))
+        return Estimates.join(parts)
+
+    def joint_log_evidence(self, contrasts: Floats) -> float:
+        look = self._latest(Reader(contrasts))
+        geometry = look.geometry()
+        usable = np.flatnonzero(geometry.usable)
+        if not len(usable):
+            return 0.0
+        covariance, priors = (part[..., usable[:, None], usable] for part in look.covariances())
+        return self.sequence.joint_log_evidence(geometry[usable], covariance, priors)
+
+    def _look(self, stack: Stack) -> Look:
+        return Look(stack, self.noise)
+
+    def _latest(self, reader: Reader) -> Look:
+        return self._look(next(reader.stacks(self.ledger, self.ledger.latest())))
+
+    def _now(self, contrasts: Floats) -> Iterator[Geometry]:
+        for part in np.array_split(contrasts, len(contrasts) // self.contrasts_at_once + 1):
+            yield self._latest(Reader(part)).geometry()
+
+    def _looks(self, reader: Reader) -> Iterator[Look]:
+        return map(self._look, self._stacks(reader))
+
+    def _stacks(self, reader: Reader) -> Iterator[Stack]:
+        last = -1
+        for run in self.ledger.looks():
+            for stack in reader.stacks(self.ledger, run):
+                due = stack.every(self.ledger.every or 1)
+                if len(due.n):
+                    last = due.n[-1]
+                    yield due
+        if last != self.n:
+            yield next(reader.stacks(self.ledger, self.ledger.latest()))
+
+    def _answer(
+        self, geometry: Geometry, contrasts: Floats, question: Question
+    ) -> tuple[Floats, Floats, Floats]:
+        """Lower and upper ends and each interval's own log e-value, for whole looks."""
+        log_e = np.zeros(len(geometry.n))
+        if question.value is not None:
+            log_e[geometry.usable] = self.sequence.log_evidence(geometry.known, question.value)
+        return *_ends(self.sequence, geometry, question), log_e
+
+    def _estimates(self, geometry: Geometry, contrasts: Floats, question: Question) -> Estimates:
+        lower, upper, own = self._answer(geometry, contrasts, question)
+        p, log_e = question.evidence(own, lower, upper)
+        return Estimates(geometry.n, geometry.estimate, geometry.std_error, lower, upper, p, log_e)
+
+
+def _ends(sequence: Sequence, geometry: Geometry, question: Question) -> tuple[Floats, Floats]:
+    """Lower and upper ends, infinite where the look is not usable."""
+    known = geometry.known
+    if question.band:
+        below = above = sequence.band(known, question.surprise)
+    else:
+        below, above = sequence.reach(known, question.surprise)
+    lower, upper = np.full((2, len(geometry.n)), [[-np.inf], [np.inf]])
+    lower[geometry.usable], upper[geometry.usable] = known.estimate - below, known.estimate + above
+    return lower, upper

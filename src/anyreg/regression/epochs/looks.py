@@ -1,0 +1,203 @@
+"""From the ledger's sums to each look's geometry."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from anyreg.arrays import Floats, Integers
+from anyreg.inference.numerics import or_one
+from anyreg.online.theorem import determinant_penalty
+from anyreg.regression.epochs.epoch import Epoch
+from anyreg.regression.epochs.geometry import PRIOR_SCALES, Geometry
+from anyreg.regression.epochs.ledger import Ledger, Run
+from anyreg.regression.epochs.row_terms import tally_terms, variance_terms
+from anyreg.regression.epochs.scan import Scan, split_along
+from anyreg.regression.epochs.variances import Noise, Residuals
+
+# Looks are stacked up to this many numbers, which keeps the work in the processor's cache.
+STACK_SIZE = 2**17
+
+
+@dataclass(frozen=True)
+class Stack:
+    """The sums at L looks, in the frame of `base`. The arrays are `Scan`'s, with L in front.
+
+    `moments` is (L, KINDS, k+1, k+1) here: it also holds the residual, since the fit has moved.
+    """
+
+    base: Epoch
+    scan: Scan
+    n: Integers
+    moments: Floats
+    pull: Floats
+    energy: Floats
+    tallies: Floats
+
+    @classmethod
+    def at(cls, base: Epoch, scan: Scan) -> "Stack":
+        """The single look at the end of `base`."""
+        rank = base.frame.rank
+        moments = np.zeros((1, len(scan.moments), rank + 1, rank + 1))
+        moments[0, :, :rank, :rank] = scan.moments
+        moments[0, 0, rank, rank] = base.residual_sum
+        n = np.array([base.end])
+        return cls(base, scan, n, moments, scan.pull[None], scan.energy[None], base.tallies[None])
+
+    def then(self, rows: Floats, a: Floats) -> "Stack":
+        """A look after each of `rows`, the ordinary rows [z, e] that follow the last look."""
+        z, residual = rows[:, :-1], rows[:, -1]
+        start, n = self.base.start, self.n[-1] + 1 + np.arange(len(z))
+        leverage = np.einsum("ij,ij->i", z, z)
+        shrunken, borrowed = variance_terms(leverage, residual, start, n - 1 - start)
+        kinds = np.array([np.ones(len(z)), shrunken**2, borrowed, borrowed * start]).T
+        u, w = rows @ self.base.transport, z @ a
+        steps = (
+            kinds[:, :, None, None] * (u[:, :, None] * u[:, None, :])[:, None],
+            u[:, :, None] * w[:, None, :],
+            kinds[:, :, None] * w[:, None, :] ** 2,
+            np.array(tally_terms(leverage, residual, shrunken)).T,
+        )
+        for step, sums in zip(
+            steps, (self.moments, self.pull, self.energy, self.tallies), strict=True
+        ):
+            step[0] += sums[-1]
+            np.cumsum(step, axis=0, out=step)
+        return Stack(self.base, self.scan, n, *steps)
+
+    def every(self, step: int) -> "Stack":
+        """Only the looks whose row count is a multiple of `step`."""
+        keep = slice(-int(self.n[0]) % step, None, step)
+        arrays = (self.moments, self.pull, self.energy, self.tallies)
+        return Stack(self.base, self.scan, self.n[keep], *(array[keep] for array in arrays))
+
+
+class Look:
+    """A stack solved: the fit at each look, and the variances that `noise` gives its rows."""
+
+    def __init__(self, stack: Stack, noise: Noise) -> None:
+        base, scan, rank = stack.base, stack.scan, stack.base.frame.rank
+        self.stack, self.noise = stack, noise
+        moments, cross = stack.moments[:, :, :rank, :rank], stack.moments[:, 0, :rank, rank:]
+        self.along, stray = split_along(stack.pull[:, :rank], scan.target)
+        target = np.broadcast_to(scan.target, stray.shape)
+        solved = np.linalg.solve(moments[:, 0], np.concatenate([cross, target, stray], axis=2))
+        self.step, self.solved = solved[:, :, 0], solved[:, :, 1:]
+        self.estimate = scan.estimate + self.step @ scan.target
+        left = stack.moments[:, 0, rank, rank] - np.einsum("lk,lk->l", self.step, cross[:, :, 0])
+        self.residuals = Residuals(
+            n=np.maximum(stack.n, 1.0),
+            rank=rank,
+            sum_of_squares=np.maximum(left, 0.0),
+            tallies=stack.tallies.T,
+            noisy=left > base.frame.slack[0] ** 2,
+            best_spread=scan.best_spread,
+            noisy_since=scan.noisy_since,
+        )
+        # Σ w² by term, for the weights w = zᵀV⁻¹c that least squares itself gives the rows.
+        fitted = self.solved[..., : scan.target.shape[1]]
+        self.direct = np.einsum("lkq,lckq->lcq", fitted, moments @ fitted[:, None])
+        self.variance = noise.variance(self.residuals)
+        self.omega = np.einsum("lc,lcij->lij", self.variance.mix, moments)
+        self.prior_root = base.prior.root @ base.frame.basis[:, :rank]
+        self.prior = self.prior_root.T @ self.prior_root
+        self.prior_scales = PRIOR_SCALES[:, None] * np.where(
+            self.variance.usable, self.variance.scale, 1.0
+        )
+
+    def penalty(self) -> Floats:
+        """log det(I + U⁻¹Ω) for each prior and look."""
+        base, scales = self.stack.base, self.prior_scales
+        log_det = base.prior.log_det + 2 * base.log_det_whitener + base.frame.rank * np.log(scales)
+        penalty = determinant_penalty(self.omega + scales[..., None, None] * self.prior, log_det)
+        return np.maximum(penalty, 0.0)
+
+    def geometry(self) -> Geometry:
+        stack, scan = self.stack, self.stack.scan
+        looks, q = self.estimate.shape
+        n = np.repeat(stack.n, q)
+        spread = _forms(self.omega, self.solved)
+        direct, variance = self.direct, self.variance
+        plain = np.einsum("lc,lcq->lq", variance.plain_mix, direct)
+        raised = np.maximum(variance.floor * direct[:, 0] / or_one(spread[0]), 1.0)
+        cc, cp, pp = (
+            raised * data + self.prior_scales[..., None] * prior
+            for data, prior in zip(spread, _forms(self.prior, self.solved), strict=True)
+        )
+        inflation = self.noise.inflation(self.residuals, direct)
+        slab_variance = np.einsum("lc,lcq->lq", variance.mix, stack.energy)
+        slab_variance = np.maximum(slab_variance, variance.floor * stack.energy[:, 0])
+        slab_variance = np.where(slab_variance > 0, slab_variance, np.inf)
+        slab_variance *= self.noise.inflation(self.residuals, stack.energy)
+        anchored = self.prior_root @ self.solved[..., :q]
+        lone = np.arange(1, len(self.prior_root) + 1) @ anchored**2
+        usable = variance.usable[:, None] & (spread[0] > 0) & np.isfinite(inflation)
+        usable &= lone / variance.lone_share <= direct[:, 0]
+        moved = np.einsum("lk,lkq->lq", self.step, stack.pull[:, :-1])
+        return Geometry(
+            n=n,
+            rank=np.full(len(n), self.residuals.rank),
+            waited=np.tile(scan.waited, looks),
+            units=n,
+            freedom=n - self.residuals.rank,
+            predicted=np.repeat(stack.tallies[:, 3], q),
+            estimate=np.where(scan.estimable, self.estimate, np.nan).ravel(),
+            centre=np.zeros(len(n)),
+            share=np.ones(len(n)),
+            std_error=np.sqrt(np.where(plain > 0, plain, np.inf)).ravel(),
+            usable=usable.ravel(),
+            variance=(spread[0] * raised).ravel(),
+            inflation=inflation.ravel(),
+            middle=(stack.pull[:, -1] - moved).ravel(),
+            energy=stack.energy[:, 0].ravel(),
+            slab_variance=slab_variance.ravel(),
+            along=self.along.ravel(),
+            cc=cc.reshape(len(PRIOR_SCALES), looks * q),
+            cp=cp.reshape(len(PRIOR_SCALES), looks * q),
+            pp=pp.reshape(len(PRIOR_SCALES), looks * q),
+            penalty=np.repeat(self.penalty(), q, axis=1),
+        )
+
+    def covariances(self) -> tuple[Floats, Floats]:
+        """At a single look: the contrasts' covariance, and what each prior adds to it."""
+        fitted = self.solved[0, :, : self.estimate.shape[1]]
+        prior = self.prior_scales[..., None] * (fitted.T @ self.prior @ fitted)
+        return fitted.T @ self.omega[0] @ fitted, prior
+
+
+def _forms(matrix: Floats, pairs: Floats) -> tuple[Floats, Floats, Floats]:
+    """cᵀAc, cᵀAp and pᵀAp, for `pairs` (L, k, 2q) that hold each c and then each p."""
+    q = pairs.shape[2] // 2
+    mapped = matrix @ pairs
+    squares = np.einsum("lkq,lkq->lq", pairs, mapped)
+    return squares[:, :q], np.einsum("lkq,lkq->lq", pairs[..., :q], mapped[..., q:]), squares[:, q:]
+
+
+class Reader:
+    """Reads looks of one ledger for fixed contrasts, resuming its scan as the ledger grows."""
+
+    def __init__(self, contrasts: Floats) -> None:
+        self._scan, self._scanned = Scan.start(contrasts), 0
+
+    def scan_to(self, ledger: Ledger, epochs: int) -> Scan:
+        """The scan after so many closed epochs, which must be no fewer than last time."""
+        for epoch in ledger.epochs[self._scanned : epochs]:
+            self._scan = self._scan.after(epoch)
+        self._scanned = epochs
+        return self._scan
+
+    def _through(self, ledger: Ledger, run: Run) -> Scan:
+        if run.index < len(ledger.epochs) and run.base is ledger.epochs[run.index]:
+            return self.scan_to(ledger, run.index + 1)
+        return self.scan_to(ledger, run.index).after(run.base)
+
+    def stacks(self, ledger: Ledger, run: Run) -> Iterator[Stack]:
+        """The looks of `run`. Runs must be asked for in their order."""
+        stack = Stack.at(run.base, self._through(ledger, run))
+        yield stack
+        if run.rows:
+            rows, a = np.concatenate(run.rows), self._scan.weights()
+            size = max(1, STACK_SIZE // (stack.moments.size + 4 * stack.pull.size))
+            for start in range(0, len(rows), size):
+                stack = stack.then(rows[start : start + size], a)
+                yield stack

@@ -1,0 +1,132 @@
+"""Hands one contrast's looks to compiled code, where that is the same and much faster."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from anyreg.arrays import Floats, Integers
+from anyreg.inference.boundary import Mixture
+from anyreg.regression.epochs import compiled_looks as kernel
+from anyreg.regression.epochs.geometry import Geometry
+from anyreg.regression.epochs.intervals import SLAB_SHARE, Adaptive, slab_cost
+from anyreg.regression.epochs.ledger import Ledger
+from anyreg.regression.epochs.looks import Reader, Stack
+from anyreg.regression.epochs.variances import Known
+
+
+@dataclass(frozen=True)
+class Base:
+    """The kernel's arguments for the rows that follow a look."""
+
+    moments: Floats
+    vectors: Floats
+    fixed: Floats
+    setup: Floats
+
+    @classmethod
+    def of(cls, stack: Stack, a: Floats, start: int, sequence: Adaptive, surprise: float) -> "Base":
+        """`a` weighs the rows of the epoch that started after `start` rows."""
+        epoch, scan, noise = stack.base, stack.scan, sequence.noise
+        boundary = cast(Mixture, sequence.boundary)
+        rank = epoch.frame.rank
+        root = epoch.prior.root @ epoch.frame.basis[:, :rank]
+        anchors = root * np.sqrt(np.arange(1, rank + 1))[:, None]
+        vectors = np.zeros((3, max(rank + 1, len(scan.energy))))
+        for row, vector in zip(vectors, (scan.pull, scan.energy, a), strict=True):
+            row[: len(vector)] = vector[:, 0]
+        setup = [
+            start, scan.estimate[0], epoch.frame.slack[0], scan.best_spread, scan.noisy_since,
+            epoch.prior.log_det + 2 * epoch.log_det_whitener,
+            noise.value if isinstance(noise, Known) else 0.0,
+            surprise + slab_cost(noise), surprise + sequence.ellipsoid_cost(1 - SLAB_SHARE),
+            sequence.least_square(surprise), *boundary.priors, *boundary.shares,
+        ]  # fmt: skip
+        fixed = np.ascontiguousarray(np.concatenate([scan.target.T, root.T @ root, anchors]))
+        return cls(stack.moments[0], vectors, fixed, np.array(setup))
+
+
+def watcher(
+    ledger: Ledger, reader: Reader, sequence: Adaptive, surprise: float
+) -> Callable[[], tuple[float, float] | None]:
+    """A function that gives the interval at the last row, or None once it no longer can."""
+    epoch, stack = (
+        ledger.open,
+        Stack.at(ledger.epochs[-1], reader.scan_to(ledger, len(ledger.epochs))),
+    )
+    base = Base.of(stack, stack.scan.weights(), epoch.start, sequence, surprise)
+    arguments = epoch.sums, epoch.tallies, base.moments, base.vectors, base.fixed, base.setup
+    ends_now, sums, able = kernel.ends_now, epoch.sums, stack.scan.target.any()
+
+    def interval() -> tuple[float, float] | None:
+        current = ledger.open
+        if able and current.sums is sums and not len(current.novel):
+            return ends_now(ledger.n, *arguments)
+        return None
+
+    return interval
+
+
+@dataclass(frozen=True)
+class Path:
+    """One contrast's looks, as the kernel's `fields` (looks, FIELDS)."""
+
+    n: Integers
+    fields: Floats
+
+    @classmethod
+    def of(
+        cls,
+        ledger: Ledger,
+        contrast: Floats,
+        sequence: Adaptive,
+        surprise: float,
+        *,
+        ends_only: bool,
+    ) -> "Path":
+        """The looks that `every` asks for, before the last row."""
+        step, reader = ledger.every or 1, Reader(contrast[None])
+        fields = np.empty((ledger.n // step, kernel.VARIANCE if ends_only else kernel.FIELDS))
+        for run in ledger.runs:
+            stack, first = next(reader.stacks(ledger, run)), run.base.end
+            rows = np.concatenate([np.zeros((0, len(run.base.transport))), *run.rows])
+            out = fields[(first - 1) // step : (first + len(rows)) // step]
+            if not stack.scan.target.any():
+                out[:, : kernel.VARIANCE] = (
+                    0.0 if stack.scan.estimable[0] else np.nan,
+                    np.inf,
+                    -np.inf,
+                    np.inf,
+                )
+                continue
+            a = reader.scan_to(ledger, run.index).weights()
+            base = Base.of(stack, a, run.base.start, sequence, surprise)
+            moved, tallies = rows @ run.base.transport, run.base.tallies.copy()
+            kernel.follow(
+                first,
+                step,
+                rows,
+                moved,
+                tallies,
+                base.moments,
+                base.vectors,
+                base.fixed,
+                base.setup,
+                out,
+            )
+        n = np.arange(step, ledger.n, step)
+        return cls(n, fields[: len(n)])
+
+    def known(self, looks: Integers) -> Geometry:
+        """The geometry of these looks, which must be usable."""
+        fields, n, zero = self.fields[looks].T, self.n[looks], np.zeros(len(looks))
+        cc, cp, pp, penalty = np.split(fields[kernel.CC :], 4)
+        return Geometry(
+            n=n, rank=0 * n, waited=0 * n, units=n, freedom=n, predicted=zero, centre=zero,
+            share=zero + 1, usable=zero == 0, estimate=fields[kernel.ESTIMATE],
+            std_error=fields[kernel.STD_ERROR], variance=fields[kernel.VARIANCE],
+            inflation=fields[kernel.INFLATION], middle=fields[kernel.MIDDLE],
+            energy=fields[kernel.ENERGY], slab_variance=fields[kernel.SLAB],
+            along=fields[kernel.ALONG], cc=cc, cp=cp, pp=pp, penalty=penalty,
+        )  # fmt: skip

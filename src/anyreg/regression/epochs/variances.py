@@ -1,0 +1,172 @@
+"""The variance that each row is given.
+
+A row's variance is a mix of four terms, 1, r², λ and λm, whose sums the epochs keep: r is its
+shrunken residual, λ the share that it borrows from other rows, and m its epoch's start.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from anyreg.arrays import Flags, Floats
+from anyreg.inference.guards import (
+    LONE_SHARE,
+    is_settled,
+    rarity_of,
+    spread_of,
+    tail_factor,
+    unseen_outlier,
+)
+
+KINDS = 4
+
+# The Gaussian mode's grid of a: the best is about √(surprise/rows).
+TILTS = 3.0 ** np.arange(-8, 4)[:, None]
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """What the residuals show at each of L looks. `tallies` is (TALLIES, L)."""
+
+    n: Floats
+    rank: int
+    sum_of_squares: Floats
+    tallies: Floats
+    noisy: Flags
+    best_spread: Floats | float
+    noisy_since: float
+
+    @property
+    def mean_square(self) -> Floats:
+        return self.sum_of_squares / np.maximum(self.n - self.rank, 1)
+
+    @property
+    def settled(self) -> Flags:
+        spread = spread_of(self.tallies[0], self.tallies[2])
+        settled: Flags = self.noisy & is_settled(self.n, spread, self.best_spread, self.noisy_since)
+        return settled
+
+    def tail_factor(self, rarity: Floats) -> Floats:
+        """The factor (L, q) on squared widths, for contrasts that one row in `rarity` carries."""
+        squares, cubes, fourths = self.tallies[:3, :, None]
+        factor: Floats = tail_factor(self.n[:, None], squares, cubes, fourths, rarity)
+        return factor
+
+
+@dataclass(frozen=True)
+class Variance:
+    """Each look's mix of the four terms, (L, KINDS), for intervals and for the standard error.
+
+    `scale` (L,) sizes the ellipsoid's prior. The interval is infinite where `usable` is false, or
+    where the rows that raised the rank carry more than `lone_share` of the contrast.
+    Averaged over the rows that carry a contrast, the variance counts as at least `floor`.
+    """
+
+    mix: Floats
+    plain_mix: Floats
+    scale: Floats
+    usable: Flags
+    lone_share: float = np.inf
+    floor: float = 0.0
+
+
+class Noise(ABC):
+    """A way to give every row a variance. `share` is the part of α that it spends on that."""
+
+    share: ClassVar[float] = 0.0
+
+    @abstractmethod
+    def variance(self, residuals: Residuals) -> Variance: ...
+
+    def inflation(self, residuals: Residuals, energy: Floats) -> Floats:
+        """The factor (L, q) on squared widths. `energy` (L, KINDS, q) is Σ w² by term."""
+        return np.ones_like(energy[:, 0])
+
+    def allowance(self, predicted: Floats, surprise: Floats | float) -> Floats:
+        """A further factor that depends on the level, after `predicted` well-predicted rows."""
+        return np.ones_like(predicted)
+
+
+@dataclass(frozen=True)
+class Known(Noise):
+    """Errors that are sub-Gaussian with this variance. Exact."""
+
+    value: float
+
+    def variance(self, residuals: Residuals) -> Variance:
+        variance = np.full(len(residuals.n), self.value)
+        return _equal(variance, variance, variance > 0)
+
+
+@dataclass(frozen=True)
+class Classical(Noise):
+    """One variance, estimated by s². For boundaries that allow for the estimate themselves."""
+
+    def variance(self, residuals: Residuals) -> Variance:
+        return _equal(residuals.mean_square, residuals.mean_square, residuals.noisy)
+
+
+@dataclass(frozen=True)
+class Gaussian(Noise):
+    """Normal errors of one unknown variance, bounded above at every n. Exact.
+
+    An error e of a frozen fit is noise plus a predictable shift, so E exp(−a e²/σ²) is at most
+    (1 + 2a)^(−½). Ville's inequality for each a of a grid then bounds σ².
+    """
+
+    share: ClassVar[float] = 0.1
+
+    def variance(self, residuals: Residuals) -> Variance:
+        rows, squares = residuals.tallies[3:]
+        usable = residuals.noisy & (squares > 0)
+        return _equal(squares / np.maximum(rows, 1), residuals.mean_square, usable)
+
+    def allowance(self, predicted: Floats, surprise: Floats | float) -> Floats:
+        spent = surprise + np.log(len(TILTS) / self.share)
+        least = np.max((predicted / 2 * np.log1p(2 * TILTS) - spent) / TILTS, axis=0)
+        factor: Floats = np.full_like(least, np.inf)
+        np.divide(predicted, least, out=factor, where=least > 0)
+        return factor
+
+
+def _equal(variance: Floats, plain: Floats, usable: Flags) -> Variance:
+    only_ones = np.eye(KINDS)[0]
+    return Variance(
+        np.outer(variance, only_ones), np.outer(plain * usable, only_ones), variance, usable
+    )
+
+
+@dataclass(frozen=True)
+class Robust(Noise):
+    """Each row's own squared residual, guarded for small samples. Asymptotic."""
+
+    def variance(self, residuals: Residuals) -> Variance:
+        squares, _, fourths = residuals.tallies[:3]
+        s2, one = residuals.mean_square, np.ones_like(squares)
+        outlier = unseen_outlier(residuals.n, squares, fourths)
+        return Variance(
+            mix=np.array([0 * one, one, s2, outlier]).T,
+            plain_mix=np.array([0 * one, one, s2, 0 * one]).T * residuals.noisy[:, None],
+            scale=s2,
+            usable=residuals.settled,
+            lone_share=LONE_SHARE,
+        )
+
+    def inflation(self, residuals: Residuals, energy: Floats) -> Floats:
+        return residuals.tail_factor(rarity_of(energy[:, 0], energy[:, 3], residuals.rank))
+
+
+@dataclass(frozen=True)
+class Floored(Robust):
+    """For working rows, whose variance under the model is 1: rare events often show less.
+
+    Its share of α goes to the exact set that stands in while events are few.
+    """
+
+    share: ClassVar[float] = 0.02
+
+    def variance(self, residuals: Residuals) -> Variance:
+        floored = np.maximum(residuals.sum_of_squares, residuals.n - residuals.rank)
+        return replace(super().variance(replace(residuals, sum_of_squares=floored)), floor=1.0)

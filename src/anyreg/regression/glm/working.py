@@ -1,0 +1,215 @@
+"""The default for logistic and Poisson regression: the linear engine, on working rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from anyreg.arrays import Flags, Floats
+from anyreg.inference.numerics import or_one
+from anyreg.regression import clusters
+from anyreg.regression.clusters import Scores
+from anyreg.regression.epochs.geometry import Geometry
+from anyreg.regression.epochs.intervals import Sequence
+from anyreg.regression.epochs.ledger import Ledger, next_scheduled_end
+from anyreg.regression.epochs.linear import LinearEstimator
+from anyreg.regression.epochs.looks import Look, Reader, Stack
+from anyreg.regression.epochs.variances import Floored
+from anyreg.regression.estimator import Question, Rows
+from anyreg.regression.glm.history import History
+from anyreg.regression.glm.projections import Projections
+from anyreg.regression.glm.sample import Coefficients, Maximum, Sample
+
+# A row is linearised once the variance of its predictor is below this.
+VAGUE = 0.25
+# A fit that served every row is renewed only when the rows have grown by this factor.
+STALE = 3
+# Where the working rows hold less than this share of the information, the exact set helps.
+LEAST_SHARE = 0.5
+BACKUP_COST = -float(np.log(Floored.share))
+
+
+@dataclass(frozen=True)
+class Linearisation:
+    """The ridge fit to the first `n` rows. `root` is a root of its covariance, with dispersion."""
+
+    n: int
+    coefficients: Coefficients
+    root: Floats
+    weight_scale: float
+
+    def working_rows(self, rows: Rows, history: History) -> tuple[Floats, Floats]:
+        """The working outcome and weight of each row. One that is too vague has weight 0."""
+        frame, family = self.coefficients.frame, history.family
+        width, whitener = len(frame.basis) - 1, frame.basis[:-1, : frame.rank]
+        shifted = rows.X[:, :width] - frame.shift.offset[:-1]
+        if frame.shift.constant and not frame.shift.holds(rows.X):
+            shifted += np.outer(1 - frame.shift.amounts(rows.X), frame.shift.offset[:-1])
+        mapped = (whitener @ np.column_stack([self.coefficients.theta, self.root])).T @ shifted.T
+        doubt = np.einsum("ij,ij->j", mapped[1:], mapped[1:])
+        sharp = (doubt < VAGUE) & ~rows.X[:, width:].any(axis=1)
+        if frame.rank < width:
+            sharp &= frame.inside(frame.basis[:-1].T @ shifted.T)
+        linear = np.where(sharp, mapped[0], 0.0)
+        eta = np.where(sharp, linear + (0.0 if rows.offset is None else rows.offset), 0.0)
+        slope, curvature = family.derivatives(np.minimum(eta, 100.0), rows.y)
+        sharp &= curvature > 1e-30
+        # The last term removes the mean of the second-order error, which would add up.
+        outcome = linear - slope / np.where(sharp, curvature, 1.0) - doubt / 2 * family.skew(eta)
+        return np.where(sharp, outcome, 0.0), sharp * curvature * rows.mass / self.weight_scale
+
+
+class WorkingEstimator(LinearEstimator):
+    """Asymptotic, and robust to overdispersion. It reports the maximum-likelihood estimate."""
+
+    def __init__(
+        self, history: History, sequence: Sequence, if_fixed: Sequence | None, *, clustered: bool
+    ) -> None:
+        super().__init__(
+            Ledger(history.design.width, history.design.every), Floored(), sequence, if_fixed
+        )
+        self.history, self.clustered = history, clustered
+        self.linearisation: Linearisation | None = None
+        self._end, self._passed_over = 1, False
+        if clustered:
+            self.contrasts_at_once = clusters.CONTRASTS_AT_ONCE
+
+    @property
+    def residual_sum(self) -> float:
+        return 0.0 if self.clustered else self.history.residual_sum(self.start)
+
+    @property
+    def start(self) -> Coefficients | None:
+        return None if self.linearisation is None else self.linearisation.coefficients
+
+    def copy(self) -> Self:
+        twin = super().copy()
+        twin.history = self.history.copy()
+        return twin
+
+    def add(self, rows: Rows) -> None:
+        done = 0
+        while done < len(rows.y):
+            part = rows[done : done + min(self._end - self.n, 2**14)]
+            outcome = weights = np.zeros(len(part.y))
+            if self.linearisation is not None and not self.clustered:
+                outcome, weights = self.linearisation.working_rows(part, self.history)
+            self.ledger.add(part.X, outcome, weights)
+            self.history.add(part)
+            self._passed_over |= not (weights.all() or self.clustered)
+            done += len(part.y)
+            if self.n == self._end:
+                self._end = next_scheduled_end(self.n)
+                self._renew()
+
+    def _renew(self) -> None:
+        last = self.linearisation
+        early = self.n < 2 * self.history.design.latest().base.frame.rank + 10
+        if early or not (last is None or self._passed_over or self.n >= STALE * last.n):
+            return
+        sample = self.history.sample(self.n)
+        coefficients, root, dispersion = sample.ridge_fit(self.start)
+        root *= np.sqrt(dispersion)
+        self.linearisation = Linearisation(self.n, coefficients, root, sample.weight_scale)
+        self._passed_over = False
+
+    def look_rows(self, after: int) -> list[int]:
+        return self.history.look_rows(after)
+
+    def interval(self, contrast: Floats, question: Question) -> tuple[float, float]:
+        found = self.current(contrast[None], question)
+        return float(found.lower[0]), float(found.upper[0])
+
+    def joint_log_evidence(self, contrasts: Floats) -> float:
+        evidence = super().joint_log_evidence(contrasts)
+        if self._needs_backup(Geometry.join(self._now(contrasts))).any():
+            return max(evidence, self._backup(self.n, contrasts).joint_log_evidence() - BACKUP_COST)
+        return evidence
+
+    def _look(self, stack: Stack) -> Look:
+        return WorkingLook(stack, self, self.start)
+
+    def _looks(self, reader: Reader) -> Iterator[Look]:
+        due, start = {*self.look_rows(0), self.n}, None
+        for stack in self._stacks(reader):
+            if stack.n[0] in due:
+                yield (look := WorkingLook(stack, self, start))
+                start = look.start
+
+    def _needs_backup(self, geometry: Geometry) -> Flags:
+        ready = (geometry.n >= 2 * geometry.rank + 10) & ~np.isnan(geometry.estimate)
+        return ready & (~geometry.usable | (geometry.share < LEAST_SHARE)) & (not self.clustered)
+
+    def _backup(self, n: int, contrasts: Floats) -> Projections:
+        sample = self.history.sample(n)
+        return Projections(sample, contrasts, dispersion=sample.ridge_fit(None)[2])
+
+    def _answer(
+        self, geometry: Geometry, contrasts: Floats, question: Question
+    ) -> tuple[Floats, Floats, Floats]:
+        """Few events cannot be linearised. There the exact set, on a small share of α, cuts in."""
+        lower, upper, log_e = super()._answer(geometry, contrasts, question)
+        needy = np.flatnonzero(self._needs_backup(geometry))
+        for n in np.unique(geometry.n[needy]):
+            at = needy[geometry.n[needy] == n]
+            backup = self._backup(int(n), contrasts[at % len(contrasts)])
+            low, high, evidence = backup.answer(question, BACKUP_COST)
+            lower[at], upper[at] = np.maximum(lower[at], low), np.minimum(upper[at], high)
+            log_e[at] = np.maximum(log_e[at], evidence + np.log(question.together))
+        return lower, upper, log_e
+
+
+class WorkingLook(Look):
+    """Looks at the working rows, recentred on the maximum-likelihood fit to all the rows."""
+
+    def __init__(self, stack: Stack, source: WorkingEstimator, start: Coefficients | None) -> None:
+        super().__init__(stack, source.noise)
+        self._source, self.start = source, start
+
+    def geometry(self) -> Geometry:
+        looks = super().geometry().by_look(len(self.stack.n))
+        return Geometry.join([self._recentred(at, look) for at, look in enumerate(looks)])
+
+    def covariances(self) -> tuple[Floats, Floats]:
+        if not self._source.clustered:
+            return super().covariances()
+        sample, maximum = self._fit(0)
+        target, _, estimable = sample.frame.locate(self.stack.scan.contrasts)
+        return _scores(sample, maximum, maximum.at(target, estimable)[1]).covariances()
+
+    def _fit(self, look: int) -> tuple[Sample, Maximum]:
+        sample = self._source.history.sample(int(self.stack.n[look]))
+        maximum = self._source.history.maximum(sample, self.start)
+        self.start = maximum.coefficients
+        return sample, maximum
+
+    def _recentred(self, look: int, working: Geometry) -> Geometry:
+        sample, maximum = self._fit(look)
+        target, _, estimable = sample.frame.locate(self.stack.scan.contrasts)
+        estimate, solved = maximum.at(target, estimable)
+        model = np.einsum("kq,kq->q", target, solved)
+        found = replace(working, estimate=estimate, rank=np.full(len(model), len(target)))
+        if self._source.clustered:
+            found = replace(found, variance=model, usable=model > 0)
+            return _scores(sample, maximum, solved).applied_to(found)
+        # The working rows show how far the variance exceeds the model's; all rows give its size.
+        usable, share = working.usable & (model > 0), model / or_one(self.direct[look, 0])
+        sandwich = np.einsum("kq,kq->q", solved, maximum.score_products @ solved)
+        # With few events, or one row in a level, the sandwich can be far too small.
+        sandwich = np.where(usable & (share >= LEAST_SHARE), sandwich, np.maximum(sandwich, model))
+        return replace(
+            found,
+            centre=np.where(usable, working.estimate - np.where(usable, estimate, 0.0), 0.0),
+            std_error=np.sqrt(np.where(sandwich > 0, sandwich, np.inf)),
+            variance=np.maximum(working.variance * share, sandwich),
+            share=share,
+            usable=usable,
+        )
+
+
+def _scores(sample: Sample, maximum: Maximum, solved: Floats) -> Scores:
+    eta = sample.predictor(maximum.coefficients.theta)
+    slope, curvature = sample.family.derivatives(eta, sample.y)
+    scale = np.sqrt(np.maximum(curvature, 1e-100) * sample.mass)
+    return Scores.of(sample.cluster, (solved.T @ sample.Z * scale).T, -slope * sample.mass / scale)

@@ -1,0 +1,144 @@
+"""A linear regression over partitions, in three parallel passes.
+
+The first pass counts each partition's rows and checks that it brings no new level. The other two
+are the engine's. A partition that does change the model's columns or rank is visited by the model
+itself, and the passes go on after it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, chain, pairwise, takewhile
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anyreg.arrays import Floats
+from anyreg.errors import AnyregError
+from anyreg.formula.design import Block, Design
+from anyreg.inference.order import OrderCheck
+from anyreg.regression.base import checked_rows
+from anyreg.regression.epochs import partitioned as engine
+from anyreg.regression.epochs.epoch import OpenEpoch
+from anyreg.regression.epochs.ledger import Ledger
+from anyreg.regression.epochs.shift import Shift
+from anyreg.regression.estimator import Rows
+from anyreg.regression.options import Options
+from anyreg.updatable import Partitions, relayed
+
+if TYPE_CHECKING:
+    from anyreg.regression.formula_model import Regression
+
+# Partitions are taken in waves that double, so that few passes are wasted on a change.
+FIRST_WAVE = 16
+
+
+@dataclass(frozen=True)
+class Survey:
+    """One partition, read by a design with no counts of its own."""
+
+    design: Design
+    order: OrderCheck
+    first_time: Any
+    last_time: NDArray[Any] | None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The steps that run on the workers."""
+
+    design: Design
+    options: Options
+    shift: Shift
+
+    def survey(self, data: object) -> Survey | None:
+        """None for a partition that brings something new, an error included."""
+        design, order, times = self.design.blank(), OrderCheck(), []
+        try:
+            for block in design.read(data):
+                rows = self._rows(block)
+                if design.width != self.design.width or not self.shift.holds(rows.X):
+                    return None
+                order.add(rows.y, rows.weights)
+                times += [] if block.time is None else [block.time[[0, -1]]]
+        except AnyregError:
+            return None
+        if design.past_stop or not design.reads_like(self.design):
+            return None
+        return Survey(design, order, *((times[0][0], times[-1][1:]) if times else (None, None)))
+
+    def roots(self, edges: list[int], data: object) -> list[Floats]:
+        return engine.roots(map(self._rows, self.design.blank().read(data)), edges, self.shift)
+
+    def sums(
+        self, edges: list[int], epochs: list[OpenEpoch], data: object
+    ) -> tuple[list[OpenEpoch] | None, list[Any]]:
+        """The pieces' sums, and the time at each one's end."""
+        times: list[Any] = []
+
+        def blocks() -> Iterator[Rows]:
+            n = edges[0]
+            for block in self.design.blank().read(data):
+                if block.time is not None:
+                    times.extend(
+                        block.time[end - n - 1] for end in edges if n < end <= n + len(block.y)
+                    )
+                n += len(block.y)
+                yield self._rows(block)
+
+        return engine.sums(blocks(), edges, epochs), times
+
+    def _rows(self, block: Block) -> Rows:
+        rows = Rows(block.X, block.y, block.weights, offset=block.offset)
+        return checked_rows(rows, self.options, self.design.outcome, block.index)
+
+
+def spread(model: "Regression", parts: Partitions) -> "Regression":
+    """A copy of `model` that has had every partition."""
+    done, wave, steady = 0, FIRST_WAVE, False
+    while done < len(parts):
+        if not steady:
+            model, done = relayed(model, parts, range(done, done + 1)), done + 1
+        count = min(wave, len(parts) - done)
+        added = _add_steady(model, parts, done, count) if model.n and count else 0
+        done, steady, wave = done + added, added == count, max(FIRST_WAVE, 2 * added)
+    return model
+
+
+def _add_steady(model: "Regression", parts: Partitions, first: int, count: int) -> int:
+    """Add partitions in parallel, up to the first that changes anything. Returns how many."""
+    ledger: Ledger = model._estimator.ledger  # type: ignore[attr-defined]
+    reading = Reading(model._design, model.options, ledger.open.frozen.frame.shift)
+    surveys = _in_sequence(model._design, parts.each(first, [reading.survey] * count))
+    starts = list(accumulate((survey.order.rows for survey in surveys), initial=ledger.n))
+    stops = ledger.coming_looks(starts[-1]) | {*ledger.coming_ends(starts[-1]), *starts}
+    edges = [
+        sorted(stop for stop in stops if start <= stop <= end) for start, end in pairwise(starts)
+    ]
+    ends = [end for own in edges for end in own[1:]]
+    roots = parts.each(first, [partial(reading.roots, own) for own in edges])
+    epochs = iter(engine.empty_epochs(ledger, ends, list(chain(*roots))) if ends else ())
+    calls = [partial(reading.sums, own, [next(epochs) for _ in own[1:]]) for own in edges]
+    summed = list(takewhile(lambda found: found[0] is not None, parts.each(first, calls)))
+    for survey, own, (pieces, times) in zip(surveys, edges, summed, strict=False):
+        for end, piece in zip(own[1:], pieces or (), strict=True):
+            ledger.absorb(piece, end)
+        model._design.absorb(survey.design)
+        model._order.absorb(survey.order)
+        if times:
+            looks = np.isin(own[1:], ledger.look_rows(after=own[0]))
+            model._look_times.append(np.array(times)[looks])
+            model._last_time = survey.last_time
+    return len(summed)
+
+
+def _in_sequence(design: Design, surveys: list[Survey | None]) -> list[Survey]:
+    """The leading surveys that neither go back in time nor pass the planned last row."""
+    design, kept = design.copy(), []
+    for survey in surveys:
+        if survey is None or not design.admits(survey.order.rows, survey.first_time):
+            break
+        design.absorb(survey.design)
+        kept.append(survey)
+    return kept

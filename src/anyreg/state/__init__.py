@@ -1,0 +1,1 @@
+"""The saved file, its schema and its migrations. Nothing here knows a model."""

@@ -1,0 +1,82 @@
+"""Updates from rows that stay where they are, in ordered partitions. Nothing here knows of Dask."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Protocol, Self, TypeVar, runtime_checkable
+
+from anyreg.errors import DataError, OptionError
+from anyreg.loading import Saveable
+from anyreg.reading.file import File
+from anyreg.reading.intake import Progress
+
+T = TypeVar("T")
+
+
+@runtime_checkable
+class Partitions(Protocol):
+    """Runs picklable functions where the partitions lie. Each is given its partition's data."""
+
+    def __len__(self) -> int: ...
+
+    def each(self, first: int, calls: Sequence[Callable[[Any], T]]) -> list[T]:
+        """Each call on its own partition, from the `first` on, in parallel."""
+
+    def relay(self, first: int, steps: Sequence[Callable[[T, Any], T]], state: T) -> T:
+        """Pass `state` through the steps, each on its own partition, from the `first` on."""
+
+
+class Updatable(Saveable):
+    """A model that takes files and frames, also those on a cluster."""
+
+    def update(self, data: object, *, progress: Progress | None = None) -> Self:
+        """Add the rows of a file, a frame, a dict of columns, or one dict.
+
+        `progress(rows_read, fraction)` is called as a file is read. After an error the model is as
+        it was.
+        """
+        if type(data) is dict or (parts := _partitions_of(data)) is None:
+            self._update(data, progress)
+            return self
+        if option := self._keeps_rows():
+            raise OptionError(
+                f"{option} keeps rows in the model, so they would have to travel to the client. "
+                "Leave it out, or give a file or a frame in memory."
+            )
+        vars(self).update(vars(self._spread(parts)))
+        return self
+
+    @abstractmethod
+    def _update(self, data: object, progress: Progress | None) -> None: ...
+
+    def _keeps_rows(self) -> str | None:
+        """An option for which the model holds its rows, if there is one."""
+        return None
+
+    def _spread(self, parts: Partitions) -> Self:
+        """A copy that has had every partition. By default the sums visit them in turn."""
+        return relayed(self, parts, range(len(parts)))
+
+
+Model = TypeVar("Model", bound=Updatable)
+
+
+def relayed(model: Model, parts: Partitions, which: range) -> Model:
+    return parts.relay(which.start, [partial(_updated, at) for at in which], model)
+
+
+def _updated(at: int, model: Model, data: object) -> Model:
+    try:
+        return copy.deepcopy(model).update(data)
+    except DataError as error:
+        where = f"In {str(data.path)!r}" if isinstance(data, File) else f"Partition {at}"
+        raise type(error)(f"{where}: {error}") from None
+
+
+def _partitions_of(data: object) -> Partitions | None:
+    if type(data).__module__.startswith("dask") and hasattr(data, "columns"):
+        from anyreg.reading.on_dask import DaskPartitions
+
+        return DaskPartitions(data.to_delayed())  # type: ignore[attr-defined]
+    return data if hasattr(type(data), "relay") and isinstance(data, Partitions) else None

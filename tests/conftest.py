@@ -1,0 +1,46 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from anyreg.formula.design import Design
+
+
+@pytest.fixture(scope="session")
+def frame():
+    rng = np.random.default_rng(0)
+    size = 120
+    return pd.DataFrame(
+        {
+            "y": rng.normal(size=size),
+            "x": rng.uniform(1, 5, size),
+            "z": rng.normal(size=size),
+            "g": rng.choice(["c", "None", "b", "a"], size),
+            "h": rng.choice(["v", "u", "w"], size),
+            "k": rng.choice([10, 2, 33], size),
+            "flag": rng.random(size) < 0.5,
+        }
+    )
+
+
+@pytest.fixture(scope="session")
+def read():
+    """Read batches, and give the design, the matrix in the user's coding, and the outcome."""
+
+    def run(formula, *batches, **options):
+        design = Design(formula, **options)
+        blocks = [block for batch in batches for block in design.read(batch)]
+        padded = [np.pad(b.X, [(0, 0), (0, design.width - b.X.shape[1])]) for b in blocks]
+        matrix = np.vstack(padded) @ np.linalg.inv(design.contrasts)
+        return design, matrix, np.concatenate([block.y for block in blocks])
+
+    return run
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="data"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save

@@ -1,0 +1,129 @@
+"""The engine against the method written out row by row, and against numerical optimisation."""
+
+import numpy as np
+import pytest
+from helpers import split_design
+from scipy.integrate import quad
+from scipy.optimize import brentq, minimize
+from scipy.stats import norm
+
+import anyreg as ar
+from anyreg.inference.boundary import Mixture
+
+SHARES = np.array([0.10, 0.18, 0.22, 0.20, 0.15, 0.09, 0.04, 0.02])
+PRIORS = 10 ** np.arange(0.5, 8)
+
+
+def weights_and_terms(X, y, c):
+    """Each row's w, r, λ and m, from plain inverses. The first d rows must be independent."""
+    n, d = X.shape
+    w, r, borrowed, start = np.zeros(n), np.zeros(n), np.ones(n), np.arange(n)
+    before, m = d - 1, d
+    while m < n:
+        rows = slice(m, m + max(1, m // 10))
+        x, V = X[rows], X[:m].T @ X[:m]
+        inverse = np.linalg.inv(V)
+        h = np.einsum("ij,jk,ik->i", x, inverse, x)
+        ordinary = h <= 97.3
+        borrowed[rows], start[rows] = np.where(ordinary, h / (1 + h), 1), m
+        r[rows] = (y[rows] - x @ inverse @ X[:m].T @ y[:m]) * (1 - borrowed[rows])
+        borrowed[rows] *= np.where(h < 0.973e-3, 8 * (np.arange(len(x)) < m // 80), 1)
+        if m >= d + 2:
+            G, older = w[:m] @ X[:m], X[:before].T @ X[:before] @ inverse
+            stray = older @ older @ (G - c * (c @ inverse @ G) / (c @ inverse @ c))
+            aim = c * np.sqrt((m - d + 1) / (c @ inverse @ c))
+            w[rows] = ordinary * (x @ inverse @ (aim - 3.6 * stray)) * (1 - d / m) ** 2
+        before, m = m, rows.stop
+    return w, r, borrowed, start
+
+
+def reference_interval(X, y, c, alpha):
+    n, d = X.shape
+    w, r, borrowed, start = weights_and_terms(X, y, c)
+    inverse = np.linalg.inv(X.T @ X)
+    theta = inverse @ X.T @ y
+    s2, kappa = np.sum((y - X @ theta) ** 2) / (n - d), np.sum(r**4) / np.sum(r**2)
+    excess = max(0, kappa - 3 * np.mean(r**2))
+    v = r**2 + borrowed * (s2 + 1.5 * excess * start / n)
+
+    def inflation(w):
+        tau = 25 * max(1, w**2 @ (borrowed * start) / (w @ w) - d + 2) / n
+        skew2, kurtosis = np.mean(r**3) ** 2 / np.mean(r**2) ** 3, kappa / np.mean(r**2)
+        shown = 1.5 * max(0, kurtosis - 3) * (1 - 25 / (n * tau))
+        unseen = max(0, 35 * min(skew2, kurtosis - skew2 - 1, 4) * (1 + 50 / (n * tau)) - shown)
+        return (1 + 2 * kappa / np.sum(r**2)) * np.expm1(tau) / tau * (1 + unseen * tau / 25)
+
+    def mixture(z):
+        W = w @ w
+        return SHARES @ (np.exp(z * z * W / (2 * (W + PRIORS))) / np.sqrt(1 + W / PRIORS))
+
+    z = brentq(lambda z: mixture(z) - 1 / (0.95 * alpha), 0, 20)
+    half, middle = z * np.sqrt(inflation(w) * w**2 @ v), w @ (y - X @ theta)
+    omega, prior = X.T * v @ X, X[:d].T / np.arange(1, d + 1) @ X[:d]
+    reaches = np.zeros((4, 2))
+    for row, g in enumerate((1, 30, 1e3, 3e4)):
+        U = g * s2 * prior
+        penalty = np.linalg.slogdet(np.eye(d) + np.linalg.solve(U, omega))[1]
+        radius2 = inflation(X @ inverse @ c) * (penalty + 2 * np.log(4 / (0.05 * alpha)))
+        axes = np.linalg.cholesky(inverse @ (omega + U) @ inverse) * np.sqrt(radius2)
+        slab, goal = w @ X @ axes, c @ axes
+        limits = [
+            {"type": "ineq", "fun": lambda u: 1 - u @ u},
+            {
+                "type": "ineq",
+                "fun": lambda u, s=slab: 1 + np.array([1, -1]) * (middle - s @ u) / half,
+            },
+        ]
+        for column, unit in enumerate((-goal / np.linalg.norm(goal), goal / np.linalg.norm(goal))):
+            best = minimize(
+                lambda u, unit=unit: -unit @ u, np.zeros(d), constraints=limits, tol=1e-12
+            )
+            reaches[row, column] = -best.fun * np.linalg.norm(goal)
+    fixed = np.hypot(norm.isf(alpha / 2), 2) * np.sqrt(c @ inverse @ omega @ inverse @ c)
+    return c @ theta + np.array([-1, 1]) * np.maximum(reaches.min(axis=0), fixed)
+
+
+@pytest.mark.parametrize("n", [60, 333, 6000])
+@pytest.mark.parametrize("drifting", [False, True])
+def test_interval_is_the_slab_cut_by_the_ellipsoids(n, drifting):
+    rng = np.random.default_rng(n)
+    X = np.c_[np.ones(n), rng.standard_normal((n, 2))]
+    if drifting:
+        X[:, 1] = np.cumsum(X[:, 1])
+    y = X @ [1.0, 2.0, -1.0] + (1 + np.abs(X[:, 2])) * (rng.exponential(size=n) - 1)
+    model = ar.LinearModel(3, alpha=0.1).update(X, y)
+    for c in np.array([[0, 1.0, 0], [1, 0, -2]]):
+        expected = reference_interval(X, y, c, 0.1)
+        assert model.interval(c) == pytest.approx(expected, abs=1e-5 * np.ptp(expected))
+
+
+@pytest.mark.parametrize("rows", [0.5, 30.0, 1e4, 1e8])
+def test_boundary_is_where_the_mixed_martingale_reaches_its_level(rows):
+    total = np.sqrt(Mixture.open_ended().square(np.log(20), np.array([rows]))[0] * rows)
+
+    def martingale(prior):
+        peak, width = total / (rows + prior), 12 / np.sqrt(rows + prior)
+        return quad(
+            lambda t: np.exp(t * total - t * t * rows / 2) * norm.pdf(t, scale=prior**-0.5),
+            peak - width,
+            peak + width,
+        )[0]
+
+    assert SHARES @ [martingale(prior) for prior in PRIORS] == pytest.approx(20, rel=1e-7)
+
+
+def test_horizon_is_narrowest_where_it_says():
+    tuned = Mixture.narrowest_at(5000, np.log(20))
+    assert 5000 / tuned.priors[0] == pytest.approx(8.21, abs=0.01)
+    z = np.sqrt(tuned.square(np.log(20), np.array([2500.0, 5000.0, 10_000.0])))
+    assert z[1] == pytest.approx(3.035, abs=1e-3)
+    assert z.argmin() == 1
+
+
+def test_evidence_is_the_level_at_which_an_end_touches_the_value():
+    rng = np.random.default_rng(0)
+    X = split_design(rng, 900)
+    y = 0.3 * X[:, 0] + rng.standard_normal(900)
+    p = ar.LinearModel(3).update(X, y).summary()["p_value"][0]
+    assert 0 < p < 0.5
+    assert ar.LinearModel(3, alpha=p).update(X, y).interval(0)[0] == pytest.approx(0, abs=1e-9)

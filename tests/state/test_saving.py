@@ -1,0 +1,118 @@
+"""Saved state: continuing, old versions, damage and rival writers."""
+
+import copy
+import json
+import pickle
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+from saved_models import COMMANDS, FIXTURES, MODELS, answer, commanded, fed
+
+import anyreg as ar
+from anyreg.state.archive import VERSION
+
+
+def assert_same_answer(found, expected, tolerance):
+    for row, wanted in zip(found, expected, strict=True):
+        for name, value in wanted.items():
+            assert row[name] == (
+                pytest.approx(value, rel=tolerance) if isinstance(value, float) else value
+            )
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_save_load_and_continue_equals_one_run(name, tmp_path):
+    path, expected = tmp_path / "state", answer(fed(fed(MODELS[name](), 0), 1))
+    model = fed(ar.load(MODELS[name]().save(path) and path), 0)
+    model.summary()
+    model.save(path)
+    assert ar.load(path).settings == MODELS[name]().settings
+    for twin in (ar.load(path), copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert_same_answer(answer(fed(twin, 1)), expected, 1e-10)
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("name", MODELS)
+def test_every_released_format_opens_and_continues(version, name):
+    saved = FIXTURES / f"version-{version}" / f"{name}.anyreg"
+    expected = json.loads(saved.with_suffix(".json").read_text())
+    assert_same_answer(answer(fed(ar.load(saved), 1)), expected, 1e-6)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_released_state_knows_its_counted_files(name, tmp_path):
+    saved = FIXTURES / "version-1" / f"{name}.anyreg"
+    expected = json.loads(saved.with_suffix(".json").read_text())
+    state = shutil.copyfile(saved, tmp_path / "state")
+    assert commanded(name, state, 0).n == 100
+    assert_same_answer(answer(commanded(name, state, 1)), expected, 1e-6)
+
+
+@pytest.fixture
+def path(tmp_path):
+    fed(MODELS["linear"](), 0).save(tmp_path / "state")
+    return tmp_path / "state"
+
+
+def rewrite(path, old, new):
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    assert old.encode() in parts["state.json"]
+    parts["state.json"] = parts["state.json"].replace(old.encode(), new.encode())
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+
+
+def test_a_damaged_file_is_refused_or_harmless(path):
+    whole, expected, refused = path.read_bytes(), answer(ar.load(path)), 0
+    for at in np.linspace(0, len(whole) - 1, 60).astype(int):
+        for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :]):
+            path.write_bytes(damaged)
+            try:
+                assert answer(ar.load(path)) == expected
+            except ar.StateError:
+                refused += 1
+    assert refused > 110
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (f'"version": {VERSION}', '"version": 99', "newer anyreg"),
+        ('"class": "Ledger"', '"class": "Popen"', "damaged"),
+        ('"value": "log"', '"value": "load"', "not allowed"),
+        ("y ~ g + log(w)", "y ~ open(w)", "open"),
+        ('"<f8"', '"|O"', "damaged"),
+    ],
+)
+def test_an_edited_file_runs_nothing(path, old, new, message):
+    rewrite(path, old, new)
+    with pytest.raises(ar.AnyregError, match=message):
+        ar.load(path)
+
+
+def test_two_writers_cannot_lose_each_others_rows(path):
+    first, second = ar.load(path), ar.load(path)
+    fed(first, 1).save(path).save(path)
+    with pytest.raises(ar.StateError, match="another writer"):
+        fed(second, 1).save(path)
+    assert ar.load(path).n == 200
+
+
+def test_saving_overwrites_nothing_else_and_a_failed_write_leaves_the_old_state(path, monkeypatch):
+    (other := path.with_name("rows.csv")).write_text("y\n1\n")
+    with pytest.raises(ar.StateError, match="not an anyreg state"):
+        ar.load(path).save(other)
+    with pytest.raises(ar.StateError, match="folder that exists"):
+        ar.load(path).save(path.with_name("missing") / "state")
+
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(ar.StateError, match="No space"):
+        fed(ar.load(path), 1).save(path)
+    assert (other.read_text(), ar.load(path).n) == ("y\n1\n", 100)

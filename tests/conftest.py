@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from anyreg.formula.design import Design
+from anyreg.regression.blocks import BlockReader
 
 
 @pytest.fixture(scope="session")
@@ -24,14 +24,14 @@ def frame():
 
 @pytest.fixture(scope="session")
 def read():
-    """Read batches, and give the design, the matrix in the user's coding, and the outcome."""
+    """Read batches, and give the reader, the matrix in the user's coding, and the outcome."""
 
     def run(formula, *batches, **options):
-        design = Design(formula, **options)
-        blocks = [block for batch in batches for block in design.read(batch)]
-        padded = [np.pad(b.X, [(0, 0), (0, design.width - b.X.shape[1])]) for b in blocks]
-        matrix = np.vstack(padded) @ np.linalg.inv(design.contrasts)
-        return design, matrix, np.concatenate([block.y for block in blocks])
+        reader = BlockReader(formula, **options)
+        blocks = [block for batch in batches for block in reader.read(batch)]
+        padded = [np.pad(b.X, [(0, 0), (0, reader.design.width - b.X.shape[1])]) for b in blocks]
+        matrix = np.vstack(padded) @ np.linalg.inv(reader.design.contrasts)
+        return reader, matrix, np.concatenate([block.y for block in blocks])
 
     return run
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from anyreg.arrays import Flags, Floats, Integers
 from anyreg.errors import DataError, OptionError
-from anyreg.reading.cells import suggest
+from anyreg.wording import suggest
 
 
 def is_number(value: Any) -> bool:
@@ -34,6 +34,13 @@ def count(name: str, value: Any) -> int:
 def one_of(name: str, value: Any, choices: Collection[str]) -> None:
     if not (isinstance(value, str) and value in choices):
         raise OptionError(f"There is no {name} {value!r}. {suggest(str(value), choices)}")
+
+
+def check_column_names(**options: object) -> None:
+    """Refuse an option that is given and is not a column's name."""
+    for option, name in options.items():
+        if name is not None and not (isinstance(name, str) and name):
+            raise OptionError(f"{option} must be the name of a column.")
 
 
 def refuse(

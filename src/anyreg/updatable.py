@@ -7,9 +7,10 @@ from functools import partial
 from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
 from anyreg.errors import DataError, OptionError
-from anyreg.loading import Saveable
+from anyreg.reading.counts import RowCounts
 from anyreg.reading.file import File
 from anyreg.reading.intake import Progress
+from anyreg.state.saveable import Saveable
 
 T = TypeVar("T")
 
@@ -48,6 +49,9 @@ class Updatable(Saveable):
         return self
 
     @abstractmethod
+    def _counts(self) -> RowCounts: ...
+
+    @abstractmethod
     def _update(self, data: object, progress: Progress | None) -> None: ...
 
     def _keeps_rows(self) -> str | None:
@@ -70,8 +74,10 @@ def _updated(at: int, model: Model, data: object) -> Model:
     try:
         return copy.deepcopy(model).update(data)
     except DataError as error:
-        where = f"In {str(data.path)!r}" if isinstance(data, File) else f"Partition {at}"
-        raise type(error)(f"{where}: {error}") from None
+        if not isinstance(data, File):
+            raise type(error)(f"Partition {at}: {error}") from None
+        data.blame(error)
+        raise
 
 
 def _partitions_of(data: object) -> Partitions | None:

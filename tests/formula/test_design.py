@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from anyreg.errors import DataError, FormulaError, OptionError
-from anyreg.formula.design import Design
+from anyreg.regression.blocks import BlockReader
 
 FIXED = [
     "y ~ 1",
@@ -50,11 +50,11 @@ LEARNT = [
 @pytest.mark.parametrize("formula", FIXED + LEARNT)
 def test_terms_and_values_match_formulaic(formula, frame, read):
     expected = formulaic.model_matrix(formula, frame)
-    design, matrix, y = read(formula, frame)
-    assert design.terms == list(expected.rhs.columns)
+    reader, matrix, y = read(formula, frame)
+    assert reader.design.terms == list(expected.rhs.columns)
     assert_allclose(matrix, expected.rhs.to_numpy(float), atol=1e-10)
     assert_allclose(y, expected.lhs.to_numpy(float)[:, 0], atol=1e-12)
-    assert_allclose(design.points(frame)[0], matrix @ design.contrasts, atol=1e-10)
+    assert_allclose(reader.points(frame)[0], matrix @ reader.design.contrasts, atol=1e-10)
 
 
 @settings(derandomize=True, deadline=None, max_examples=40, database=None)
@@ -65,27 +65,30 @@ def test_any_split_equals_one_batch(frame, read, formula, cuts, order):
     edges = [0, *sorted(cuts), 40]
     parts = [rows[a] if b == a + 1 else rows[a:b] for a, b in pairwise(edges)]
     whole, split = read(formula, rows), read(formula, *parts)
-    assert (split[0].terms, split[0].missing) == (whole[0].terms, whole[0].missing)
+    assert (split[0].design.terms, split[0].intake.counts.missing) == (
+        whole[0].design.terms,
+        whole[0].intake.counts.missing,
+    )
     assert_allclose(split[1], whole[1], atol=1e-10)
 
 
 def test_a_late_level_only_appends_columns():
-    design = Design("y ~ arm * x")
+    reader = BlockReader("y ~ arm * x")
     first = {"y": [1, 2], "arm": ["b", "c"], "x": [3, 4]}
-    (before,) = design.read(first)
-    list(design.read({"y": 1, "arm": "a", "x": 5}))
-    assert_array_equal(design.points(first)[0], np.pad(before.X, [(0, 0), (0, 2)]))
-    assert design.groups["arm:x"] == ["arm[T.b]:x", "arm[T.c]:x"]
-    assert set(design.contrasts.flat) == {-1, 0, 1}
+    (before,) = reader.read(first)
+    list(reader.read({"y": 1, "arm": "a", "x": 5}))
+    assert_array_equal(reader.points(first)[0], np.pad(before.X, [(0, 0), (0, 2)]))
+    assert reader.design.groups["arm:x"] == ["arm[T.b]:x", "arm[T.c]:x"]
+    assert set(reader.design.contrasts.flat) == {-1, 0, 1}
 
 
 def test_a_reference_that_has_not_arrived_has_a_zero_column_and_a_note():
-    design = Design("y ~ C(arm, Treatment('contrl'))")
-    (block,) = design.read({"y": [1, 2], "arm": ["control", "new"]})
+    reader = BlockReader("y ~ C(arm, Treatment('contrl'))")
+    (block,) = reader.read({"y": [1, 2], "arm": ["control", "new"]})
     assert block.X.tolist() == [[1, 0, 0], [1, 1, 0]]
-    assert "Did you mean 'control'?" in design.unseen[0]
-    list(design.read({"y": 1, "arm": "contrl"}))
-    assert (design.unseen, design.width) == ([], 3)
+    assert "Did you mean 'control'?" in reader.design.unseen[0]
+    list(reader.read({"y": 1, "arm": "contrl"}))
+    assert (reader.design.unseen, reader.design.width) == ([], 3)
 
 
 def test_a_level_outside_the_declared_ones_is_an_error(read):
@@ -94,24 +97,28 @@ def test_a_level_outside_the_declared_ones_is_an_error(read):
 
 
 def test_rows_to_predict(frame, read):
-    design, *_ = read("y ~ g + x", frame)
-    state = pickle.dumps(design)
-    rows = design.points({"g": ["a", None], "x": [1, 2]})[0]
+    reader, *_ = read("y ~ g + x", frame)
+    state = pickle.dumps(reader)
+    rows = reader.points({"g": ["a", None], "x": [1, 2]})[0]
     assert np.isnan(rows).tolist() == [[False] * 5, [True] * 5]
     with pytest.raises(DataError, match=r"row 1: 'A' is not one of the model's levels. Did you"):
-        design.points({"g": "A", "x": 1})[0]
-    assert pickle.dumps(design) == state
+        reader.points({"g": "A", "x": 1})[0]
+    assert pickle.dumps(reader) == state
 
 
 @pytest.mark.parametrize(
-    "clone", [Design.copy, copy.deepcopy, lambda d: pickle.loads(pickle.dumps(d))]
+    "clone", [BlockReader.copy, copy.deepcopy, lambda d: pickle.loads(pickle.dumps(d))]
 )
 def test_copies_are_independent(clone, read):
-    design, *_ = read("y ~ g", {"y": [1, 2], "g": ["a", "b"]})
-    other = clone(design)
+    reader, *_ = read("y ~ g", {"y": [1, 2], "g": ["a", "b"]})
+    other = clone(reader)
     list(other.read({"y": [1, None], "g": ["c", "d"]}))
-    assert (other.terms[1:], other.missing) == (["g[T.b]", "g[T.c]"], {"y": 1})
-    assert (design.terms[1:], design.missing, design.left_out) == (["g[T.b]"], {}, 0)
+    assert (other.design.terms[1:], other.intake.counts.missing) == (["g[T.b]", "g[T.c]"], {"y": 1})
+    assert (
+        reader.design.terms[1:],
+        reader.intake.counts.missing,
+        reader.intake.counts.left_out,
+    ) == (["g[T.b]"], {}, 0)
 
 
 @pytest.mark.parametrize("formula", LEARNT)
@@ -125,27 +132,31 @@ def test_a_second_batch_is_refused_with_a_replacement_that_works(formula, frame,
 
 
 def test_weights():
-    design = Design("y ~ g", weights="w")
-    (block,) = design.read({"y": [1, 2, 3, 4], "g": list("abcd"), "w": [2, 0, None, 0.5]})
+    reader = BlockReader("y ~ g", weights="w")
+    (block,) = reader.read({"y": [1, 2, 3, 4], "g": list("abcd"), "w": [2, 0, None, 0.5]})
     assert block.weights.tolist() == [2, 0.5]
-    assert (design.left_out, design.zero_weight, design.missing) == (1, 1, {"w": 1})
-    assert design.terms == ["Intercept", "g[T.d]"]
+    assert (
+        reader.intake.counts.left_out,
+        reader.intake.counts.zero_weight,
+        reader.intake.counts.missing,
+    ) == (1, 1, {"w": 1})
+    assert reader.design.terms == ["Intercept", "g[T.d]"]
     for weight in (-1.0, np.inf):
         with pytest.raises(DataError, match=f"'w', row 2: {weight}"):
-            list(design.read({"y": [1, 2], "g": ["a", "a"], "w": [1, weight]}))
+            list(reader.read({"y": [1, 2], "g": ["a", "a"], "w": [1, weight]}))
     with pytest.raises(OptionError, match="name of a column"):
-        Design("y ~ g", weights=np.ones(3))
+        BlockReader("y ~ g", weights=np.ones(3))
 
 
 def test_time_sorts_stably_and_never_goes_back():
-    design = Design("y ~ 1", time="t")
+    reader = BlockReader("y ~ 1", time="t")
     days = ["2024-01-02", "2024-01-01", "2024-01-02", "2024-01-01"]
-    (block,) = design.read({"y": [1, 2, 3, 4], "t": days})
+    (block,) = reader.read({"y": [1, 2, 3, 4], "t": days})
     assert block.y.tolist() == [2, 4, 1, 3]
     assert block.time[-1] == np.datetime64("2024-01-02")
-    assert len(list(design.read({"y": 1, "t": "2024-01-02"}))) == 1
+    assert len(list(reader.read({"y": 1, "t": "2024-01-02"}))) == 1
     with pytest.raises(DataError, match=r"'t', row 2: 2024-01-01.* is before 2024-01-02"):
-        list(design.read({"y": [1, 2], "t": ["2024-01-03", "2024-01-01"]}))
+        list(reader.read({"y": [1, 2], "t": ["2024-01-03", "2024-01-01"]}))
 
 
 @pytest.mark.parametrize(
@@ -173,6 +184,6 @@ def test_an_id_used_as_a_category_is_refused_by_name(time, read):
 
 def test_a_wide_design_comes_in_small_blocks():
     ids = np.arange(20_000)
-    sizes = [block.X.shape for block in Design("y ~ C(g)").read({"y": ids, "g": ids % 500})]
+    sizes = [block.X.shape for block in BlockReader("y ~ C(g)").read({"y": ids, "g": ids % 500})]
     assert sum(rows for rows, _ in sizes) == 20_000
     assert max(rows * width for rows, width in sizes) <= 2**21

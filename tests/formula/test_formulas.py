@@ -5,7 +5,7 @@ import re
 import pytest
 
 from anyreg.errors import FormulaError
-from anyreg.formula.design import Design
+from anyreg.regression.blocks import BlockReader
 
 SUM = "+".join("abcdefghij")
 
@@ -49,13 +49,13 @@ SUM = "+".join("abcdefghij")
 )
 def test_refused_at_once(formula, message):
     with pytest.raises(FormulaError, match=re.escape(message)):
-        Design(formula)
+        BlockReader(formula)
 
 
 @pytest.mark.parametrize("formula", ["y ~ open({!r}, 'w')", "I(open({!r}, 'w')) ~ ."])
 def test_nothing_is_run(formula, tmp_path):
     with pytest.raises(FormulaError, match="not a known transform"):
-        Design(formula.format(str(tmp_path / "made")))
+        BlockReader(formula.format(str(tmp_path / "made")))
     assert not list(tmp_path.iterdir())
 
 
@@ -64,10 +64,10 @@ def test_nothing_is_run(formula, tmp_path):
 )
 def test_awkward_names(name, read):
     data = {"y": [1, 2], name: [1, 4]}
-    design, matrix, _ = read(f"y ~ `{name}` + sqrt(`{name}`) + I(`{name}` * `{name}`)", data)
-    assert design.terms[1] == name
+    reader, matrix, _ = read(f"y ~ `{name}` + sqrt(`{name}`) + I(`{name}` * `{name}`)", data)
+    assert reader.design.terms[1] == name
     assert matrix.tolist() == [[1, 1, 1, 1], [1, 4, 2, 16]]
-    assert read("y ~ .", data)[0].terms == ["Intercept", name]
+    assert read("y ~ .", data)[0].design.terms == ["Intercept", name]
 
 
 def test_a_misspelt_column_gets_the_nearest_name(read):
@@ -77,8 +77,8 @@ def test_a_misspelt_column_gets_the_nearest_name(read):
 
 def test_the_dot_leaves_out_columns_with_another_role(read):
     data = {"": [0], "a": [1], "b": [2], "x": [3], "w": [1], "t": [5]}
-    design, *_ = read("I(a + b) ~ .", data, {**data, "late": [1]}, weights="w", time="t")
-    assert (design.outcome, design.terms) == ("I(a + b)", ["Intercept", "x"])
+    reader, *_ = read("I(a + b) ~ .", data, {**data, "late": [1]}, weights="w", time="t")
+    assert (reader.outcome.text, reader.design.terms) == ("I(a + b)", ["Intercept", "x"])
 
 
 def test_comparisons_with_labels_and_dates(read):

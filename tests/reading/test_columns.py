@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from anyreg.errors import DataError
-from anyreg.formula.design import Design
 from anyreg.reading.spelling import label
+from anyreg.regression.blocks import BlockReader
 
 
 @pytest.fixture(
@@ -69,18 +69,26 @@ def test_every_source_gives_the_same(batches, read):
         "day": [None, *[date(1970, 1, 11)] * 4],
         "at": [None, *[noon] * 4],
     }
-    design, matrix, y = read("y ~ x + g + C(id) + flag + day + at", *batches(data))
-    assert design.terms[2:6] == ["g[T.b]", f"C(id)[T.{2**60}]", f"C(id)[T.{2**60 + 1}]", "flag"]
+    reader, matrix, y = read("y ~ x + g + C(id) + flag + day + at", *batches(data))
+    assert reader.design.terms[2:6] == [
+        "g[T.b]",
+        f"C(id)[T.{2**60}]",
+        f"C(id)[T.{2**60 + 1}]",
+        "flag",
+    ]
     expected = [[1.5, 0, 0, 1, 1, 10, 1.5], [2, 1, 1, 0, 0, 10, 1.5], [3, 1, 0, 0, 1, 10, 1.5]]
     assert_allclose(matrix[:, 1:], expected)
     assert y.tolist() == [1, 0, 1]
-    assert (design.left_out, design.missing) == (2, dict.fromkeys(data, 1) | {"x": 2})
+    assert (reader.intake.counts.left_out, reader.intake.counts.missing) == (
+        2,
+        dict.fromkeys(data, 1) | {"x": 2},
+    )
 
 
 def test_dates_as_labels_and_booleans_as_outcome(batches, read):
     data = {"y": [True, False], "day": [datetime(2024, 1, 2), datetime(2024, 1, 1)]}
-    design, _, y = read("y ~ C(day)", *batches(data))
-    assert (design.terms[1], y.tolist()) == ("C(day)[T.2024-01-02]", [1, 0])
+    reader, _, y = read("y ~ C(day)", *batches(data))
+    assert (reader.design.terms[1], y.tolist()) == ("C(day)[T.2024-01-02]", [1, 0])
 
 
 @pytest.mark.parametrize(
@@ -117,8 +125,8 @@ def test_formatted_text_in_a_frame_is_not_a_label(cell, read):
     ],
 )
 def test_number_types_do_not_overflow(column, read):
-    design, matrix, _ = read("y ~ 0 + a:b + C(a)", {"y": [1, 2], "a": column, "b": column})
-    assert design.terms == ["C(a)[100]", "C(a)[120]", "a:b"]
+    reader, matrix, _ = read("y ~ 0 + a:b + C(a)", {"y": [1, 2], "a": column, "b": column})
+    assert reader.design.terms == ["C(a)[100]", "C(a)[120]", "a:b"]
     assert matrix[:, 2].tolist() == [10_000, 14_400]
 
 
@@ -136,14 +144,18 @@ def test_number_types_do_not_overflow(column, read):
     ],
 )
 def test_text_types_are_plain_text(column, read):
-    design, matrix, _ = read("y ~ g", {"y": [1, 2, 3], "g": column})
-    assert (design.terms[1:], matrix[:, 1].tolist(), design.left_out) == (["g[T.b]"], [1, 0], 1)
+    reader, matrix, _ = read("y ~ g", {"y": [1, 2, 3], "g": column})
+    assert (reader.design.terms[1:], matrix[:, 1].tolist(), reader.intake.counts.left_out) == (
+        ["g[T.b]"],
+        [1, 0],
+        1,
+    )
 
 
 def test_labels_are_the_same_whatever_their_type(read):
     parts = ({"y": [1, 2], "g": cells} for cells in (["10", "3"], [3, 10], [3.0, 10.0]))
-    design, matrix, _ = read("y ~ g", *parts)
-    assert (design.terms[1:], matrix[:, 1].tolist()) == (["g[T.10]"], [1, 0, 0, 1, 0, 1])
+    reader, matrix, _ = read("y ~ g", *parts)
+    assert (reader.design.terms[1:], matrix[:, 1].tolist()) == (["g[T.10]"], [1, 0, 0, 1, 0, 1])
 
 
 @settings(derandomize=True, database=None)
@@ -153,14 +165,14 @@ def test_a_whole_number_has_one_label(number):
 
 
 def test_labels_that_look_alike(read):
-    design, *_ = read("y ~ g", {"y": [1, 2, 3], "g": ["caf\u00e9", "cafe\u0301", "Caf\u00e9"]})
-    assert design.width == 2
-    assert design.notes == ["'Café' and 'café' are counted as different levels of g."]
+    reader, *_ = read("y ~ g", {"y": [1, 2, 3], "g": ["caf\u00e9", "cafe\u0301", "Caf\u00e9"]})
+    assert reader.design.width == 2
+    assert reader.notes == ["'Café' and 'café' are counted as different levels of g."]
 
 
 def test_bins_from_pandas_are_labels(read):
-    design, *_ = read("y ~ g", pd.DataFrame({"y": [1, 2, 3], "g": pd.cut([1, 3, 9], [0, 2, 4])}))
-    assert (design.terms[1:], design.left_out) == (["g[T.(2, 4]]"], 1)
+    reader, *_ = read("y ~ g", pd.DataFrame({"y": [1, 2, 3], "g": pd.cut([1, 3, 9], [0, 2, 4])}))
+    assert (reader.design.terms[1:], reader.intake.counts.left_out) == (["g[T.(2, 4]]"], 1)
 
 
 def test_ids_that_floats_have_rounded_are_refused(read):
@@ -200,6 +212,6 @@ def test_data_of_the_wrong_shape(data, message, read):
 
 @pytest.mark.parametrize("data", [[], {"y": [], "x": []}, {"y": None, "x": None}])
 def test_a_batch_with_no_usable_row(data):
-    design = Design("y ~ center(x)", time="x")
-    assert list(design.read(data)) == []
-    assert (design.terms, design.contrasts.tolist()) == (["Intercept"], [[1]])
+    reader = BlockReader("y ~ center(x)", time="x")
+    assert list(reader.read(data)) == []
+    assert (reader.design.terms, reader.design.contrasts.tolist()) == (["Intercept"], [[1]])

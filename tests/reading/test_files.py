@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from anyreg.errors import DataError
-from anyreg.formula.design import Design
+from anyreg.regression.blocks import BlockReader
 
 CLEAN = b"y,x,g\n1,2.5,a\n3,4,b\n"
 LONG = b"y,x,g\n" + b"1,2,a\n" * 200_000
@@ -26,8 +26,8 @@ LONG = b"y,x,g\n" + b"1,2,a\n" * 200_000
     ids=["gzip", "windows", "blank lines", "spaces", "quotes and unused columns"],
 )
 def test_ways_of_saving_one_table(content, saved, read):
-    design, matrix, y = read("y ~ x + g", saved(content))
-    assert design.terms == ["Intercept", "x", "g[T.b]"]
+    reader, matrix, y = read("y ~ x + g", saved(content))
+    assert reader.design.terms == ["Intercept", "x", "g[T.b]"]
     assert (matrix.tolist(), y.tolist()) == ([[1, 2.5, 0], [1, 4, 1]], [1, 3])
 
 
@@ -74,7 +74,7 @@ def test_standard_input(monkeypatch, read):
 def test_late_decimals_and_progress(pack, saved):
     calls = []
     path = saved(pack(LONG + b"1,2.7,a\n"))
-    blocks = list(Design("y ~ x").read(path, lambda *call: calls.append(call)))
+    blocks = list(BlockReader("y ~ x").read(path, lambda *call: calls.append(call)))
     assert blocks[-1].X[-1, 1] == 2.7
     assert 0 < calls[0][1] < 1
     assert calls[-1] == (200_001, 1.0)
@@ -82,17 +82,17 @@ def test_late_decimals_and_progress(pack, saved):
 
 def test_spellings_of_missing_numbers(saved, read):
     cells = ["", "NA", " N/A", "NaN", "null", "#N/A", "7"]
-    design, matrix, _ = read("y ~ x", saved(("y,x\n1," + "\n1,".join(cells)).encode()))
-    assert (matrix.tolist(), design.missing) == ([[1, 7]], {"x": 6})
+    reader, matrix, _ = read("y ~ x", saved(("y,x\n1," + "\n1,".join(cells)).encode()))
+    assert (matrix.tolist(), reader.intake.counts.missing) == ([[1, 7]], {"x": 6})
 
 
 def test_na_among_labels_is_missing_with_a_note_unless_it_is_named(saved, read):
     path = saved(b"y,g\n1,EU\n2,NA\n3,None\n")
-    design, *_ = read("y ~ g", path)
-    assert (design.terms[1:], design.left_out) == (["g[T.None]"], 1)
-    assert "C(g, Treatment('NA'))" in design.notes[0]
-    design, *_ = read("y ~ C(g, Treatment('NA'))", path)
-    assert (design.width, design.left_out, design.notes) == (3, 0, [])
+    reader, *_ = read("y ~ g", path)
+    assert (reader.design.terms[1:], reader.intake.counts.left_out) == (["g[T.None]"], 1)
+    assert "C(g, Treatment('NA'))" in reader.notes[0]
+    reader, *_ = read("y ~ C(g, Treatment('NA'))", path)
+    assert (reader.design.width, reader.intake.counts.left_out, reader.notes) == (3, 0, [])
 
 
 def test_a_file_is_one_batch_for_sorting_and_learning(saved, read):
@@ -104,5 +104,5 @@ def test_a_file_is_one_batch_for_sorting_and_learning(saved, read):
 
 def test_a_file_in_time_order_is_streamed(saved):
     calls = []
-    first = next(Design("y ~ g", time="x").read(saved(LONG), lambda *call: calls.append(call)))
+    first = next(BlockReader("y ~ g", time="x").read(saved(LONG), lambda *call: calls.append(call)))
     assert (first.time[0], calls) == (2, [])

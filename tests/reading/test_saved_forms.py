@@ -104,15 +104,15 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_clean_result(form, saved, read):
-    design, matrix, y = read(FORMULA, saved(FORMS[form]), time="day")
-    assert design.terms == ["Intercept", "x", "day", "g[T.b]"]
+    reader, matrix, y = read(FORMULA, saved(FORMS[form]), time="day")
+    assert reader.design.terms == ["Intercept", "x", "day", "g[T.b]"]
     assert matrix.tolist() == [[1, 1234.5, FIRST, 0], [1, -0.25, FIRST + 12, 1]]
     assert y.tolist() == [1, 3]
 
 
 def test_dot_and_metrics_see_the_header_under_titles(saved, read):
     path = saved("Report;;;\n\n" + GERMAN.replace("x", "a-b"))
-    assert read("y ~ .", path)[0].terms == ["Intercept", "a-b", "day", "g[T.b]"]
+    assert read("y ~ .", path)[0].design.terms == ["Intercept", "a-b", "day", "g[T.b]"]
     assert ar.Experiment("g", ["a-b"]).update(path).n == 2
 
 
@@ -156,14 +156,14 @@ def test_late_contradictions_are_refused(early, late, saved, read):
 
 def test_stored_numbers_and_labels_are_not_respelled(saved, read):
     book = saved(xlsx(data=[["y", "g"], [1.234, "1,234"], ["1.234", "1.234"]]))
-    design, _, y = read("y ~ C(g)", File(book, decimal=","))
-    assert (y.tolist(), design.terms[1:]) == ([1.234, 1234], ["C(g)[T.1.234]"])
+    reader, _, y = read("y ~ C(g)", File(book, decimal=","))
+    assert (y.tolist(), reader.design.terms[1:]) == ([1.234, 1234], ["C(g)[T.1.234]"])
 
 
 def test_missing_values_and_booleans(saved, read):
     path = saved("y,x\nt,.\nf,None\nY,\\N\nN,-999.0\nWAHR,4\nf,5\n")
-    design, matrix, y = read("y ~ x", File(path, missing=["-999"]))
-    assert (y.tolist(), matrix[:, 1].tolist(), design.left_out) == ([1, 0], [4, 5], 4)
+    reader, matrix, y = read("y ~ x", File(path, missing=["-999"]))
+    assert (y.tolist(), matrix[:, 1].tolist(), reader.intake.counts.left_out) == ([1, 0], [4, 5], 4)
 
 
 def test_sheets_that_both_fit_need_a_choice(saved, read):
@@ -177,8 +177,8 @@ def test_sheets_that_both_fit_need_a_choice(saved, read):
 
 def test_json_keys_and_decimals_may_come_late(saved, read):
     path = saved('{"y": 1}\n' * 300 + '{"y": 2.5, "x": 3}\n')
-    design, _, y = read("y ~ x", path)
-    assert (y.tolist(), design.left_out) == ([2.5], 300)
+    reader, _, y = read("y ~ x", path)
+    assert (y.tolist(), reader.intake.counts.left_out) == ([2.5], 300)
 
 
 def test_a_folder_is_one_batch_in_natural_order(saved, tmp_path, read):

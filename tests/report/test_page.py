@@ -6,7 +6,6 @@ import pytest
 import anyreg
 from anyreg.report import page
 from anyreg.report.verdicts import verdicts
-from anyreg.reporting import experiment_report, regression_report
 
 
 class Page(HTMLParser):
@@ -43,7 +42,7 @@ def test_verdicts_say_what_by_how_much_and_since_when(comparisons):
 def test_an_experiments_page_is_self_contained_and_names_stay_text():
     data = rows(["a", "$a$", "</svg><script>売"])
     test = anyreg.Experiment("<script>", "y", "a", split=[90, 5, 5])
-    found = Page(experiment_report(test.update({"<script>": data["arm"], "y": data["y"]})))
+    found = Page(test.update({"<script>": data["arm"], "y": data["y"]}).report())
     assert "script" not in found.tags
     assert all(link.startswith("#") for link in found.links)
     assert found.tags.count("svg") == 5
@@ -56,7 +55,7 @@ def test_an_experiments_page_is_self_contained_and_names_stay_text():
 def test_with_many_arms_all_get_a_verdict_and_harm_gets_the_pictures(monkeypatch):
     monkeypatch.setattr(page, "MOST_CARDS", 1)
     test = anyreg.Experiment("arm", "y").update(rows(list(range(34)), 4000))
-    found = Page(experiment_report(test))
+    found = Page(test.report())
     pictured, listed = found.text.split("32 more, without pictures")
     assert "33 is worse" in pictured
     assert listed.count("No decision yet") == 32
@@ -64,7 +63,7 @@ def test_with_many_arms_all_get_a_verdict_and_harm_gets_the_pictures(monkeypatch
 
 def test_a_regressions_page_pictures_the_chosen_terms():
     model = anyreg.fit("y ~ arm", rows(["a", "b"]))
-    found = Page(regression_report(model, terms="arm"))
+    found = Page(model.report(terms="arm"))
     assert found.tags.count("svg") == 2
     assert "arm[T.b] is negative" in found.text
     assert "Intercept is positive" in found.text
@@ -73,8 +72,8 @@ def test_a_regressions_page_pictures_the_chosen_terms():
 @pytest.mark.parametrize(
     ("report", "model"),
     [
-        (experiment_report, anyreg.Experiment("arm", "y")),
-        (regression_report, anyreg.Regression("y ~ arm")),
+        (anyreg.Experiment.report, anyreg.Experiment("arm", "y")),
+        (anyreg.Regression.report, anyreg.Regression("y ~ arm")),
     ],
 )
 def test_a_model_with_no_rows_has_a_page_without_pictures(report, model):

@@ -33,10 +33,10 @@ def test_save_load_and_continue_equals_one_run(name, tmp_path):
         assert_same_answer(answer(fed(twin, 1)), expected, 1e-10)
 
 
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("version", sorted(folder.name for folder in FIXTURES.iterdir()))
 @pytest.mark.parametrize("name", MODELS)
 def test_every_released_format_opens_and_continues(version, name):
-    saved = FIXTURES / f"version-{version}" / f"{name}.anyreg"
+    saved = FIXTURES / version / f"{name}.anyreg"
     expected = json.loads(saved.with_suffix(".json").read_text())
     assert_same_answer(answer(fed(ar.load(saved), 1)), expected, 1e-6)
 
@@ -82,15 +82,15 @@ def test_a_damaged_file_is_refused_or_harmless(path):
     ("old", "new", "message"),
     [
         (f'"version": {VERSION}', '"version": 99', "newer anyreg"),
-        ('"class": "Ledger"', '"class": "Popen"', "damaged"),
-        ('"value": "log"', '"value": "load"', "not allowed"),
+        ('"kind": "linear"', '"kind": "Popen"', "no known kind"),
+        ('"text": "log(w)"', '"text": "load(w)"', "not a known transform"),
         ("y ~ g + log(w)", "y ~ open(w)", "open"),
         ('"<f8"', '"|O"', "damaged"),
     ],
 )
 def test_an_edited_file_runs_nothing(path, old, new, message):
     rewrite(path, old, new)
-    with pytest.raises(ar.AnyregError, match=message):
+    with pytest.raises(ar.StateError, match=message):
         ar.load(path)
 
 

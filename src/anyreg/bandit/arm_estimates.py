@@ -7,9 +7,11 @@ import numpy as np
 
 from anyreg.arrays import Floats
 from anyreg.bandit.rounds import ARM, REWARD, X
+from anyreg.inference.evidence import Question
 from anyreg.regression import explanations, outcomes
-from anyreg.regression.estimator import Estimates, Estimator, Question, Rows
-from anyreg.regression.options import Options
+from anyreg.regression.estimator import Estimates, Estimator, Rows
+from anyreg.regression.options import Boundaries, Options
+from anyreg.report.notes import with_probability
 from anyreg.report.table import Table
 
 FORGETTING = (
@@ -18,11 +20,22 @@ FORGETTING = (
 )
 
 
+def policy_guarantee(options: Options, *, guaranteed: bool) -> str:
+    if not guaranteed:
+        return "These bounds only steer the policy, and have no guarantee; summary() has one."
+    return (
+        f"{with_probability(options.alpha)}, all the bounds hold the "
+        "true means in every round; the guarantee is exact at every n, and assumes linear rewards, "
+        "the declared noise, and coefficients no longer than norm."
+    )
+
+
 class Answers:
     """Takes a bandit's learnt rows in bulk. A shared model has one estimator for all arms."""
 
     def __init__(self, options: Options, *, shared: bool, forgets: bool) -> None:
         self.options, self.shared, self.forgets = options, shared, forgets
+        self._boundaries = options.boundaries()
         self._estimators: dict[int, Estimator] = {}
         self._total, self._count = np.zeros(0), 0
 
@@ -85,8 +98,25 @@ class Answers:
             alpha=self.options.alpha,
         )
 
+    def saved(self) -> dict[str, Any]:
+        return {
+            "boundaries": self._boundaries.saved(),
+            "estimators": [
+                {"model": model, "estimator": one.saved()}
+                for model, one in self._estimators.items()
+            ],
+            "context_total": self._total,
+            "rows": self._count,
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._boundaries = Boundaries.restored(saved["boundaries"])
+        self._total, self._count = saved["context_total"], saved["rows"]
+        for one in saved["estimators"]:
+            self._estimator(one["model"], 0).restore(one["estimator"])
+
     def _estimator(self, model: int, width: int) -> Estimator:
         model = 0 if self.shared else model
         if model not in self._estimators:
-            self._estimators[model] = self.options.estimator(width)
+            self._estimators[model] = self.options.estimator(width, self._boundaries)
         return self._estimators[model]

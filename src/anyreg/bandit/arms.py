@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from anyreg.arrays import Floats
 from anyreg.errors import DataError, OptionError
-from anyreg.reading.cells import suggest
 from anyreg.reading.spelling import label
+from anyreg.wording import suggest
 
+# Every round scores every arm.
 MOST_ARMS = 10_000
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from anyreg.arguments import count, is_number
-from anyreg.arrays import Floats
+from anyreg.arrays import MOST_COLUMNS, Floats
 from anyreg.bandit import rounds
-from anyreg.bandit.arm_estimates import Answers
+from anyreg.bandit.arm_estimates import Answers, policy_guarantee
 from anyreg.bandit.arms import Arms
 from anyreg.bandit.contexts import Contexts
 from anyreg.bandit.decisions import Decision, Decisions, ids_of
@@ -19,13 +19,13 @@ from anyreg.bandit.player import Player
 from anyreg.bandit.rounds import ARM, ID, NEXT_ID, REWARD, X
 from anyreg.bandit.rules import checked_rules
 from anyreg.errors import DataError, OptionError
-from anyreg.loading import Saveable
+from anyreg.inference.evidence import Question
 from anyreg.reading.matrices import as_column
 from anyreg.regression import explanations
-from anyreg.regression.array_model import MOST_FEATURES
-from anyreg.regression.estimator import Estimates, Question
+from anyreg.regression.estimator import Estimates
 from anyreg.regression.options import NoiseOption, Options
 from anyreg.report.table import Table
+from anyreg.state.saveable import Saveable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,6 +70,8 @@ class Bandit(Saveable):
     ('red', 'blue')
     """
 
+    _saved_kind = "bandit"
+
     def __init__(
         self,
         arms: Iterable[Hashable] | int,
@@ -92,9 +94,9 @@ class Bandit(Saveable):
             raise OptionError("Give n_features or formula, not both.")
         self._plain = formula is None and n_features is None
         width = 1 if n_features is None else count("n_features", n_features)
-        if width > MOST_FEATURES or (shared and self._plain):
+        if width > MOST_COLUMNS or (shared and self._plain):
             raise OptionError(
-                f"A bandit takes up to {MOST_FEATURES:,} features, and shared needs some."
+                f"A bandit takes up to {MOST_COLUMNS:,} features, and shared needs some."
             )
         options = Options(family=family, noise=noise, alpha=alpha)
         rules = checked_rules(
@@ -159,7 +161,7 @@ class Bandit(Saveable):
             return self._decide(
                 matrix, self._arms.positions(self.arms if eligible is None else eligible), after
             )
-        if self._contexts.design is not None:
+        if self._contexts.reader is not None:
             raise OptionError(
                 "A shared model with a formula decides one call at a time: use choose."
             )
@@ -259,9 +261,7 @@ class Bandit(Saveable):
         return Table(
             {name: column[kept] for name, column in columns.items()},
             title="The policy's scores" + ", in log odds" * player.rules.logistic,
-            guarantee=explanations.policy_guarantee(
-                self._answers.options, guaranteed=player.guaranteed
-            ),
+            guarantee=policy_guarantee(self._answers.options, guaranteed=player.guaranteed),
             alpha=player.rules.alpha,
         )
 
@@ -321,7 +321,7 @@ class Bandit(Saveable):
         if self._log is None:
             raise OptionError("This bandit keeps no log. Make it with log=True.")
         self._up_to_date()
-        features = [] if self._plain or self._contexts.design else self._contexts.terms
+        features = [] if self._plain or self._contexts.reader else self._contexts.terms
         return self._log.frame(self._arms.labels, features, clear=clear)
 
     def _read(
@@ -374,7 +374,7 @@ class Bandit(Saveable):
         arms, propensities = rounds.choose_each(
             player.state, player.models, player.pending, mask, matrix
         )
-        if self._log is not None and contexts.design is not None:
+        if self._log is not None and contexts.reader is not None:
             cells = contexts.cells()
             if player.rules.shared:
                 cells = [cells[places.index(int(arms[0]))]]
@@ -391,7 +391,7 @@ class Bandit(Saveable):
             log.forget_before(first + len(cells) - window)
 
     def _adopt(self, contexts: Contexts) -> None:
-        self._contexts, player = replace(contexts, blocks=()), self._player
+        self._contexts, player = replace(contexts, rows=()), self._player
         arms = 1 if player.rules.shared else len(self._arms.labels)
         if (arms, contexts.width) != (len(player.models), player.width):
             player.resize(arms, contexts.width)
@@ -431,6 +431,41 @@ class Bandit(Saveable):
             self._log.add(rows)
         self._handed += len(rows)
         return self._answers
+
+    def _saved(self) -> dict[str, Any]:
+        return {
+            "arms": self._arms.labels,
+            "retired": np.flatnonzero(self._arms.mask == 0).tolist(),
+            "reader": self._contexts.reader and self._contexts.reader.saved(),
+            "policy": self._player.saved(),
+            "answers": self._answers.saved(),
+            "recent_handed": self._handed,
+            "log": self._log and self._log.saved(),
+        }
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> Self:
+        """The constructor must not be asked for larger arrays than the file holds."""
+        settings, saved = document["settings"], document["state"]
+        (models, size), arms = saved["policy"]["coefficients"].shape, len(saved["arms"])
+        fits = len(settings["arms"]) <= arms and models == (1 if settings["shared"] else arms)
+        if not fits or settings["n_features"] not in (None, size - 1):
+            raise ValueError("its policy is not that of its arms and features")
+        return super()._from_document(document)
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        self._arms = Arms(saved["arms"])
+        for place in saved["retired"]:
+            self._arms.retire(saved["arms"][place])
+        contexts = self._contexts.restored(saved["reader"])
+        if contexts.width != len(saved["policy"]["centres"]):
+            raise ValueError("its policy is not that of its contexts")
+        self._adopt(contexts)
+        self._player.restore(saved["policy"])
+        self._answers.restore(saved["answers"])
+        self._handed = saved["recent_handed"]
+        if self._log is not None:
+            self._log.restore(saved["log"], keeps_cells=contexts.reader is not None)
 
     def __repr__(self) -> str:
         return f"Bandit({self.arms!r}, n={self.n})"

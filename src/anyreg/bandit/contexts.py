@@ -6,88 +6,107 @@ from typing import Any
 
 import numpy as np
 
-from anyreg.arrays import LARGEST, Floats, Integers
+from anyreg.arguments import check_column_names
+from anyreg.arrays import LARGEST, Floats
 from anyreg.errors import DataError
-from anyreg.formula.design import Block, Design
-from anyreg.reading.column_types import Labels
-from anyreg.reading.intake import quote
+from anyreg.formula.batches import FormulaReader
+from anyreg.formula.design import Design
+from anyreg.formula.parsing import Terms, parse_terms
+from anyreg.formula.syntax import column_expression
+from anyreg.reading.column_types import Labels, as_numbers
+from anyreg.reading.intake import Intake, Rows, Use, Uses
 from anyreg.reading.matrices import as_matrix
+from anyreg.reading.sources import open_source
 
 
 @dataclass(frozen=True)
 class Contexts:
-    """Immutable, so that a failed call leaves no trace. With no `design`, arrays of `width`."""
+    """Immutable, so that a failed call leaves no trace. With no `reader`, arrays of `width`."""
 
     width: int
-    design: Design | None = None
-    blocks: Sequence[Block] = ()  # those of the last `read`
+    formula: str = ""
+    reader: FormulaReader | None = None
+    rows: Sequence[Rows] = ()  # those of the last `read`
 
     @classmethod
     def of_formula(cls, formula: str) -> "Contexts":
-        design = Design(f"I(0) ~ {str(formula).rpartition('~')[2]}")
-        return cls(max(design.width, 1), design)
+        right = str(formula).rpartition("~")[2]
+        reader = FormulaReader(parse_terms(right), Intake())
+        return cls(max(reader.design.width, 1), right, reader)
 
     @property
     def terms(self) -> list[str]:
-        return self.design.terms if self.design else [f"x{j}" for j in range(self.width)]
+        return self.reader.design.terms if self.reader else [f"x{j}" for j in range(self.width)]
 
     @property
     def contrasts(self) -> Floats:
-        return self.design.contrasts if self.design else np.eye(self.width)
+        return self.reader.design.contrasts if self.reader else np.eye(self.width)
 
     def cells(self) -> list[dict[str, Any]]:
         """The contexts of the last `read`, as the formula's columns."""
         return [
-            {use.column: _cell(column, row) for use, column in block.rows.values.items()}
-            for block in self.blocks
-            for row in range(len(block.y))
+            {use.column: _cell(column, row) for use, column in part.values.items()}
+            for part in self.rows
+            for row in range(len(part))
         ]
 
     def read(self, contexts: Any) -> tuple[Floats, "Contexts"]:
         """Complete rows (n, width), and the state after them, which new levels make wider."""
-        if self.design is None:
+        if self.reader is None:
             return _checked(as_matrix(contexts, self.width)), self
-        matrix, _, after = self._rows(self.design, contexts)
-        if after.design and after.design.left_out > self.design.left_out:
-            lacking = [
-                c for c, n in after.design.missing.items() if n > self.design.missing.get(c, 0)
-            ]
-            raise DataError(f"A context has no value for {lacking[0]!r}.")
+        matrix, after = self._through(self.reader, contexts, {})
+        before, now = self.reader.intake.counts, (after.reader or self.reader).intake.counts
+        for column, count in now.missing.items():
+            if count > before.missing.get(column, 0):
+                raise DataError(f"A context has no value for {column!r}.")
         return matrix, after
 
     def points(self, contexts: Any) -> Floats:
         """`read` for a question: a level that no round has had is an error."""
-        return _checked(self.design.points(contexts)[0]) if self.design else self.read(contexts)[0]
+        if self.reader is None:
+            return self.read(contexts)[0]
+        parts, size = self.reader.known_matrices(contexts)
+        matrix = np.full((size, self.reader.design.width), np.nan)
+        for rows, part in parts:
+            matrix[rows.index] = part
+        return _checked(matrix)
 
     def read_log(
         self, log: Any, arm: str, reward: str
     ) -> tuple[Floats, list[str], Floats, "Contexts"]:
         """The contexts, arms' labels and rewards of the rows that have them all."""
-        design = self.design or Design(
-            "I(0) ~ 0 + " + " + ".join(f"I({term})" for term in self.terms)
+        check_column_names(arm=arm, reward=reward)
+        reader = self.reader
+        if reader is None:
+            factors = tuple(column_expression(term, "number") for term in self.terms)
+            reader = FormulaReader(Terms(factors, tuple(zip(range(self.width)))), Intake())
+        matrix, after = self._through(
+            reader, log, {Use(arm, "label"): (), Use(reward, "number"): ()}
         )
-        matrix, index, after = self._rows(design, log)
-        blocks = list(Design(f"{quote(reward)} ~ 1", cluster=arm).read(log))
-        arms = [b.cluster.names[code] for b in blocks if b.cluster for code in b.cluster.codes]
-        rewards = np.concatenate([[], *(block.y for block in blocks)])
-        places = np.concatenate([index[:0], *(block.index for block in blocks)])
-        _, left, right = np.intersect1d(index, places, return_indices=True)
-        return (
-            matrix[left],
-            [arms[at] for at in right],
-            rewards[right],
-            after if self.design else self,
-        )
+        labels = [part.labels(arm) for part in after.rows]
+        arms = [part.names[code] for part in labels for code in part.codes]
+        rewards = np.concatenate([[], *(as_numbers(part.numbers(reward)) for part in after.rows)])
+        return matrix, arms, rewards, after if self.reader else self
 
-    def _rows(self, design: Design, data: Any) -> tuple[Floats, Integers, "Contexts"]:
-        design = design.copy()
-        blocks = list(design.read(data))
-        width, start = max(design.width, self.width), 0
-        matrix = np.zeros((sum(len(block.y) for block in blocks), width))
-        for block in blocks:
-            matrix[start : (start := start + len(block.y)), : block.X.shape[1]] = block.X
-        index = np.concatenate([np.zeros(0, np.int64), *(block.index for block in blocks)])
-        return matrix, index, Contexts(width, design, blocks)
+    def restored(self, saved: dict[str, Any] | None) -> "Contexts":
+        if self.reader is None or saved is None:
+            return self
+        (reader := self.reader.copy()).restore(saved)
+        return Contexts(max(reader.design.width, 1), self.formula, reader)
+
+    def _through(self, reader: FormulaReader, data: Any, uses: Uses) -> tuple[Floats, "Contexts"]:
+        reader = reader.copy()
+        with open_source(data) as source:
+            if reader.design.has_dot and source.size != 0:
+                taken = {use.column for use in uses}
+                columns = [name for name in source.names if name and name not in taken]
+                reader.design = Design.of(parse_terms(self.formula, columns))
+            parts = list(reader.matrices(source, uses)) if source.size != 0 else []
+        width, start = max(reader.design.width, self.width), 0
+        matrix = np.zeros((sum(len(rows) for rows, _ in parts), width))
+        for rows, part in parts:
+            matrix[start : (start := start + len(rows)), : part.shape[1]] = part
+        return matrix, Contexts(width, self.formula, reader, [rows for rows, _ in parts])
 
 
 def _cell(column: Any, row: int) -> Any:

@@ -2,29 +2,27 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from anyreg.arguments import is_number, refuse
-from anyreg.arrays import Floats
-from anyreg.bandit.policy_value import Tally, values
+from anyreg.arguments import check_column_names, is_number
+from anyreg.bandit.logged_rows import LoggedRows, Target
+from anyreg.bandit.policy_value import RewardSums, values
 from anyreg.errors import OptionError
-from anyreg.experiment.analysis_plan import boundary_for
-from anyreg.experiment.metrics import MetricDesign
-from anyreg.formula.design import Block
 from anyreg.inference.declared import Bounded
-from anyreg.reading.cells import Source, check_column_names
+from anyreg.inference.moments import Moments
+from anyreg.inference.monitoring import Monitoring
 from anyreg.reading.column_types import as_numbers
-from anyreg.reading.intake import Progress, Use
+from anyreg.reading.counts import RowCounts
+from anyreg.reading.intake import Intake, Progress
 from anyreg.reading.spelling import label
-from anyreg.regression import explanations
-from anyreg.regression.options import Options
+from anyreg.report.notes import with_probability
 from anyreg.report.table import Table
+from anyreg.state.boundaries import restored_boundary, saved_boundary
 from anyreg.updatable import Updatable
-
-Target = str | float | Mapping[Any, float]
 
 UNCOVERED = (
     "The log has not covered the target: the weights average {:.3g}, not 1. The logging policy "
@@ -63,6 +61,8 @@ class PolicyValue(Updatable):
     True
     """
 
+    _saved_kind = "policy_value"
+
     def __init__(
         self,
         target: Target | None = None,
@@ -80,7 +80,9 @@ class PolicyValue(Updatable):
         if (target is None) == (choice is None):
             raise OptionError("Give either target or choice.")
         named = {"arm": arm, "reward": reward, "propensity": propensity}
-        check_column_names(**{option: name or "" for option, name in named.items()}, choice=choice)
+        check_column_names(
+            **{option: name or "" for option, name in named.items()}, choice=choice, time=time
+        )
         if not (isinstance(noise, Bounded) or noise == "robust"):
             raise OptionError(f"noise must be 'robust' or Bounded(low, high), not {noise!r}.")
         bounds = (float(noise.low), float(noise.high)) if isinstance(noise, Bounded) else None
@@ -96,29 +98,49 @@ class PolicyValue(Updatable):
             every=every,
             horizon=horizon,
         )
-        self.reward = reward
-        self.options = Options(alpha=alpha, noise=noise, every=every, horizon=horizon)
-        self._design = LogDesign(_checked(target), choice, arm, reward, propensity, time)
-        self._tally = Tally(self.options.every, bounds)
+        self.reward, self._noise = reward, noise
+        self.options = Monitoring(alpha=alpha, every=every, horizon=horizon)
+        self._boundary, self._intake = self.options.boundary(), Intake(time)
+        self._log = LoggedRows(_checked(target), choice, arm, reward, propensity)
+        self._sums = RewardSums(self.options.every, bounds)
         self._times: NDArray[Any] | None = None
 
     @property
     def n(self) -> int:
         """The number of rows used."""
-        return self._tally.n
+        return self._sums.n
 
     def _update(self, data: object, progress: Progress | None) -> None:
-        design, tally, times = self._design.copy(), self._tally, self._times
-        for block in design.read(data, progress):
-            rewards = as_numbers(block.rows.numbers(self.reward))
-            if isinstance(self.options.noise, Bounded):
-                self.options.noise.check(self.reward, rewards, block.index)
-            tally, places = tally.add(design.importance(block), rewards)
-            if block.time is not None:
-                times = np.append(
-                    (block.time[:1] if times is None else times)[:-1], block.time[places]
-                )
-        self._design, self._tally, self._times = design, tally, times
+        intake, sums, times = replace(self._intake), self._sums, self._times
+        for rows, weights in self._log.read(intake, data, progress):
+            rewards = as_numbers(rows.numbers(self.reward))
+            if isinstance(self._noise, Bounded):
+                self._noise.check(self.reward, rewards, rows.index)
+            sums, places = sums.add(weights, rewards)
+            if (time := rows.numbers(intake.time)) is not None:
+                times = np.append((time[:1] if times is None else times)[:-1], time[places])
+        self._intake, self._sums, self._times = intake, sums, times
+
+    def _counts(self) -> RowCounts:
+        return self._intake.counts
+
+    def _saved(self) -> dict[str, Any]:
+        return {
+            "boundary": saved_boundary(self._boundary),
+            "columns": self._intake.saved(),
+            "moments": self._sums.moments.saved(),
+            "stakes": self._sums.stakes,
+            "next_look": self._sums.due,
+            "look_times": self._times,
+        }
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        self._boundary, self._times = restored_boundary(saved["boundary"]), saved["look_times"]
+        self._intake.restore(saved["columns"])
+        moments = Moments.restored(saved["moments"])
+        self._sums = replace(
+            self._sums, due=saved["next_look"], moments=moments, stakes=saved["stakes"]
+        )
 
     def summary(self) -> Table:
         """One row: the estimate and its interval now."""
@@ -126,18 +148,18 @@ class PolicyValue(Updatable):
 
     def path(self) -> Table:
         """A row for each look, the last row included. `.plot()` draws it."""
-        return self._table(np.flatnonzero(np.diff(self._tally.table[0], prepend=0)))
+        return self._table(np.flatnonzero(np.diff(self._sums.moments.count, prepend=0)))
 
     def _table(self, looks: NDArray[Any]) -> Table:
-        options, design = self.options, self._design
-        found = values(self._tally, boundary_for(options), -math.log(options.alpha))
+        options = self.options
+        found = values(self._sums, self._boundary, -math.log(options.alpha))
         columns = {
             "term": np.full(len(looks), "value", dtype=object),
-            "n": self._tally.table[0, looks].astype(np.int64),
+            "n": self._sums.moments.count[looks],
             **({} if self._times is None else {"time": self._times[looks]}),
             **{name: getattr(found, name)[looks] for name in ("estimate", "lower", "upper")},
         }
-        alerts, remarks = [], explanations.left_out(design.left_out, design.missing, 0)
+        alerts, remarks = [], self._counts().notes
         if mismatch := found.mismatch[-1]:
             alerts.append((UNCOVERED if mismatch < 0 else OVERWEIGHT).format(found.mean_weight[-1]))
         elif np.isinf(found.upper[-1]):
@@ -145,7 +167,7 @@ class PolicyValue(Updatable):
         return Table(
             columns,
             title=f"Mean {self.reward} under the target policy",
-            guarantee=_guarantee(options),
+            guarantee=_guarantee(options.alpha, self._noise),
             alerts=alerts,
             notes=remarks,
             alpha=options.alpha,
@@ -158,51 +180,6 @@ class PolicyValue(Updatable):
 def evaluate(log: object, target: Target | None = None, **options: Any) -> PolicyValue:
     """`PolicyValue(target, **options).update(log)`."""
     return PolicyValue(target, **options).update(log)
-
-
-class LogDesign(MetricDesign):
-    """A log's columns. A row that lacks any that are needed is left out."""
-
-    def __init__(
-        self,
-        target: Target | None,
-        choice: str | None,
-        arm: str,
-        reward: str,
-        propensity: str,
-        time: str | None,
-    ) -> None:
-        super().__init__(
-            arm, (), (), control=None, propensity=propensity, unit=None, time=time, stop_at=None
-        )
-        self._target, self._choice = target, choice
-        self._uses = {Use(name, "number"): () for name in (reward, propensity)}
-        if choice:
-            self._uses |= {self._arm: (), Use(choice, "label"): ()}
-        elif isinstance(target, Mapping):
-            self._uses[self._arm] = tuple(target)
-        elif isinstance(target, str):
-            self._uses[Use(target, "number")] = ()
-
-    def _prepare(self, source: Source) -> None:
-        """The columns do not depend on the source."""
-
-    def importance(self, block: Block) -> Floats:
-        """Each row's weight: the target's chance of its arm over the logging policy's."""
-        chances: Any = self._target
-        if self._choice:
-            chosen = block.rows.values[Use(self._choice, "label")]
-            codes = {name: code for code, name in enumerate(chosen.names)}
-            chances = self.arms(block).recode(codes) == chosen.codes
-        elif isinstance(chances, Mapping):
-            arms = self.arms(block)
-            chances = np.array([chances.get(name, 0.0) for name in arms.names])[arms.codes]
-        elif isinstance(chances, str):
-            subject, chances = f"The target {chances!r}", as_numbers(block.rows.numbers(chances))
-            rule = "but must be a probability, from 0 to 1"
-            refuse((chances < 0) | (chances > 1), subject, chances, block.index, rule)
-        weights: Floats = chances / self.propensities(block)
-        return weights
 
 
 def _checked(target: Any) -> Target | None:
@@ -222,12 +199,12 @@ def _checked(target: Any) -> Target | None:
     )
 
 
-def _guarantee(options: Options) -> str:
+def _guarantee(alpha: float, noise: object) -> str:
     kind, more = "asymptotic", "a log that covers the target, and finite variances"
-    if isinstance(noise := options.noise, Bounded):
+    if isinstance(noise, Bounded):
         kind, more = "exact at every n", f"and rewards within [{noise.low:g}, {noise.high:g}]"
     return (
-        f"{explanations.with_probability(options.alpha)}, the interval holds the "
+        f"{with_probability(alpha)}, the interval holds the "
         "target policy's mean reward at every look, even if the logging policy adapted; the "
         f"guarantee is {kind}, and assumes rows in order of arrival, true propensities, a value "
         f"that does not drift, {more}."

@@ -7,6 +7,7 @@ import numpy as np
 
 from anyreg.arrays import Floats
 from anyreg.bandit.rounds import ARM, ID, PROPENSITY, REWARD, X
+from anyreg.bandit.saved_rounds import restored_rounds, saved_rounds
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,3 +57,29 @@ class Log:
             self._rows, self._cells = [], []
         contexts = contexts.rename(columns={name: f"{name}_context" for name in columns})
         return pd.concat([pd.DataFrame(columns), contexts], axis=1)
+
+    def saved(self) -> dict[str, Any]:
+        ids = np.array(list(self._waiting), np.int64)
+        return {
+            "rounds": list(map(saved_rounds, self._rows)),
+            "cells": _by_column(self._cells),
+            "waiting": {"ids": ids, "cells": _by_column(list(self._waiting.values()))},
+        }
+
+    def restore(self, saved: dict[str, Any], *, keeps_cells: bool) -> None:
+        self._rows = list(map(restored_rounds, saved["rounds"]))
+        self._cells = _by_row(saved["cells"], sum(map(len, self._rows)) if keeps_cells else 0)
+        ids = saved["waiting"]["ids"].tolist()
+        self._waiting = dict(zip(ids, _by_row(saved["waiting"]["cells"], len(ids)), strict=True))
+
+
+def _by_column(cells: list[dict[str, Any]]) -> dict[str, Any]:
+    columns = {name: [row[name] for row in cells] for name in (cells[0] if cells else ())}
+    return {
+        name: column if isinstance(column[0], str) else np.array(column)
+        for name, column in columns.items()
+    }
+
+
+def _by_row(columns: dict[str, Any], rows: int) -> list[dict[str, Any]]:
+    return [{name: column[row] for name, column in columns.items()} for row in range(rows)]

@@ -1,18 +1,23 @@
 """A policy's arrays, and everything that a compiled round cannot do for itself."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from anyreg.arrays import Floats
+from anyreg.arrays import Floats, grown
 from anyreg.bandit import rounds, tuning
 from anyreg.bandit.rounds import FEATURES, FILLED, ID, NEXT_ID, REFIT_AT, WINDOW, X
-from anyreg.experiment.stream import grown
+from anyreg.bandit.saved_rounds import restored_rounds, saved_rounds
 
 # Learnt rows wait here, since the intervals' engine takes them far faster in bulk.
 BUFFER_ROWS, BUFFER_CELLS = 2**16, 2**22
-GROWTH = 1.4
+# Scales are learnt again when the rows have grown by this factor, so refits stay a small cost.
+REFIT_GROWTH = 1.4
+# Old rows are discounted only at a refit, so these must be frequent enough to look smooth.
 REFITS_PER_HALF_LIFE = 8
+_SAVED_COUNTS = {"seed": rounds.SEED, "next_id": NEXT_ID, "refit_at": REFIT_AT}
+_SAVED_NUMBERS = {"base": rounds.BASE, "sigma": rounds.SIGMA, "bonus": rounds.BONUS}
 
 
 @dataclass(frozen=True)
@@ -105,9 +110,7 @@ class Player:
         waiting = self.pending[ids >= 0]
         needed = self.state[NEXT_ID] + decisions - waiting[:, ID].min(initial=self.state[NEXT_ID])
         if len(self.pending) < min(needed, self.rules.window):
-            size = int(min(max(needed, 2 * len(self.pending)), self.rules.window))
-            self.pending = np.full((size, self.pending.shape[1]), -1.0)
-            self.pending[waiting[:, ID].astype(np.int64) % size] = waiting
+            self._lay_ring(waiting, max(needed, 2 * len(self.pending)))
 
     def scores(self, eligible: Floats, x: Floats) -> tuple[Floats, Floats, Floats]:
         """Each arm's mean, the half-width of its bounds, and its chance of being chosen."""
@@ -134,6 +137,62 @@ class Player:
         self.state[FILLED] = self._summed = 0
         self._schedule()
 
+    def saved(self) -> dict[str, Any]:
+        state, sums, size = self.state, self.sums, self.width + 1
+        centres, inverse_scales = state[FEATURES:].reshape(2, -1)
+        return {
+            **{name: int(state[field]) for name, field in _SAVED_COUNTS.items()},
+            **{name: float(state[field]) for name, field in _SAVED_NUMBERS.items()},
+            "flat": bool(state[rounds.FLAT]),
+            "centres": centres,
+            "inverse_scales": inverse_scales,
+            "products": sums.products,
+            "extremes": sums.extremes,
+            "prior": sums.prior,
+            "counts": sums.counts,
+            "noise": sums.noise,
+            "discounted_rows": sums.rows,
+            "covariances": self.models[:, : -2 - size],
+            "coefficients": self.models[:, -2 - size : -2],
+            "owed_plays": self.models[:, -2],
+            "radius_terms": self.models[:, -1],
+            "pending": saved_rounds(self.pending[self.pending[:, ID] >= 0]),
+            "recent": saved_rounds(self.unread()),
+            "recent_summed": self._summed,
+            "learnt": self.learnt,
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """Compiled code checks no index, so every array is filled in the shape that it has."""
+        state, recent = self.state, restored_rounds(saved["recent"])
+        for name, field in (_SAVED_COUNTS | _SAVED_NUMBERS | {"flat": rounds.FLAT}).items():
+            state[field] = saved[name]
+        state[FEATURES:], state[FILLED] = (
+            np.append(saved["centres"], saved["inverse_scales"]),
+            len(recent),
+        )
+        names = ("products", "extremes", "prior", "counts", "noise", "discounted_rows")
+        self.sums = tuning.Sums(*(saved[name] for name in names))
+        parts = ("covariances", "coefficients", "owed_plays", "radius_terms")
+        self.models[:] = np.column_stack([saved[name] for name in parts])
+        self.learnt, self._summed = saved["learnt"], saved["recent_summed"]
+        if (
+            not self._summed
+            <= len(recent)
+            < saved["refit_at"]
+            <= max(len(self.rows), len(recent) + 1)
+        ):
+            raise ValueError("its recent rounds do not fit their buffer")
+        self.rows = grown(recent, (max(len(self.rows), len(recent) + 1), X + self.width))
+        waiting = restored_rounds(saved["pending"])
+        span = state[NEXT_ID] - waiting[:, ID].min(initial=state[NEXT_ID])
+        self._lay_ring(waiting, max(span, 1))
+
+    def _lay_ring(self, waiting: Floats, wanted: float) -> None:
+        size = int(min(wanted, self.rules.window))
+        self.pending = np.full((size, X + self.width), -1.0)
+        self.pending[waiting[:, ID].astype(np.int64) % size] = waiting
+
     def _sum_rows(self) -> None:
         if len(new := self.unread()[self._summed :]):
             memory = 0.5 ** (len(new) / self.rules.half_life) if self.rules.half_life else 1.0
@@ -141,7 +200,7 @@ class Player:
             self._summed, self.learnt = self._summed + len(new), self.learnt + len(new)
 
     def _schedule(self) -> None:
-        gap = self.learnt * (GROWTH - 1)
+        gap = self.learnt * (REFIT_GROWTH - 1)
         if self.rules.half_life:
             gap = min(gap, self.rules.half_life / REFITS_PER_HALF_LIFE)
         self.state[REFIT_AT] = min(self._summed + max(int(gap), 1), len(self.rows))

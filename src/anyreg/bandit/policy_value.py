@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from anyreg.arrays import Floats, Integers
-from anyreg.experiment.measuring import Effects, Measure, skew_and_kurtosis
+from anyreg.experiment.measuring import Effects, Measure
 from anyreg.inference.boundary import Boundary
+from anyreg.inference.moments import Moments
 from anyreg.inference.numerics import or_one
-from anyreg.regression.epochs.ledger import next_scheduled_end
+from anyreg.inference.schedule import next_scheduled_end
 
 # The best bet is about mean/sd · √(2·surprise/n), so these serve up to n·sd²/mean² = 1e10.
 BETS = 0.8 * 0.5 ** np.arange(16)[:, None]
@@ -17,63 +18,41 @@ BETS = 0.8 * 0.5 ** np.arange(16)[:, None]
 ROUNDING = 1e-3
 
 
-class Sums(NamedTuple):
-    """Sums at each look, of u = r less the first reward.
-
-    With r scaled to [0, 1] by its declared bounds, gain is w·r and loss is w·(1 − r).
-    """
-
-    n: Floats
-    u: Floats
-    u2: Floats
-    u3: Floats
-    u4: Floats
-    w: Floats
-    w2: Floats
-    w4: Floats
-    wu: Floats
-    w2u: Floats
-    w2u2: Floats
-    gain: Floats
-    gain2: Floats
-    loss: Floats
-    loss2: Floats
-
-
 @dataclass(frozen=True)
-class Tally:
-    """The columns of `table` are the `Sums` at each scheduled look, and then at the last row."""
+class RewardSums:
+    """The rewards' moments at each scheduled look, and then at the last row.
+
+    With r scaled to [0, 1] by declared bounds, a row's gain is w·r and its loss w·(1 − r).
+    `stakes` (4, looks) sums the gains, their squares, the losses and their squares.
+    """
 
     every: int | None = None
     bounds: tuple[float, float] | None = None
-    origin: float = 0.0
     due: int = 1
-    table: Floats = field(default_factory=lambda: np.zeros((len(Sums._fields), 1)))
+    moments: Moments = field(default_factory=lambda: Moments.zeros(np.zeros((1, 2)), 1))
+    stakes: Floats = field(default_factory=lambda: np.zeros((4, 1)))
 
     @property
     def n(self) -> int:
-        return int(self.table[0, -1])
+        return int(self.moments.count[-1])
 
-    def add(self, w: Floats, r: Floats) -> tuple["Tally", Integers]:
-        """The tally after these rows, and the places among them of its new columns."""
-        start, places = self.n, []
-        origin, due = (self.origin, self.due) if start else (float(r[0]), self.every or 1)
+    def add(self, w: Floats, r: Floats) -> tuple["RewardSums", Integers]:
+        """The sums after these rows, and the places among them of the new looks."""
+        start, due, places = self.n, self.due if self.n else self.every or 1, []
         while due <= start + len(r):
             places.append(due - start - 1)
             due = due + self.every if self.every else next_scheduled_end(due)
-        places.append(len(r) - 1)
-        u, gain, loss = r - origin, 0 * w, 0 * w
+        ends = np.array([*places, len(r) - 1])
+        origin = float(self.moments.origin[-1, 1] if start else r[0])
+        added = self.moments[np.full(len(ends), -1)] + Moments.running(r, w, origin, ends)
+        stakes = np.tile(self.stakes[:, -1:], len(ends))
         if self.bounds:
             low, high = self.bounds
             gain, loss = w * (r - low) / (high - low), w * (high - r) / (high - low)
-        u2, w2 = u * u, w * w
-        terms = Sums(
-            np.ones(len(r)), u, u2, u2 * u, u2 * u2, w, w2, w2 * w2, w * u, w2 * u, w2 * u2,
-            gain, gain**2, loss, loss**2,
-        )  # fmt: skip
-        added = self.table[:, -1:] + np.array([np.cumsum(term)[places] for term in terms])
-        table = np.hstack([self.table[:, :-1], added])
-        return Tally(self.every, self.bounds, origin, due, table), np.array(places)
+            stakes += [np.cumsum(term)[ends] for term in (gain, gain**2, loss, loss**2)]
+        moments = Moments.join([self.moments[:-1], added])
+        stakes = np.hstack([self.stakes[:, :-1], stakes])
+        return RewardSums(self.every, self.bounds, due, moments, stakes), ends
 
 
 class Values(NamedTuple):
@@ -86,30 +65,33 @@ class Values(NamedTuple):
     mismatch: Floats
 
 
-def values(tally: Tally, boundary: Boundary, surprise: float) -> Values:
-    """Σwr/Σw and its interval: exact if the tally has bounds, and otherwise asymptotic."""
-    s = Sums(*tally.table)
-    n = or_one(s.n)
-    estimate = np.where(s.w > 0, tally.origin + s.wu / or_one(s.w), np.nan)
-    mean_weight, square = s.w / n, boundary.square(surprise, n)
-    weight_error = np.maximum(s.w2 / n - mean_weight**2, 0.0) / n
+def values(sums: RewardSums, boundary: Boundary, surprise: float) -> Values:
+    """Σwr/Σw and its interval: exact if the rewards have bounds, and otherwise asymptotic."""
+    moments, rows = sums.moments, sums.moments.count.astype(np.float64)
+    (total, weighted), squares = moments.products[:, 0, 0].T, moments.products[:, 1, 0, 0]
+    n = or_one(rows)
+    estimate = np.where(total > 0, moments.origin[:, 1] + weighted / or_one(total), np.nan)
+    mean_weight, square = total / n, boundary.square(surprise, n)
+    weight_error = np.maximum(squares / n - mean_weight**2, 0.0) / n
     # One large weight can explain an excess, but never a shortfall.
-    jump = np.where(mean_weight > 1, square * s.w2 / or_one(s.w) / n, 0.0)
+    jump = np.where(mean_weight > 1, square * squares / or_one(total) / n, 0.0)
     slack = np.sqrt(square * weight_error) + jump + ROUNDING
-    mismatch = np.sign(mean_weight - 1) * (np.abs(mean_weight - 1) > slack) * (s.n > 0)
-    if tally.bounds:
-        low, high = tally.bounds
-        each = surprise + np.log(2)
-        lower = np.fmin(low + (high - low) * least_mean(s.n, s.gain, s.gain2, each), estimate)
-        upper = np.fmax(high - (high - low) * least_mean(s.n, s.loss, s.loss2, each), estimate)
+    mismatch = np.sign(mean_weight - 1) * (np.abs(mean_weight - 1) > slack) * (rows > 0)
+    if sums.bounds:
+        (low, high), each = sums.bounds, surprise + np.log(2)
+        gain, loss = (
+            least_mean(rows, stakes, second, each)
+            for stakes, second in sums.stakes.reshape(2, 2, -1)
+        )
+        lower = np.fmin(low + (high - low) * gain, estimate)
+        upper = np.fmax(high - (high - low) * loss, estimate)
         lower, upper = np.clip([lower, upper], low, high)
     else:
-        looks = zip(tally.table.T, estimate, weight_error, mismatch, strict=True)
         measures = [
-            Measure() if wrong else _measure(Sums(*column), value, error)
-            for column, value, error, wrong in looks
+            Measure() if mismatch[at] else _measure(moments, at, estimate[at], weight_error[at])
+            for at in range(len(rows))
         ]
-        lower, upper = Effects.of(measures, s.n.astype(np.int64), boundary, False).ends(surprise)
+        lower, upper = Effects.of(measures, moments.count, boundary, False).ends(surprise)
     return Values(estimate, lower, upper, mean_weight, mismatch)
 
 
@@ -129,16 +111,16 @@ def least_mean(n: Floats, total: Floats, squares: Floats, surprise: float) -> Fl
     return least
 
 
-def _measure(s: Sums, estimate: float, weight_error: float) -> Measure:
-    """One look, as a ratio of means for the experiments' guards."""
-    n, total = float(s.n), float(s.w)
-    if not s.w2 > 0:
+def _measure(moments: Moments, look: int, estimate: float, weight_error: float) -> Measure:
+    """One look, as a ratio of means for the guards."""
+    (total, weighted), second = moments.products[look, 0, 0], moments.products[look, 1]
+    n, squares = float(moments.count[look]), float(second[0, 0])
+    if not squares > 0:
         return Measure()
-    mean, variance = float(s.wu) / total, float(s.u2 / n - (s.u / n) ** 2)
-    scatter = max(float(s.w2u2 - 2 * mean * s.w2u + mean**2 * s.w2), 0.0)
-    skew, kurtosis = skew_and_kurtosis(
-        np.array([s.u, s.u2, s.u3, s.u4]).reshape(1, 4, 1), np.array([int(n)])
-    )
+    mean, (plain, plain_square) = weighted / total, moments.powers[look, :2, 0] / n
+    variance = float(plain_square - plain**2)
+    scatter = max(float(second[1, 1] - 2 * mean * second[0, 1] + mean**2 * squares), 0.0)
+    skew, kurtosis = moments.skew_and_kurtosis([look], [0])
     # Weight that has not shown yet counts as one more row. Its residual is of ordinary size, and
     # large for the part that chance hardly explains.
     shortfall = max(1 - total / n, 0.0)
@@ -151,7 +133,7 @@ def _measure(s: Sums, estimate: float, weight_error: float) -> Measure:
         variance=variance,
         skew=skew,
         kurtosis=kurtosis,
-        share=float(s.w2) / total**2,
-        reach_effect=float(s.w4 / s.w2) / total**2,
+        share=squares / total**2,
+        reach_effect=float(moments.fourth[look] / squares) / total**2,
         information=n,
     )

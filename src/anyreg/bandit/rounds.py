@@ -26,6 +26,7 @@ ID, ARM, PROPENSITY, REWARD, WEIGHT, WORKING, X = range(7)
 DONE, REFUSED, REFIT = 0, -1, -2
 # The rows of a call's workspace. One array, since every view of it would cost time too.
 Z, SQUARE, MEAN, WIDTH, CHANCE, LOG, GROWTH = range(7)
+# Steps of the quadrature that gives Thompson's chances.
 GRID = 64
 
 

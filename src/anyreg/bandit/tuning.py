@@ -16,7 +16,9 @@ RANGE_POWER = 0.75
 # Intercepts, and slopes together, start with half the rewards' variance each, a guess that is worth
 # 4 coefficients. They never get less than a tenth, or exploration could stop for good.
 PRIOR_SHARE, PRIOR_WORTH, LEAST_SHARE = 0.5, 4.0, 0.1
+# Stands for the rewards' variance where they are 0 or 1 and the model is of log odds.
 LOG_ODDS_VARIANCE = 2.0
+# The least share of √(rows per arm) that every arm is played, however poor it looks.
 LEAST_PLAYS = 0.5
 
 

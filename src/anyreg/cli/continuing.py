@@ -1,6 +1,7 @@
 """`--state`: the saved model that a run continues."""
 
 import copy
+import math
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -71,6 +72,10 @@ def _load(fresh: M, path: Path) -> M:
 
 
 def _same(option: str, saved: Any, given: Any) -> bool:
+    if option == "split" and saved and given and type(saved) is type(given):
+        # Shares are scaled to add up to 1 again at each load, which may move their last digit.
+        one, other = (dict(enumerate(it)) if isinstance(it, tuple) else it for it in (saved, given))
+        return one.keys() == other.keys() and all(math.isclose(one[k], other[k]) for k in one)
     if option != "formula" or saved == given:
         return bool(saved == given)
     from anyreg.formula.parsing import parse_formula

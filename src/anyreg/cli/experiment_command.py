@@ -90,8 +90,6 @@ def experiment(
 
 
 def _answers(model: "anyreg.Experiment", guardrails: list[str]) -> Answers:
-    from anyreg.reporting import experiment_report
-
     def decisions(summary: "anyreg.Table") -> list[bool]:
         """A guardrail counts only once it shows harm, unless there are only guardrails."""
         rows = summary.to_dicts()
@@ -100,12 +98,11 @@ def _answers(model: "anyreg.Experiment", guardrails: list[str]) -> Answers:
         ]
         return [row["decision"] != "continue" for row in goals or rows]
 
-    report = partial(experiment_report, model)
-    return Answers(model.summary, model.path, report, decisions, partial(_lacking_arm, model))
+    return Answers(model.summary, model.path, model.report, decisions, partial(_lacking_arm, model))
 
 
 def _lacking_arm(model: "anyreg.Experiment") -> str | None:
-    from anyreg.reading.cells import suggest
+    from anyreg.wording import suggest
 
     arms, control = list(dict.fromkeys(model.arms()["arm"])), model.protocol.control
     if control is not None and control not in arms:

@@ -81,8 +81,6 @@ def fit(
 
 
 def _answers(model: "anyreg.Regression", terms: list[str] | None, may_arrive: bool) -> Answers:
-    from anyreg.reporting import regression_report
-
     def decisions(summary: "anyreg.Table") -> list[bool]:
         """Whether each interval leaves out 0. The intercept counts only if named, or alone."""
         try:
@@ -96,7 +94,7 @@ def _answers(model: "anyreg.Regression", terms: list[str] | None, may_arrive: bo
         excludes = (summary["lower"] > 0) | (summary["upper"] < 0)
         return [bool(excludes[at]) for at, name in enumerate(summary["term"]) if name in names]
 
-    report = partial(regression_report, model, terms=terms)
+    report = partial(model.report, terms=terms)
     return Answers(model.summary, partial(model.path, terms), report, decisions)
 
 

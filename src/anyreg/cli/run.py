@@ -127,8 +127,8 @@ class Run(Generic[M]):
                 with reading_progress() as progress:
                     self._feeder(model).add(file, progress)
             except DataError as error:
-                if listed and str(file.path) not in str(error):
-                    raise DataError(f"In {file.path!r}: {error}") from error
+                if listed:
+                    file.blame(error)
                 raise
 
     def _follow(self, state: State[M], answers: Answers) -> None:
@@ -163,7 +163,7 @@ class Run(Generic[M]):
     def _check_rows(self, model: M, answers: Answers) -> None:
         if model.n == 0:
             source = "Standard input" if self.file.path == "-" else self.file.path
-            reasons = [note for note in model.summary().notes if "left out for" in note]
+            reasons = model._counts().notes
             message = " ".join([f"{source} has no usable rows.", *reasons])
             if reasons or not (self.daily.state and self.daily.deciding):
                 raise DataError(message)

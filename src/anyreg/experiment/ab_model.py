@@ -3,30 +3,31 @@
 import copy
 from collections.abc import Iterable, Mapping
 from os import PathLike
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from anyreg.arguments import check_column_names
 from anyreg.errors import DataError, OptionError
 from anyreg.experiment import analysis_plan as checked
 from anyreg.experiment.analysis import Analysis
 from anyreg.experiment.analysis_plan import Margin, Protocol, Split
 from anyreg.experiment.caps import Cap
 from anyreg.experiment.keeping import RowSums, UnitTable
-from anyreg.experiment.metrics import MetricDesign
 from anyreg.experiment.monitor import Monitor
+from anyreg.experiment.rows import ExperimentReader, Observations
 from anyreg.experiment.stream import ArmRows
-from anyreg.formula.design import Block
+from anyreg.inference.monitoring import Monitoring
 from anyreg.inference.order import OrderCheck
-from anyreg.reading.cells import check_column_names
+from anyreg.reading.counts import RowCounts
 from anyreg.reading.intake import Progress
 from anyreg.reading.numbering import Numbering
 from anyreg.reading.spelling import label
-from anyreg.regression.options import Options
 from anyreg.report.table import Table
-from anyreg.reporting import experiment_report, saved
+from anyreg.state.boundaries import restored_boundary, saved_boundary
 from anyreg.updatable import Updatable
 
+# More different values than this make a column an id.
 MOST_ARMS = 200
 
 
@@ -74,6 +75,8 @@ class Experiment(Updatable):
     ('better', True)
     """
 
+    _saved_kind = "experiment"
+
     def __init__(
         self,
         arm: str,
@@ -95,7 +98,7 @@ class Experiment(Updatable):
         stop_at: int | None = None,
         every: int | None = None,
     ) -> None:
-        check_column_names(arm=arm or "", propensity=propensity, unit=unit)
+        check_column_names(arm=arm or "", propensity=propensity, unit=unit, time=time)
         if pooled and propensity:
             raise OptionError("pooled declares a steady split, which needs no propensity.")
         metrics, covariates = (
@@ -106,7 +109,7 @@ class Experiment(Updatable):
         lower_is_better = checked.names("lower_is_better", lower_is_better)
         self.arm = arm
         self.protocol = Protocol(
-            monitoring=Options(alpha=alpha, horizon=horizon, stop_at=stop_at, every=every),
+            monitoring=Monitoring(alpha=alpha, horizon=horizon, stop_at=stop_at, every=every),
             goals=checked.goals(metrics, guardrails, lower_is_better, margin),
             control=label(control),
             split=checked.split_of(split),
@@ -122,7 +125,8 @@ class Experiment(Updatable):
             margin=dict(margin) if isinstance(margin, Mapping) else margin, alpha=monitoring.alpha,
             horizon=monitoring.horizon, stop_at=monitoring.stop_at, every=monitoring.every,
         )  # fmt: skip
-        self._design = MetricDesign(
+        self._boundary = monitoring.boundary()
+        self._reader = ExperimentReader(
             arm,
             list(self.protocol.goals),
             covariates,
@@ -143,15 +147,43 @@ class Experiment(Updatable):
 
     def _update(self, data: object, progress: Progress | None) -> None:
         draft = copy.copy(self)
-        draft._design, draft._monitor = self._design.copy(), self._monitor and self._monitor.copy()
+        draft._reader, draft._monitor = self._reader.copy(), self._monitor and self._monitor.copy()
         draft._arms, draft._units = copy.copy(self._arms), copy.copy(self._units)
         draft._orders = list(map(copy.copy, self._orders))
-        for block in draft._design.read(data, progress):
+        for block in draft._reader.read(data, progress):
             draft._add(block)
         vars(self).update(vars(draft))
 
     def _keeps_rows(self) -> str | None:
         return "unit" if self.protocol.has_units else None
+
+    def _counts(self) -> RowCounts:
+        return self._reader.intake.counts
+
+    def _saved(self) -> dict[str, Any]:
+        return {
+            "boundary": saved_boundary(self._boundary),
+            "reader": self._reader.saved(),
+            "definitions": self._reader.definitions,
+            "arms": self._arms.names,
+            "units": self._units.names,
+            "orders": [order.saved() for order in self._orders],
+            "monitor": self._monitor and self._monitor.saved(),
+        }
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        self._boundary = restored_boundary(saved["boundary"])
+        self._reader.restore(saved["reader"])
+        self._reader.define(saved["definitions"])
+        self._arms, self._units = Numbering.of(saved["arms"]), Numbering.of(saved["units"])
+        self._orders = list(map(OrderCheck.restored, saved["orders"]))
+        if saved["monitor"]:
+            self._monitor = self._new_monitor()
+            self._monitor.restore(saved["monitor"])
+            quantities = sum(map(len, self._reader.metrics))
+            metrics = {len(self._reader.metrics), len(self._orders), len(self.protocol.goals)}
+            if quantities != len(self._monitor.source.caps) or len(metrics) > 1:
+                raise ValueError("its sums are not those of its metrics")
 
     def summary(self, *, simultaneous: bool = False) -> Table:
         """A row for each metric and arm, with its decision and the n at which that was first seen.
@@ -174,19 +206,22 @@ class Experiment(Updatable):
 
     def report(self, path: str | PathLike[str] | None = None, *, simultaneous: bool = False) -> str:
         """One self-contained HTML page of the results, which is also written to `path`."""
-        return saved(experiment_report(self, simultaneous=simultaneous), path)
+        from anyreg.report.page import page, written
 
-    def _add(self, block: Block) -> None:
-        design = self._design
-        arms = self._arms.number(design.arms(block))
+        found = self._analysis()
+        tables = found.summary(simultaneous), found.path(simultaneous), found.arms(), found.checks()
+        return written(page(*tables), path)
+
+    def _add(self, block: Observations) -> None:
+        arms = self._arms.number(block.arms)
         if self._arms.count > MOST_ARMS:
             raise DataError(
                 f"{self.arm!r} has over {MOST_ARMS} values, the limit for arms. Is it an id?"
             )
         self.protocol.shares(self._arms.names)
-        propensities, (outcomes, present) = design.propensities(block), design.measures(block)
-        if block.time is None and block.cluster is None:
-            for order, (column, *_) in zip(self._orders, design.columns, strict=True):
+        outcomes, present = block.outcomes, block.present
+        if block.time is None and block.units is None:
+            for order, (column, *_) in zip(self._orders, self._reader.columns, strict=True):
                 if present[column].any():
                     order.add(
                         outcomes[column]
@@ -194,14 +229,13 @@ class Experiment(Updatable):
                         else outcomes[column, present[column]],
                         None,
                     )
-        weights = None if propensities is None else 1 / propensities
-        rows = ArmRows(arms, np.vstack([outcomes, block.X.T[1:]]), weights)
-        units = None if block.cluster is None else self._units.number(block.cluster)
+        rows = ArmRows(arms, np.vstack([outcomes, block.covariates]), block.weights)
+        units = None if block.units is None else self._units.number(block.units)
         self._monitor = self._monitor or self._new_monitor()
         self._monitor.add(rows, present, units, block.time)
 
     def _new_monitor(self) -> Monitor:
-        quantities = [part for metric in self._design.metrics for part in metric]
+        quantities = [part for metric in self._reader.metrics for part in metric]
         caps = [Cap(np.inf if part.cap is None else part.cap, part.quantile) for part in quantities]
         combine = [part.combine for part in quantities]
         if "max" in combine and not self.protocol.has_units:
@@ -209,14 +243,20 @@ class Experiment(Updatable):
         source = (
             UnitTable(caps, combine)
             if self.protocol.has_units
-            else RowSums(caps, self._design.columns)
+            else RowSums(caps, self._reader.columns)
         )
         return Monitor(source, self.protocol.monitoring.every)
 
     def _analysis(self) -> Analysis:
         monitor = self._monitor or Monitor(RowSums([]), None)
         return Analysis(
-            self.arm, self.protocol, self._design, monitor, self._arms.names, self._orders
+            self.arm,
+            self.protocol,
+            self._boundary,
+            self._reader,
+            monitor,
+            self._arms.names,
+            self._orders,
         )
 
     def __repr__(self) -> str:

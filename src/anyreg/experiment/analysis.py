@@ -12,13 +12,14 @@ from anyreg.errors import DataError
 from anyreg.experiment import deciding, health, measuring, pairs
 from anyreg.experiment.analysis_plan import Protocol
 from anyreg.experiment.measuring import Effects
-from anyreg.experiment.metrics import MetricDesign
 from anyreg.experiment.monitor import Monitor
+from anyreg.experiment.rows import ExperimentReader
+from anyreg.inference.boundary import Boundary
+from anyreg.inference.evidence import Question
 from anyreg.inference.order import OrderCheck
-from anyreg.reading.cells import suggest
 from anyreg.reading.spelling import sort_labels
-from anyreg.regression.estimator import Question
 from anyreg.report.table import Table
+from anyreg.wording import suggest
 
 # A control that has not appeared among this many rows of other arms was misnamed.
 PATIENCE = 100
@@ -51,13 +52,14 @@ class Analysis:
         self,
         arm: str,
         protocol: Protocol,
-        design: MetricDesign,
+        boundary: Boundary,
+        reader: ExperimentReader,
         monitor: Monitor,
         names: list[str],
         orders: list[OrderCheck],
     ) -> None:
-        self.arm, self.protocol, self.design, self.monitor = arm, protocol, design, monitor
-        self.names, self.looks = names, monitor.looks()
+        self.arm, self.protocol, self.reader, self.monitor = arm, protocol, reader, monitor
+        self.boundary, self.names, self.looks = boundary, names, monitor.looks()
         self.control = protocol.control_among(names)
         if self.control not in names and len(names) > 1 and monitor.rows >= PATIENCE:
             raise DataError(
@@ -65,7 +67,7 @@ class Analysis:
             )
         self.others = [name for name in sort_labels(names) if name != self.control]
         self.columns = (
-            dict(zip(protocol.goals, design.columns, strict=False)) if monitor.rows else {}
+            dict(zip(protocol.goals, reader.columns, strict=False)) if monitor.rows else {}
         )
         self.sorted_by = [
             metric
@@ -88,7 +90,7 @@ class Analysis:
             for arm, series in zip(self.others, measures, strict=True):
                 planned = protocol.monitoring.stop_at is not None
                 found.append(
-                    Comparison(metric, arm, n, Effects.of(series, rows, protocol.boundary, planned))
+                    Comparison(metric, arm, n, Effects.of(series, rows, self.boundary, planned))
                 )
         return found
 

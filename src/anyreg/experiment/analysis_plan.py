@@ -1,6 +1,5 @@
 """An experiment's options, checked once."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,10 +10,9 @@ from anyreg.arguments import amount, is_number, one_of
 from anyreg.arrays import Floats
 from anyreg.errors import DataError, OptionError
 from anyreg.experiment.deciding import CORRECTIONS, Goal
-from anyreg.inference.boundary import Boundary, Flat, Mixture
-from anyreg.reading.cells import suggest
+from anyreg.inference.monitoring import Monitoring
 from anyreg.reading.spelling import label, sort_labels
-from anyreg.regression.options import Options
+from anyreg.wording import suggest
 
 Margin = float | str
 Split = Mapping[Any, float] | Sequence[float]
@@ -24,7 +22,7 @@ Split = Mapping[Any, float] | Sequence[float]
 class Protocol:
     """How an experiment is analysed. `goals` has an entry for each metric, in order."""
 
-    monitoring: Options
+    monitoring: Monitoring
     goals: dict[str, Goal]
     control: str | None
     split: dict[str, float] | tuple[float, ...] | None
@@ -36,10 +34,6 @@ class Protocol:
         one_of("correction", self.correction, CORRECTIONS)
         if self.correction == "e-bh" and self.monitoring.stop_at:
             raise OptionError("e-bh needs e-values, which stop_at does not give. Use horizon.")
-
-    @property
-    def boundary(self) -> Boundary:
-        return boundary_for(self.monitoring)
 
     def control_among(self, arms: Sequence[str]) -> str | None:
         """The one named, or else one that is called so, or else the first in order."""
@@ -63,15 +57,6 @@ class Protocol:
         named = list(dict.fromkeys([control, *sort_labels(arms)])) if control else []
         named += [f"(an arm with no rows, {k})" for k in range(len(named) + 1, len(self.split) + 1)]
         return dict(zip(named, self.split, strict=False))
-
-
-def boundary_for(monitoring: Options) -> Boundary:
-    """A comparison is one-dimensional, so its boundary gets the whole of alpha."""
-    if monitoring.stop_at:
-        return Flat(monitoring.stop_at)
-    if monitoring.horizon:
-        return Mixture.narrowest_at(monitoring.horizon, -math.log(monitoring.alpha))
-    return Mixture.open_ended()
 
 
 def names(option: str, values: str | Iterable[str] | None) -> list[str]:

@@ -1,13 +1,16 @@
 """Caps on outliers."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from anyreg.arrays import Floats, Integers
-from anyreg.regression.epochs.ledger import next_scheduled_end
+from anyreg.inference.schedule import next_scheduled_end
 
+# Bins 1% apart, which reach a factor of 4e8 either side of the first value.
 STEP, BINS = 1.01, 4001
+# A percentile of fewer values would cap ordinary ones.
 LEAST_VALUES = 10
 
 
@@ -46,6 +49,23 @@ class Cap:
             else Cap(quantile=self.quantile)._counting(values)._renewed()
         )
         return np.minimum(values, cap.value), cap
+
+    def saved(self) -> dict[str, Any]:
+        return {
+            "value": self.value if self.value < np.inf else None,
+            "quantile": self.quantile,
+            "first_value": self.unit,
+            "histogram": self.histogram,
+            "rows": self.rows,
+            "next_renewal": self.due,
+        }
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any]) -> "Cap":
+        names = ("quantile", "first_value", "histogram", "rows", "next_renewal")
+        return cls(
+            np.inf if saved["value"] is None else saved["value"], *map(saved.__getitem__, names)
+        )
 
     def _counting(self, values: Floats) -> "Cap":
         positive, rows = values[values > 0], self.rows + len(values)

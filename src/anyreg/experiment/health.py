@@ -8,7 +8,8 @@ from anyreg.experiment import sample_ratio
 from anyreg.experiment.keeping import UnitTable
 from anyreg.experiment.pairs import Method
 from anyreg.reading.spelling import lookalikes
-from anyreg.regression import explanations
+from anyreg.report.notes import final_row, with_probability
+from anyreg.wording import listed
 
 if TYPE_CHECKING:
     from anyreg.experiment.analysis import Analysis
@@ -58,7 +59,7 @@ def guarantee(analysis: "Analysis", simultaneous: bool) -> str:
         else "each comparison's own interval holds"
     )
     return (
-        f"{explanations.with_probability(protocol.monitoring.alpha)}, {subject} the "
+        f"{with_probability(protocol.monitoring.alpha)}, {subject} the "
         f"truth at every look{f' up to row {last:,}' if last else ''}; the guarantee is "
         f"asymptotic, and assumes independent {'units' if protocol.has_units else 'rows'} with "
         "finite variances whose arms were assigned without regard to their own outcomes."
@@ -76,7 +77,7 @@ def checks(analysis: "Analysis") -> list[Check]:
             np.array([*counts.values()]), np.array([*shares.values()])
         )
         total = max(sum(counts.values()), 1)
-        seen = explanations.listed(
+        seen = listed(
             [f"{arm} has {counts[arm] / total:.1%} against {shares[arm]:.1%}" for arm in shares]
         )
         passed = log_e < -np.log(SAMPLE_RATIO_ALPHA)
@@ -95,7 +96,7 @@ def checks(analysis: "Analysis") -> list[Check]:
     if any(one.effects.method[-1] == Method.UNEVEN_PASSES for one in analysis.comparisons):
         found.append(Check("Periods", False, UNEVEN_PASSES))
     disorder = (
-        f"The rows look sorted by the outcome {explanations.listed(analysis.sorted_by)}, so the split is "
+        f"The rows look sorted by the outcome {listed(analysis.sorted_by)}, so the split is "
         "taken as steady, and only the last look means anything."
     )
     in_order = not analysis.sorted_by
@@ -108,8 +109,9 @@ def checks(analysis: "Analysis") -> list[Check]:
 
 
 def remarks(analysis: "Analysis") -> list[str]:
-    protocol, design, comparisons = analysis.protocol, analysis.design, analysis.comparisons
-    found = explanations.about_options(protocol.monitoring, analysis.monitor.rows, design.past_stop)
+    protocol, comparisons = analysis.protocol, analysis.comparisons
+    counts = analysis.reader.intake.counts
+    found = final_row(protocol.monitoring, analysis.monitor.rows, counts.past_stop)
     if analysis.control not in analysis.names or not analysis.others:
         found.append("There is nothing to compare until the control and another arm have rows.")
     elif protocol.control is None:
@@ -121,9 +123,7 @@ def remarks(analysis: "Analysis") -> list[str]:
             CORRECTIONS[protocol.correction].format(len(comparisons), protocol.monitoring.alpha)
         )
     if guardrails := [name for name, goal in protocol.goals.items() if goal.guardrail]:
-        found.append(
-            f"Guardrails are tested on one side, for harm: {explanations.listed(guardrails)}."
-        )
+        found.append(f"Guardrails are tested on one side, for harm: {listed(guardrails)}.")
     if protocol.has_units:
         found.append(f"n counts units, which have had {analysis.monitor.rows:,} rows.")
     if protocol.pooled:
@@ -132,7 +132,7 @@ def remarks(analysis: "Analysis") -> list[str]:
 
     def sentence(text: str, applies: list[bool]) -> list[str]:
         chosen = [label for label, holds in zip(labels, applies, strict=True) if holds]
-        return [text.format(explanations.listed(chosen))] if chosen else []
+        return [text.format(listed(chosen))] if chosen else []
 
     for method, text in METHODS.items():
         found += sentence(text, [one.effects.method[-1] == method for one in comparisons])
@@ -170,9 +170,7 @@ def remarks(analysis: "Analysis") -> list[str]:
                     f"The cap of {metric} is now {cap.value:.4g}, from its positive values. "
                     "The rows before the first ten of those set it, and are not counted."
                 )
-    if design.missing and len({one.n[-1] for one in comparisons}) > 1:
-        cells = explanations.listed(
-            [f"{name}: {count:,}" for name, count in design.missing.items()]
-        )
+    if counts.missing and len({one.n[-1] for one in comparisons}) > 1:
+        cells = listed([f"{name}: {count:,}" for name, count in counts.missing.items()])
         found.append(f"A row that lacks a metric is left out of that metric alone ({cells}).")
-    return [*found, *explanations.left_out(design.left_out, design.missing, 0), *design.notes]
+    return [*found, *analysis.reader.notes]

@@ -3,12 +3,14 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from anyreg.arrays import Flags, Floats, Integers
+from anyreg.arrays import Flags, Floats, Integers, grown
 from anyreg.experiment.caps import Cap
-from anyreg.experiment.stream import ArmRows, ArmStream, Snapshot, grown
+from anyreg.experiment.stream import ArmRows, ArmStream, Snapshot
+from anyreg.state.saveable import distinct
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,21 @@ class RowSums:
 
     def views(self) -> list[View]:
         return [View(stream.now) for stream in self.streams]
+
+    def saved(self) -> dict[str, Any]:
+        streams, positions = distinct(self.streams)
+        return {
+            "kind": "rows",
+            "caps": [cap.saved() for cap in self.caps],
+            "streams": [stream.saved() for stream in streams],
+            "stream_of": positions,
+            "arm_counts": self.arm_counts,
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        streams = list(map(ArmStream.restored, saved["streams"]))
+        self.caps, self.arm_counts = list(map(Cap.restored, saved["caps"])), saved["arm_counts"]
+        self.streams = [streams[at] for at in saved["stream_of"]]
 
     def _capped(self, cap: Cap, values: Floats) -> tuple[Floats, Cap]:
         return cap.over_stream(values)
@@ -140,6 +157,30 @@ class UnitTable:
             sums.add(replace(firsts, values=np.vstack([values, firsts.values])), counts > 0)
         self.caps = sums.caps
         return [View(stream.now, stream, self.streams[0].now) for stream in sums.streams]
+
+    def saved(self) -> dict[str, Any]:
+        firsts, (totals, counts) = self._joined(), self._totals[..., : self.count]
+        return {
+            "kind": "units",
+            "caps": [cap.saved() for cap in self.caps],
+            "row_arms": self.streams[0].saved(),
+            "arms": firsts.arm,
+            "crossed": self._crossed[: self.count],
+            "totals": totals,
+            "value_counts": counts,
+            "covariates": firsts.values,
+            "weights": firsts.weights,
+            "moments": firsts.moment,
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.caps = list(map(Cap.restored, saved["caps"]))
+        self.streams, self.count = [ArmStream.restored(saved["row_arms"])], len(saved["arms"])
+        self._firsts = (
+            ArmRows(saved["arms"], saved["covariates"], saved["weights"], saved["moments"]),
+        )
+        self._arm, self._crossed = saved["arms"].copy(), saved["crossed"]
+        self._totals = np.array([saved["totals"], saved["value_counts"]])
 
     def _joined(self) -> ArmRows:
         width = len(self._firsts[-1].values)

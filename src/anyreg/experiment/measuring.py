@@ -48,7 +48,7 @@ def measure(pair: Pair | None, arms: list[int], columns: list[int]) -> Measure:
         return Measure()
     if pair.method == Method.NO_OVERLAP:
         return Measure(pair.method)
-    known = slice(pair.totals.powers.shape[2], None)
+    known = slice(pair.totals.outcomes, None)
     inverse, rank = _inverse(pair, known)
     slopes, gap = inverse @ pair.within[known, columns], pair.means[1, known] - pair.means[0, known]
     # Each arm is moved to the covariates' mean over both.
@@ -79,7 +79,7 @@ def measure(pair: Pair | None, arms: list[int], columns: list[int]) -> Measure:
     if pair.scatter is not None:
         along = (jacobian[0, 1] - jacobian[0, 0]) / 2
         covariance *= max(along @ pair.scatter @ along / covariance[0, 0], 1.0)
-    skew, kurtosis = skew_and_kurtosis(pair.totals.powers[arms][..., columns], counts)
+    skew, kurtosis = pair.totals.skew_and_kurtosis(arms, columns)
     reach = pair.scale * pair.share
     return Measure(
         pair.method, levels[1] - levels[0], levels[0],
@@ -103,20 +103,6 @@ def _inverse(pair: Pair, known: slice) -> tuple[Floats, int]:
     kept = values > 1e-9
     root = vectors[:, kept] / np.sqrt(values[kept]) / lengths[:, None]
     return root @ root.T, int(kept.sum())
-
-
-def skew_and_kurtosis(powers: Floats, counts: Integers) -> tuple[float, float]:
-    """Skewness and kurtosis about each arm's mean, of the column with the heavier tail."""
-    mean, second, third, fourth = (powers / counts[:, None, None]).transpose(1, 0, 2)
-    central = [
-        second - mean**2,
-        third - 3 * mean * second + 2 * mean**3,
-        fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4,
-    ]
-    second, third, fourth = counts @ np.array(central) / counts.sum()
-    kurtosis = fourth / or_one(second) / or_one(second)
-    column = kurtosis.argmax()
-    return float(third[column] / or_one(second)[column] ** 1.5), max(float(kurtosis[column]), 1.0)
 
 
 class Timing(NamedTuple):
@@ -237,7 +223,7 @@ def describe(alone: Pair | None, columns: list[int]) -> tuple[float, float, floa
     """One arm's mean or ratio, and one row's standard deviation before and after adjustment."""
     if alone is None or not alone.means[0, columns[1:]].all():
         return np.nan, np.nan, np.nan
-    means, known = alone.means[0], slice(alone.totals.powers.shape[2], None)
+    means, known = alone.means[0], slice(alone.totals.outcomes, None)
     level, plain = means[columns[0]], np.zeros(len(means))
     plain[columns[0]] = 1.0
     if len(columns) == 2:

@@ -12,7 +12,8 @@ from anyreg.experiment import pairs
 from anyreg.experiment.keeping import RowSums, UnitTable, View
 from anyreg.experiment.measuring import Measure, measure
 from anyreg.experiment.stream import ArmRows, ArmStream, Snapshot
-from anyreg.regression.epochs.ledger import next_scheduled_end
+from anyreg.inference.schedule import next_scheduled_end
+from anyreg.state.saveable import distinct
 
 # An arm that should have had this many rows since its last one has been retired.
 RETIRED = 25
@@ -25,6 +26,30 @@ class Look:
     rows: int
     time: Any
     views: list[View]
+
+    def saved(self) -> dict[str, Any]:
+        parts, positions = distinct(view.stream or view.snapshot for view in self.views)
+        row_arms = self.views[0].rows
+        kind, name = ("units", "stream") if row_arms else ("rows", "snapshot")
+        return {
+            "rows": self.rows,
+            "time": _saved_time(self.time),
+            "views": [{"kind": kind, name: part.saved()} for part in parts],
+            "view_of": positions,
+            "row_arms": row_arms and row_arms.saved(),
+        }
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any]) -> "Look":
+        if saved["row_arms"]:
+            row_arms = Snapshot.restored(saved["row_arms"])
+            streams = [ArmStream.restored(view["stream"]) for view in saved["views"]]
+            views = [View(stream.now, stream, row_arms) for stream in streams]
+        else:
+            views = [View(Snapshot.restored(view["snapshot"])) for view in saved["views"]]
+        return cls(
+            saved["rows"], _restored_time(saved["time"]), [views[at] for at in saved["view_of"]]
+        )
 
 
 class Monitor:
@@ -41,6 +66,24 @@ class Monitor:
         twin = copy.copy(self)
         twin.source, twin._looks = self.source.copy(), self._looks[:]
         return twin
+
+    def saved(self) -> dict[str, Any]:
+        return {
+            "rows": self.rows,
+            "kept": self.source.saved(),
+            "looks": [look.saved() for look in self._looks],
+            "next_look": self._due,
+            "time": _saved_time(self._time),
+            "moment": self._moment,
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.source.restore(saved["kept"])
+        self.rows, self._due, self._moment = saved["rows"], saved["next_look"], saved["moment"]
+        self._looks, self._time = (
+            list(map(Look.restored, saved["looks"])),
+            _restored_time(saved["time"]),
+        )
 
     def add(
         self, rows: ArmRows, present: Flags, units: Integers | None, time: NDArray[Any] | None
@@ -110,3 +153,11 @@ def _retired_at(snapshot: Snapshot, arms: list[int]) -> int:
     last = snapshot.last_row[arms]
     stopped = (snapshot.n - last) * snapshot.totals.count[arms] > RETIRED * last
     return int(last[stopped].min()) if stopped.any() else 0
+
+
+def _saved_time(time: Any) -> NDArray[Any] | None:
+    return None if time is None else np.array([time])
+
+
+def _restored_time(saved: NDArray[Any] | None) -> Any:
+    return None if saved is None else saved[0]

@@ -6,7 +6,8 @@ from enum import IntEnum
 import numpy as np
 
 from anyreg.arrays import Floats
-from anyreg.experiment.stream import ArmStream, Snapshot, Totals
+from anyreg.experiment.stream import ArmStream, Snapshot
+from anyreg.inference.moments import Moments
 from anyreg.inference.numerics import or_one
 
 # The split is moving once its standardised CUSUM, or its blocks' scatter, passes this.
@@ -18,7 +19,9 @@ STRETCHES, TOLERATED_BIAS = 12, 0.5
 SORTED = 20.0
 # How many rows' worth of an arm's total variance backs its variance within blocks.
 PRIOR_ROWS = 10
+# With fewer effective blocks, their scatter is too noisy to raise the variance.
 LEAST_BLOCKS = 10
+# Weights may fall short of the rows by this share, as rounded propensities make them.
 LACKING = 0.05
 
 
@@ -48,7 +51,7 @@ class Pair:
     share: Floats
     within: Floats
     freedom: float
-    totals: Totals
+    totals: Moments
     scatter: Floats | None = None
 
 
@@ -58,7 +61,7 @@ def pooled(stream: ArmStream, look: Snapshot, arms: list[int]) -> Pair | None:
     if max(arms) >= len(totals.count) or not totals.count[arms].all():
         return None
     if late := [stream.started[arm] for arm in arms if arm in stream.started]:
-        totals = totals.since(max(late, key=lambda start: int(start.count.sum())))
+        totals = totals - max(late, key=lambda start: int(start.count.sum()))
         if not totals.count[arms].all():
             return None
     first, second = totals.products[:, 0], totals.products[:, 1]

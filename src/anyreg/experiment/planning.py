@@ -12,18 +12,17 @@ from anyreg.arrays import Floats
 from anyreg.errors import DataError, OptionError
 from anyreg.experiment import power as engine
 from anyreg.experiment.ab_model import MOST_ARMS, Experiment
-from anyreg.experiment.analysis_plan import Split, boundary_for, names
+from anyreg.experiment.analysis_plan import Split, names
 from anyreg.experiment.deciding import Goal
-from anyreg.experiment.metrics import MetricDesign
 from anyreg.experiment.power import Outcome
-from anyreg.formula.design import Block
-from anyreg.reading.column_types import Labels
-from anyreg.regression.options import Options
+from anyreg.experiment.rows import ExperimentReader
+from anyreg.inference.monitoring import Monitoring
 from anyreg.report.table import Table
 
 MONITORING = ("open-ended", "horizon", "stop_at")
+# Where the search for the rows gives up.
 MOST_ROWS = 10**12
-# In standard deviations.
+# In standard deviations. A larger effect is in the wrong units.
 LARGEST_EFFECT = 1e6
 MEANING = (
     "Power is the chance that Experiment reaches the right decision at some look by that row, on "
@@ -84,7 +83,7 @@ def plan(
     if not (effect is None or rows is None or power is None):
         raise OptionError("effect and rows settle the power: leave out one of the three.")
     power = 0.8 if power is None else power
-    alpha = Options(alpha=alpha).alpha
+    alpha = Monitoring(alpha=alpha).alpha
     if not (is_number(power) and alpha < power <= 0.9999):
         raise OptionError(f"power must be above alpha and at most 0.9999, not {power!r}.")
     if rows is not None and (rows := count("rows", rows)) > MOST_ROWS:
@@ -148,7 +147,7 @@ class _Study:
 
     def power(self, effect: float, rows: int) -> tuple[float, float]:
         planned: dict[str, Any] = {} if self.monitoring == "open-ended" else {self.monitoring: rows}
-        boundary = boundary_for(Options(alpha=self.alpha, **planned))
+        boundary = Monitoring(alpha=self.alpha, **planned).boundary()
         surprise = float(Goal().surprise(self.alpha / self.comparisons))
         return engine.power(self.outcome, effect, rows, self.shares, boundary, surprise)
 
@@ -229,15 +228,6 @@ def _effect(effect: Any, outcome: Outcome) -> float:
     return float(size)
 
 
-class _OneArm(MetricDesign):
-    """Reads no arm column."""
-
-    reads_arm = False
-
-    def arms(self, block: Block) -> Labels:
-        return Labels(np.zeros(len(block.X), np.int32), ["pilot"])
-
-
 class _Pilot(Experiment):
     """An experiment in which every row has the same arm."""
 
@@ -247,9 +237,7 @@ class _Pilot(Experiment):
         if not isinstance(metric, str):
             raise OptionError("A pilot needs one metric: a column or an expression.")
         super().__init__("(no arm)", metric, unit=unit)
-        unused: dict[str, Any] = dict.fromkeys(["control", "propensity", "time", "stop_at"])
-        known = names("covariates", covariates)
-        self._design = _OneArm(self.arm, [metric], known, unit=unit, **unused)
+        self._reader = ExperimentReader(None, [metric], names("covariates", covariates), unit=unit)
 
     def outcome(self) -> tuple[Outcome, list[str]]:
         """What the pilot shows of one row or unit, and notes on it."""
@@ -270,8 +258,8 @@ class _Pilot(Experiment):
             f"The pilot's {n:,} {what} give {arm['metric']} a mean of {mean:.4g} and an sd of "
             f"{sd:.4g}" + (f", or {adjusted:.4g} after the covariates." if adjusted < sd else ".")
         ]
-        if self._design.left_out:
-            notes.append(f"Pilot rows left out for a missing cell: {self._design.left_out:,}.")
+        if left_out := self._counts().left_out:
+            notes.append(f"Pilot rows left out for a missing cell: {left_out:,}.")
         if self.protocol.has_units:
             notes.append(
                 "rows and smallest_arm count units here. horizon and stop_at count rows: the "

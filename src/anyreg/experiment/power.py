@@ -11,12 +11,15 @@ from scipy.special import ndtr
 from anyreg.arrays import Floats, Integers
 from anyreg.experiment.measuring import Effects, Measure
 from anyreg.inference.boundary import Boundary
-from anyreg.regression.epochs.ledger import scheduled_ends
+from anyreg.inference.schedule import scheduled_ends
 
 # A standard normal is taken to stay within ±FAR.
 FAR = 5.5
+# Enough nodes for the density of a walk whose steps add a tenth to its variance.
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(64)
+# Rounds of the fixed point between a skewed arm's estimate and its variance.
 REFINEMENTS = 3
+# Relative, and far finer than the approximation of power itself.
 TOLERANCE = 1e-3
 
 

@@ -6,6 +6,7 @@ from scipy.special import gammaln
 from anyreg.arrays import Floats, Integers
 from anyreg.inference.numerics import log_mean
 
+# Of the Dirichlet priors: loose ones find a gross mismatch soon, and tight ones a slight one.
 CONCENTRATIONS = 10.0 ** np.arange(1, 8)[:, None]
 
 

@@ -1,14 +1,16 @@
 """Per-arm sums of an experiment's rows, in total and in blocks of neighbouring rows."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import isqrt
 from typing import Any
 
 import numpy as np
 
-from anyreg.arrays import Floats, Integers
+from anyreg.arrays import Floats, Integers, grown
+from anyreg.inference.moments import Moments
 
+# Shorter blocks would often lack an arm.
 SHORTEST_BLOCK = 64
 # An arm whose first row was this unlikely to come so late, in nats, had not started.
 LATE = 12.0
@@ -36,46 +38,6 @@ class ArmRows:
         return ArmRows(*parts)
 
 
-def grown(array: Any, shape: tuple[int, ...]) -> Any:
-    """A copy of this shape, with zeros for the arms and columns that are new."""
-    larger = np.zeros(shape, array.dtype)
-    larger[tuple(map(slice, array.shape))] = array
-    return larger
-
-
-@dataclass(frozen=True)
-class Totals:
-    """For each arm, sums of u = [1, values less the arm's first], where w is 1/propensity.
-
-    `products` (arms, 2, m, m) is Σ w·uuᵀ and Σ w²·uuᵀ, and `fourth` is Σ w⁴. `powers`
-    (arms, 4, outcomes) is the unweighted Σ y, …, Σ y⁴.
-    """
-
-    count: Integers
-    products: Floats
-    fourth: Floats
-    powers: Floats
-
-    def sized(self, arms: int, width: int) -> "Totals":
-        return Totals(
-            grown(self.count, (arms,)),
-            grown(self.products, (arms, 2, width, width)),
-            grown(self.fourth, (arms,)),
-            grown(self.powers, (arms, *self.powers.shape[1:])),
-        )
-
-    def scatter(self, column: int) -> float:
-        """An outcome's squared distances from its arms' means."""
-        sums, squares = self.powers[:, :2, column].T
-        return float(np.sum(squares - sums**2 / np.maximum(self.count, 1)))
-
-    def since(self, earlier: "Totals") -> "Totals":
-        before = earlier.sized(*self.products.shape[::2])
-        return Totals(
-            *(a - b for a, b in zip(vars(self).values(), vars(before).values(), strict=True))
-        )
-
-
 @dataclass(frozen=True)
 class Snapshot:
     """A stream at one look. It had closed `closed` blocks, and `open_block` (arms, m) is Σ u since.
@@ -84,7 +46,7 @@ class Snapshot:
     differ. `last_row` is each arm's latest.
     """
 
-    totals: Totals
+    totals: Moments
     closed: int
     open_block: Floats
     last_row: Integers
@@ -94,6 +56,21 @@ class Snapshot:
     @property
     def n(self) -> int:
         return int(self.totals.count.sum())
+
+    def saved(self) -> dict[str, Any]:
+        return {
+            "moments": self.totals.saved(),
+            "closed_blocks": self.closed,
+            "open_block": self.open_block,
+            "last_rows": self.last_row,
+            "steps": self.steps,
+            "switches": self.switches,
+        }
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any]) -> "Snapshot":
+        names = ("closed_blocks", "open_block", "last_rows", "steps", "switches")
+        return cls(Moments.restored(saved["moments"]), *(saved[name] for name in names))
 
 
 class ArmStream:
@@ -105,23 +82,45 @@ class ArmStream:
     """
 
     def __init__(self, outcomes: int) -> None:
-        totals = Totals(
-            np.zeros(0, np.int64), np.zeros((0, 2, 0, 0)), np.zeros(0), np.zeros((0, 4, outcomes))
-        )
+        totals = Moments.zeros(np.zeros((0, 0)), outcomes)
         self.now = Snapshot(totals, 0, np.zeros((0, 0)), np.zeros(0, np.int64))
-        self.origin, self.blocks = np.zeros((0, 0)), np.zeros((0, 0, 0))
+        self.blocks = np.zeros((0, 0, 0))
         self.weighted = False
-        self.started: dict[int, Totals] = {}  # the totals before each late arm's first row
+        self.started: dict[int, Moments] = {}  # the totals before each late arm's first row
         self._due = SHORTEST_BLOCK
-        self._previous: ArmRows | None = None
+        self._last_arm: int | None = None
+        self._last_moment: int | None = None
 
     def copy(self) -> "ArmStream":
         return copy.copy(self)
 
+    def saved(self) -> dict[str, Any]:
+        return {
+            "late_arms": [
+                {"arm": arm, "before": sums.saved()} for arm, sums in self.started.items()
+            ],
+            "now": self.now.saved(),
+            "blocks": self.blocks,
+            "weighted": self.weighted,
+            "next_block": self._due,
+            "last_arm": self._last_arm,
+            "last_moment": self._last_moment,
+        }
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any]) -> "ArmStream":
+        now = Snapshot.restored(saved["now"])
+        stream = cls(now.totals.outcomes)
+        stream.now, stream.blocks, stream.weighted = now, saved["blocks"], saved["weighted"]
+        stream.started = {one["arm"]: Moments.restored(one["before"]) for one in saved["late_arms"]}
+        stream._due = saved["next_block"]
+        stream._last_arm, stream._last_moment = saved["last_arm"], saved["last_moment"]
+        return stream
+
     def origins(self, arms: list[int], width: int) -> Floats:
         """What these arms' values were measured from. Only differences of covariates matter, and
         taking them here keeps a timestamp's digits."""
-        origins, outcomes = self.origin[arms, 1:width], self.now.totals.powers.shape[2]
+        origins, outcomes = self.now.totals.origin[arms, 1:width], self.now.totals.outcomes
         origins[:, outcomes:] -= origins[0, outcomes:].copy()
         return origins
 
@@ -146,7 +145,6 @@ class ArmStream:
         arms = max(len(now.last_row), int(rows.arm.max()) + 1)
         width = 1 + len(rows.values)
         totals, last_row = now.totals.sized(arms, width), grown(now.last_row, (arms,))
-        self.origin = grown(self.origin, (arms, width))
         starts, steps, switches = self._block_starts(rows, start)
         cells = np.zeros((len(starts) + 1, arms, width))
         cells[0] = grown(now.open_block, (arms, width))
@@ -158,9 +156,9 @@ class ArmStream:
             u = np.ones((width, len(members)))
             rows.values.take(members, axis=1, out=u[1:], mode="clip")
             if not totals.count[arm]:
-                self.origin[arm, 1:] = u[1:, 0]
-            u -= self.origin[arm, :, None]
-            _accumulate(totals, arm, u, None if rows.weights is None else rows.weights[members])
+                totals.origin[arm, 1:] = u[1:, 0]
+            u -= totals.origin[arm, :, None]
+            totals.include(arm, u, None if rows.weights is None else rows.weights[members])
             edges = np.append(0, np.searchsorted(members, starts))
             filled = np.diff(edges, append=len(members)) > 0
             cells[filled, arm] += np.add.reduceat(u, edges[filled], axis=1).T
@@ -177,16 +175,19 @@ class ArmStream:
             now.steps + steps,
             now.switches + switches,
         )
-        self._previous = replace(rows[[-1]], weights=None)
+        self._last_arm = int(rows.arm[-1])
+        self._last_moment = None if rows.moment is None else int(rows.moment[-1])
 
     def _block_starts(self, rows: ArmRows, start: int) -> tuple[Integers, int, int]:
         """Which rows start a block, and the counts of steps and switches."""
-        before = self._previous or rows
-        change = np.diff(rows.arm, prepend=before.arm[0])
-        if rows.moment is None or before.moment is None:
+        change = np.diff(
+            rows.arm, prepend=rows.arm[0] if self._last_arm is None else self._last_arm
+        )
+        if rows.moment is None:
             eligible, steps = np.flatnonzero(change < 0), len(rows)
         else:
-            eligible = np.flatnonzero(np.diff(rows.moment, prepend=before.moment[0]))
+            before = rows.moment[0] if self._last_moment is None else self._last_moment
+            eligible = np.flatnonzero(np.diff(rows.moment, prepend=before))
             change, steps = change[eligible], len(eligible)
         marks = []
         while len(eligible) and self._due <= start + eligible[-1] and rows.weights is None:
@@ -194,19 +195,3 @@ class ArmStream:
             self._due += max(SHORTEST_BLOCK, isqrt(self._due) // 2)
         starts = np.unique(eligible[np.searchsorted(eligible, marks)])
         return starts, steps, int(np.count_nonzero(change))
-
-
-def _accumulate(totals: Totals, arm: int, u: Floats, weights: Floats | None) -> None:
-    totals.count[arm] += u.shape[1]
-    if weights is None:
-        totals.products[arm] += u @ u.T
-        totals.fourth[arm] += u.shape[1]
-    else:
-        weighted = u * weights
-        totals.products[arm] += [weighted @ u.T, weighted @ weighted.T]
-        totals.fourth[arm] += np.sum(weights**4)
-    y = u[1 : 1 + totals.powers.shape[2]]
-    square = y * y
-    totals.powers[arm] += [
-        np.vecdot(*pair) for pair in ((y, u[0]), (y, y), (square, y), (square, square))
-    ]

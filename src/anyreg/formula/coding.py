@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from anyreg.arrays import Floats, Integers
+from anyreg.arrays import MOST_COLUMNS, Floats, Integers
 from anyreg.errors import DataError
-from anyreg.formula.parsing import MAX_COLUMNS, Formula, Product, reduced_coding
+from anyreg.formula.parsing import Product, Terms, reduced_coding
 from anyreg.reading.spelling import sort_labels
 
 # A product, and for each of its factors a level or one of its numeric columns.
@@ -30,7 +30,7 @@ class Layout:
     `fields` has, for each factor, its levels in internal order, or its numeric columns' suffixes.
     """
 
-    formula: Formula
+    formula: Terms
     products: Sequence[Sequence[Product]] = ()
     categorical: tuple[bool, ...] = ()
     fields: tuple[tuple[str, ...], ...] = ()
@@ -40,7 +40,7 @@ class Layout:
         """Append the columns that new levels bring."""
         flat = [product for term in self.products for product in term]
         sizes = [prod(len(fields[f]) - reduced for f, reduced in product) for product in flat]
-        if sum(sizes) > MAX_COLUMNS:
+        if sum(sizes) > MOST_COLUMNS:
             widest = max((f for f, _ in flat[int(np.argmax(sizes))]), key=lambda f: len(fields[f]))
             raise too_wide(self.formula.factors[widest].text, len(fields[widest]), sum(sizes))
         places = (place for product in flat for place in _places(product, fields))
@@ -182,7 +182,7 @@ class Layout:
 def too_wide(text: str, levels: int, width: int) -> DataError:
     """The error for a design beyond the limit, which names the factor most to blame."""
     return DataError(
-        f"The design needs at least {width:,} columns, and the limit is {MAX_COLUMNS:,}: {text!r} "
+        f"The design needs at least {width:,} columns, and the limit is {MOST_COLUMNS:,}: {text!r} "
         f"has {levels:,} or more levels. If it is an id, leave it out; else merge rare levels."
     )
 

@@ -1,334 +1,103 @@
-"""A formula applied to a stream of batches."""
+"""The columns of a formula's right side, which keep their meaning as levels arrive."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self, TypeVar
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from anyreg.arrays import LARGEST, Floats, Integers
-from anyreg.errors import DataError, FormulaError
-from anyreg.formula import expressions, parsing
-from anyreg.formula.coding import Layout, too_wide
-from anyreg.formula.one_row import RowReader
-from anyreg.formula.syntax import Expression
-from anyreg.reading.cells import Source, check_column_names, chunk_rows, suggest
+from anyreg.arrays import LARGEST, Floats
+from anyreg.errors import DataError
+from anyreg.formula import parsing
+from anyreg.formula.coding import Layout
+from anyreg.formula.parsing import Terms
+from anyreg.formula.syntax import Expression, column_expression, parse_expression
+from anyreg.reading.cells import chunk_rows
 from anyreg.reading.column_types import Labels
-from anyreg.reading.intake import Intake, Progress, Rows, Use, gather, quote
-from anyreg.reading.sources import open_source
+from anyreg.reading.intake import Rows, quote
 from anyreg.reading.spelling import WHOLE, lookalikes, parse
+from anyreg.wording import suggest
 
-T = TypeVar("T")
+# A text column with more different numbers than this is numbers with a stray word.
 _MANY_NUMBERS = 20
 
 
 @dataclass(frozen=True)
-class Block:
-    """One or more rows, all finite: X is (rows, width), and the others are (rows,)."""
+class Design:
+    """`seen` has the levels that rows have had of each factor, once any row has come."""
 
-    X: Floats
-    y: Floats
-    weights: Floats | None
-    time: NDArray[Any] | None
-    cluster: Labels | None
-    offset: Floats | None
-    trials: Floats | None
-    rows: Rows
+    layout: Layout
+    seen: tuple[frozenset[str], ...] = ()
+
+    @classmethod
+    def of(cls, terms: Terms) -> Self:
+        return cls(Layout(terms, [[()]] if () in terms.terms else []).grow(()))
 
     @property
-    def index(self) -> Integers:
-        """Each row's place in its batch, from 0."""
-        return self.rows.index
+    def factors(self) -> tuple[Expression, ...]:
+        return self.layout.formula.factors
 
-
-class Design:
-    """Turns batches of data into blocks whose columns keep their meaning as levels arrive.
-
-    Attributes are replaced and never changed in place, which is what makes `copy` cheap.
-
-    >>> design = Design("y ~ arm")
-    >>> [block.X.tolist() for block in design.read({"y": [1, 2], "arm": ["b", "a"]})]
-    [[[1.0, 0.0], [1.0, 1.0]]]
-    >>> design.terms, design.contrasts.tolist()
-    (['Intercept', 'arm[T.b]'], [[1.0, 1.0], [0.0, -1.0]])
-    """
-
-    def __init__(
-        self,
-        formula: str,
-        weights: str | None = None,
-        time: str | None = None,
-        cluster: str | None = None,
-        offset: str | None = None,
-        trials: str | None = None,
-        stop_at: int | None = None,
-    ) -> None:
-        check_column_names(
-            weights=weights, time=time, cluster=cluster, trials=trials, offset=offset
-        )
-        self.formula = formula
-        self._intake = Intake(weights, time, cluster, trials)
-        self._offset = () if offset is None else (_offset_expression(offset),)
-        self._room = stop_at
-        self.past_stop = 0  # complete rows that came after row `stop_at`
-        self._learnt: expressions.Learnt = {}
-        self._seen: tuple[frozenset[str], ...] = ()
-        self._adopt(parsing.parse_formula(formula))
+    @property
+    def has_dot(self) -> bool:
+        """Whether `.` still waits for the first batch to say which columns it stands for."""
+        return self.layout.formula.has_dot
 
     @property
     def width(self) -> int:
         """The number of internal columns. Until a row is kept there is at most the intercept."""
-        return len(self._layout.columns)
+        return len(self.layout.columns)
 
     @property
     def groups(self) -> dict[str, list[str]]:
         """The names in `terms`, by the formula term that gives them."""
-        return {term: list(names) for term, names in self._layout.groups.items()}
+        return {term: list(names) for term, names in self.layout.groups.items()}
 
     @property
     def terms(self) -> list[str]:
         """The coefficients' names, as formulaic would give them on all the rows so far."""
-        return [name for names in self._layout.groups.values() for name in names]
+        return [name for names in self.layout.groups.values() for name in names]
 
     @property
     def contrasts(self) -> Floats:
         """(terms, width), read-only: a term's coefficient is its row @ the internal ones."""
-        return self._layout.contrasts
-
-    @property
-    def outcome(self) -> str:
-        """The outcome as written."""
-        return self._layout.formula.outcome.text
-
-    @property
-    def left_out(self) -> int:
-        """The number of rows left out for a missing cell."""
-        return self._intake.left_out
-
-    @property
-    def missing(self) -> dict[str, int]:
-        """The number of missing cells in each column that has any."""
-        return dict(self._intake.missing)
-
-    @property
-    def zero_weight(self) -> int:
-        """The number of complete rows left out for a weight of 0."""
-        return self._intake.zero_weight
+        return self.layout.contrasts
 
     @property
     def unseen(self) -> list[str]:
         """A sentence for each level that the formula names and no row has had."""
         return [
             f"No row has had the level {level!r} of {factor.text}. {suggest(level, sorted(seen))}"
-            for factor, seen in zip(self._layout.formula.factors, self._seen, strict=False)
+            for factor, seen in zip(self.factors, self.seen, strict=False)
             for level in factor.declared
             if level not in seen
         ]
 
     @property
     def notes(self) -> list[str]:
-        """`unseen`, and sentences on labels that may not have been read as they were meant."""
-        alike = [
-            f"{' and '.join(map(repr, group))} are counted as different levels of {factor.text}."
-            for factor, seen in zip(self._layout.formula.factors, self._seen, strict=False)
-            if (group := lookalikes(seen))
-        ]
-        dropped = [
-            f"{word!r} in column {name!r} was read as missing. If it is a level, write "
-            f"C({quote(name)}, Treatment({word!r})) or list it in levels=[...]."
-            for name, word in self._intake.missing_words.items()
-        ]
-        coded = [
-            f"Column {use.column!r} holds whole numbers stored as text, so it was read as labels. "
-            f"Write I({quote(use.column)}) for a slope, or C({quote(use.column)}) to confirm it."
-            for use, kind in self._intake.kinds.items()
-            if kind == "codes"
-        ]
+        """`unseen`, and sentences on factors of one level or of levels that look alike."""
+        levels = list(zip(self.factors, self.seen, strict=False))
         lone = [
             f"{factor.text} has had only the level {min(seen)!r}, so there is nothing to compare."
-            for factor, seen in zip(self._layout.formula.factors, self._seen, strict=False)
+            for factor, seen in levels
             if len(seen) == 1
         ]
-        return self.unseen + lone + alike + dropped + coded
+        alike = [
+            f"{' and '.join(map(repr, group))} are counted as different levels of {factor.text}."
+            for factor, seen in levels
+            if (group := lookalikes(seen))
+        ]
+        return self.unseen + lone + alike
 
-    def copy(self) -> Self:
-        """An independent design in the same state."""
-        other = _shallow(self)
-        other._intake = _shallow(self._intake)
-        vars(other).pop("row_reader", None)
-        return other
-
-    @cached_property
-    def row_reader(self) -> RowReader | None:
-        """The quick reader of single dicts, if the formula and the options allow one."""
-        intake = self._intake
-        roles = (intake.weights, intake.time, intake.cluster, intake.trials, *self._offset)
-        if any(roles) or self._room is not None:
-            return None
-        return RowReader.of(self._layout, intake.kinds, self._seen)
-
-    def blank(self) -> Self:
-        """A copy that reads as this one does, but has counted nothing yet."""
-        other = self.copy()
-        other.past_stop = 0
-        other._intake = replace(
-            self._intake, missing={}, rows_read=0, left_out=0, zero_weight=0, last_time=None
-        )
-        return other
-
-    def reads_like(self, other: "Design") -> bool:
-        """Whether both know the same types and levels."""
-        return (self._intake.kinds, self._seen) == (other._intake.kinds, other._seen)
-
-    def admits(self, rows: int, first_time: Any) -> bool:
-        """Whether so many rows fit before `stop_at`, and start late enough."""
-        last = self._intake.last_time
-        in_time = (
-            first_time is None or last is None or first_time >= np.array(last, first_time.dtype)
-        )
-        return bool(in_time) and (self._room is None or rows <= self._room)
-
-    def absorb(self, later: "Design") -> None:
-        """Count what a blank copy has read."""
-        own, other = self._intake, later._intake
-        if self._room is not None:
-            self._room -= other.rows_read - other.left_out - other.zero_weight
-        self._intake = replace(
-            own,
-            missing=dict(Counter(own.missing) + Counter(other.missing)),
-            missing_words={**other.missing_words, **own.missing_words},
-            rows_read=own.rows_read + other.rows_read,
-            left_out=own.left_out + other.left_out,
-            zero_weight=own.zero_weight + other.zero_weight,
-            last_time=own.last_time if other.last_time is None else other.last_time,
-        )
-
-    def read(self, data: object, progress: Progress | None = None) -> Iterator[Block]:
-        """Yield one batch as blocks. After an error, the design is fit only to be thrown away."""
-        with open_source(data) as source:
-            if source.size == 0:
-                return
-            self._prepare(source)
-            intake, outcome = self._intake, self._layout.formula.outcome
-            for chunk in self._ordered(source, progress):
-                intake.advance(chunk)
-                for rows in _cut(self._before_stop(self._tried(chunk)), self._numeric_width):
-                    values = self._evaluate(rows)
-                    self._admit(values, rows)
-                    for part, matrix in self._matrices(values, rows):
-                        y: Any = expressions.evaluate(outcome, part, self._learnt)
-                        weights, time = part.numbers(intake.weights), part.numbers(intake.time)
-                        cluster = part.values.get(Use(intake.cluster or "", "label"))
-                        offset, trials = self._offsets(part), part.numbers(intake.trials)
-                        yield Block(matrix, y, weights, time, cluster, offset, trials, part)
-
-    def points(self, data: object) -> tuple[Floats, Floats]:
-        """The internal columns and offsets of new data. A row with a missing cell is all NaN."""
-        if not self._seen and self._layout.formula.factors:
-            raise DataError("Cannot predict before the model has had a complete row.")
-        intake = Intake(kinds=self._intake.kinds)
-        parts: list[tuple[Rows, Floats]] = []
-        with open_source(data) as source:
-            uses = _uses((*self._layout.formula.factors, *self._offset))
-            for rows in intake.read(source, uses) if source.size != 0 else ():
-                values = self._evaluate(rows)
-                for position, value in enumerate(values):
-                    if isinstance(value, Labels):
-                        self._require_levels(position, value, self._seen[position], rows)
-                parts += self._matrices(values, rows)
-        result, offsets = (
-            np.full((intake.rows_read, self.width), np.nan),
-            np.zeros(intake.rows_read),
-        )
-        for rows, matrix in parts:
-            result[rows.index] = matrix
-            offsets[rows.index] = self._offsets(rows) if self._offset else 0.0
-        return result, offsets
-
-    def _offsets(self, rows: Rows) -> Any:
-        return expressions.evaluate(self._offset[0], rows, self._learnt) if self._offset else None
-
-    def _tried(self, rows: Rows) -> Rows:
-        """A row of no trials is left out, unless it claims successes: that is refused later."""
-        if not self._intake.trials:
-            return rows
-        successes = expressions.evaluate(self._layout.formula.outcome, rows, self._learnt)
-        return self._intake.only(rows, (rows.numbers(self._intake.trials) > 0) | (successes != 0))
-
-    def _before_stop(self, rows: Rows) -> Rows:
-        """Later rows are only counted, so that their levels add no terms."""
-        if self._room is None:
-            return rows
-        kept = rows[: self._room]
-        self._room -= len(kept)
-        self.past_stop += len(rows) - len(kept)
-        return kept
-
-    def _adopt(self, formula: parsing.Formula) -> None:
-        everything = (formula.outcome, *formula.factors, *self._offset)
-        self._uses = _uses(everything)
-        self._learners = [node for part in everything for node in expressions.learners(part)]
-        # A transform may give over a hundred columns.
-        self._numeric_width = sum(120 if f.root.kind == "transform" else 1 for f in everything)
-        intercept = [[()]] if () in formula.terms else []
-        self._layout = Layout(formula, intercept).grow(())
-
-    def _prepare(self, source: Source) -> None:
-        """Fix the meaning of `.` as the columns of the first batch that have no other role."""
-        if not self._layout.formula.has_dot:
-            return
-        source.require([use.column for use in self._uses])
-        intake, offsets = self._intake, [use.column for use in _uses(self._offset)]
-        taken = ("", intake.weights, intake.time, intake.cluster, intake.trials, *offsets)
-        columns = [name for name in source.names if name not in taken]
-        self._adopt(replace(parsing.parse_formula(self.formula, columns), has_dot=False))
-
-    def _ordered(self, source: Source, progress: Progress | None) -> Iterable[Rows]:
-        """The batch's usable rows: streamed, unless they must be sorted or learnt from."""
-        chunks = self._intake.read(source, self._uses, progress)
-        if not self._learners and self._intake.in_order(source):
-            return chunks
-        rows = gather(map(self._gatherable, chunks))
-        if rows is None:
-            return ()
-        for node in self._learners:
-            constants = expressions.learn(node, rows, self._learnt)
-            self._learnt = {**self._learnt, node.value[2]: constants}
-        return self._intake.sort(rows)
-
-    def _gatherable(self, rows: Rows) -> Rows:
-        """Refuse a batch on its first chunks, if it would be refused once all were gathered."""
-        if self._learnt:
-            changes = dict.fromkeys(
-                f"{node.value[2]} as {expressions.replacement(node, self._learnt)}"
-                for node in self._learners
-            )
-            raise FormulaError(
-                "The formula learnt constants from the first batch, and more rows would change "
-                f"them. To keep them fixed, start again and write {', and '.join(changes)}."
-            )
-        for factor in self._layout.formula.factors:
-            value = rows.values.get(factor.root.value) if factor.root.kind == "column" else None
-            if isinstance(value, Labels) and (count := len(value.used())) > parsing.MAX_COLUMNS:
-                raise too_wide(factor.text, count, count)
-        return rows
-
-    def _evaluate(self, rows: Rows) -> list[Any]:
-        return [expressions.evaluate(f, rows, self._learnt) for f in self._layout.formula.factors]
-
-    def _admit(self, values: list[Any], rows: Rows) -> None:
-        """Give columns to the levels that these rows bring."""
-        layout, factors = self._layout, self._layout.formula.factors
-        if not self._seen and factors:
+    def admitting(self, values: list[Any], rows: Rows) -> "Design":
+        """This design, with columns for the levels that these rows bring."""
+        layout, seen, factors = self.layout, self.seen, self.factors
+        if not seen and factors:
             categorical = tuple(isinstance(value, Labels) for value in values)
             products = parsing.products(layout.formula, categorical)
             fields = tuple(map(_suffixes, factors, values))
             layout = Layout(layout.formula, products, categorical, fields, layout.columns)
-            self._seen = (frozenset(),) * len(factors)
-        fields, seen = layout.fields, self._seen
+            seen = (frozenset(),) * len(factors)
+        fields = layout.fields
         for at, value in enumerate(values):
             if not isinstance(value, Labels) or seen[at].issuperset(value.names):
                 continue
@@ -340,9 +109,15 @@ class Design:
                 _check_not_numbers(factor.text, levels, value, rows)
             fields = (*fields[:at], levels, *fields[at + 1 :])
             seen = (*seen[:at], seen[at].union(used), *seen[at + 1 :])
-        if layout is not self._layout or fields != layout.fields:
-            self._layout = layout.grow(fields)
-        self._seen = seen
+        if layout is not self.layout or fields != layout.fields:
+            layout = layout.grow(fields)
+        return Design(layout, seen)
+
+    def require_seen(self, values: list[Any], rows: Rows) -> None:
+        """Refuse a level that no earlier row has had."""
+        for at, value in enumerate(values):
+            if isinstance(value, Labels):
+                self._require_levels(at, value, self.seen[at], rows)
 
     def _require_levels(self, at: int, labels: Labels, known: frozenset[str], rows: Rows) -> None:
         unknown = labels.recode(dict.fromkeys(known, 0)) < 0
@@ -350,18 +125,19 @@ class Design:
             row = int(unknown.argmax())
             level = labels.names[labels.codes[row]]
             raise DataError(
-                f"{self._layout.formula.factors[at].text}, row {rows.index[row] + 1:,}: {level!r} "
+                f"{self.factors[at].text}, row {rows.index[row] + 1:,}: {level!r} "
                 f"is not one of the model's levels. {suggest(level, sorted(known))}"
             )
 
-    def _matrices(self, values: list[Any], rows: Rows) -> Iterator[tuple[Rows, Floats]]:
-        layout = self._layout
+    def matrices(self, values: list[Any], rows: Rows) -> Iterator[tuple[Rows, Floats]]:
+        """The rows in parts, each with its matrix, from the factors' `values`."""
+        layout = self.layout
         coded = [
             value.recode(positions) if isinstance(value, Labels) else value
             for value, positions in zip(values, layout.positions, strict=True)
         ]
         step = chunk_rows(self.width)
-        for start, part in zip(range(0, len(rows), step), _cut(rows, self.width), strict=True):
+        for start, part in zip(range(0, len(rows), step), rows.cut(self.width), strict=True):
             cut = [value[start : start + step] for value in coded]
             if not layout.multiplies:
                 yield part, layout.fill(cut, len(part))
@@ -379,33 +155,57 @@ class Design:
                 )
             yield part, matrix
 
+    def saved(self) -> dict[str, Any]:
+        layout, levels = (
+            self.layout,
+            zip(self.layout.categorical, self.layout.fields, self.seen, strict=True),
+        )
+        return {
+            "factors": [{"text": one.text, "is_column": one.is_column} for one in self.factors],
+            "terms": layout.formula.terms,
+            "awaits_columns": self.has_dot,
+            "levels": [
+                {"categorical": categorical, "names": names, "seen": sorted(seen)}
+                for categorical, names, seen in levels
+            ],
+            "products": [[_saved_product(one) for one in term] for term in layout.products],
+            "columns": [
+                {**_saved_product(product), "levels": indices}
+                for product, indices in layout.columns
+            ],
+        }
 
-def _offset_expression(text: str) -> Expression:
-    """A column's name, or else an expression that starts with log( or I(."""
-    written = text if text.startswith(("log(", "np.log(", "I(")) else quote(text)
-    return parsing.parse_formula(f"{written} ~ 1").outcome
+    @classmethod
+    def restored(cls, saved: dict[str, Any]) -> Self:
+        """Each factor passes the allow-list again."""
+        factors = tuple(
+            column_expression(one["text"], "either")
+            if one["is_column"]
+            else parse_expression(one["text"], factor=True)
+            for one in saved["factors"]
+        )
+        terms = Terms(factors, tuple(map(tuple, saved["terms"])), saved["awaits_columns"])
+        levels = saved["levels"]
+        layout = Layout(
+            terms,
+            [[_product(one) for one in term] for term in saved["products"]],
+            tuple(one["categorical"] for one in levels),
+            tuple(tuple(one["names"]) for one in levels),
+            tuple((_product(one), tuple(one["levels"])) for one in saved["columns"]),
+        )
+        if layout.grow(layout.fields) != layout or sum(map(len, layout.groups.values())) != len(
+            layout.columns
+        ):
+            raise ValueError("the design's columns are not those of its levels")
+        return cls(layout, tuple(frozenset(one["seen"]) for one in levels))
 
 
-def _shallow(original: T) -> T:
-    """copy.copy, at a fifth of the cost."""
-    other = object.__new__(type(original))
-    other.__dict__.update(original.__dict__)
-    return other
+def _saved_product(product: parsing.Product) -> dict[str, Any]:
+    return {"factors": [at for at, _ in product], "reduced": [flag for _, flag in product]}
 
 
-def _cut(rows: Rows, width: int) -> Iterable[Rows]:
-    step = chunk_rows(width)
-    if 0 < len(rows) <= step:
-        return (rows,)
-    return (rows[start : start + step] for start in range(0, len(rows), step))
-
-
-def _uses(parts: Iterable[Expression]) -> dict[Use, tuple[str, ...]]:
-    uses: dict[Use, tuple[str, ...]] = {}
-    for part in parts:
-        for use, declared in part.uses():
-            uses[use] = uses.get(use, ()) + declared
-    return uses
+def _product(saved: dict[str, Any]) -> parsing.Product:
+    return tuple(zip(saved["factors"], saved["reduced"], strict=True))
 
 
 def _suffixes(factor: Expression, value: Any) -> tuple[str, ...]:

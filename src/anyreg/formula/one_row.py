@@ -8,6 +8,7 @@ import numpy as np
 
 from anyreg.arrays import Floats
 from anyreg.formula.coding import Layout
+from anyreg.formula.design import Design
 from anyreg.formula.syntax import Expression
 from anyreg.reading.intake import Use
 
@@ -24,7 +25,7 @@ class RowReader:
 
     @classmethod
     def of(
-        cls, layout: Layout, kinds: Mapping[Use, str], seen: Sequence[frozenset[str]]
+        cls, outcome: Expression, design: Design, kinds: Mapping[Use, str]
     ) -> "RowReader | None":
         """None unless the formula is made of plain columns of numbers and labels."""
 
@@ -32,18 +33,16 @@ class RowReader:
             kind = part.root.kind == "column" and kinds.get(part.root.value, "text")
             return kind in ("number", "text")
 
-        formula = layout.formula
-        if len(seen) != len(formula.factors) or not all(
-            map(plain, (formula.outcome, *formula.factors))
-        ):
+        layout, seen = design.layout, design.seen
+        if len(seen) != len(design.factors) or not all(map(plain, (outcome, *design.factors))):
             return None
         factors = [
             (factor.root.value.column, {name: codes[name] for name in names} if labelled else None)
             for factor, labelled, codes, names in zip(
-                formula.factors, layout.categorical, layout.positions, seen, strict=True
+                design.factors, layout.categorical, layout.positions, seen, strict=True
             )
         ]
-        return cls(formula.outcome.root.value.column, factors, layout)
+        return cls(outcome.root.value.column, factors, layout)
 
     def read(self, row: Mapping[str, Any]) -> tuple[Floats, float] | None:
         """x and y, or None for the general reader."""

@@ -8,16 +8,15 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from anyreg.arrays import Floats
+from anyreg.arrays import MOST_COLUMNS, Floats
 from anyreg.errors import FormulaError
 from anyreg.formula.syntax import Expression, Names, column_expression, parse_expression
 from anyreg.reading.intake import Use
 
-MAX_COLUMNS = 2_000
 _MAX_CHARACTERS = 50_000
 _MAX_ORDER = 8
 _MAX_PRODUCTS = 50_000
@@ -27,53 +26,75 @@ Product = tuple[tuple[int, bool], ...]
 
 
 @dataclass(frozen=True)
-class Formula:
-    """A checked formula. A term lists positions in `factors`; the intercept lists none."""
+class Terms:
+    """The right side of a formula. A term lists positions in `factors`; the intercept none."""
 
-    outcome: Expression
     factors: tuple[Expression, ...]
     terms: tuple[tuple[int, ...], ...]
-    has_dot: bool
+    has_dot: bool = False
+
+
+class Formula(NamedTuple):
+    outcome: Expression
+    right: Terms
 
 
 def parse_formula(text: str, columns: Sequence[str] = ()) -> Formula:
     """Parse and allow-list a formula. `.` stands for those `columns` that the outcome leaves."""
-    if not isinstance(text, str):
-        raise FormulaError(f"The formula must be text such as 'y ~ x', not {type(text).__name__}.")
-    if len(text) > _MAX_CHARACTERS:
-        raise FormulaError(f"The formula is longer than {_MAX_CHARACTERS:,} characters.")
     names = Names()
-    hidden = names.hide(text)
-    left, right, has_dot = _parse(hidden, names, [])
+    left, right, has_dot = _parse(_hidden(text, names), names, [])
+    if left is None:
+        raise FormulaError("The formula needs an outcome and a ~, as in 'y ~ x'.")
     if len(left) != 1 or len(left[0]) != 1:
         raise FormulaError("Write one outcome to the left of ~. For arithmetic, write I(a + b).")
     outcome = _expression(left[0][0], names, factor=False)
     if has_dot and columns:
         used = {use.column for use, _ in outcome.uses()}
-        _, right, _ = _parse(hidden, names, [names.alias(c) for c in columns if c not in used])
-    if not right and (columns or not has_dot):
+        terms = parse_terms(text, [name for name in columns if name not in used])
+    else:
+        terms = _terms(right, names, has_dot=has_dot)
+    if any(f.root.value == Use(outcome.text, "either") for f in terms.factors):
+        raise FormulaError(f"The outcome {outcome.text!r} is on both sides of ~.")
+    return Formula(outcome, terms)
+
+
+def parse_terms(text: str, columns: Sequence[str] | None = None) -> Terms:
+    """The right side alone, with or without a ~. `.` waits until `columns` are given."""
+    names = Names()
+    _, right, has_dot = _parse(_hidden(text, names), names, list(map(names.alias, columns or ())))
+    return _terms(right, names, has_dot=has_dot and columns is None)
+
+
+def _hidden(text: str, names: Names) -> str:
+    if not isinstance(text, str):
+        raise FormulaError(f"The formula must be text such as 'y ~ x', not {type(text).__name__}.")
+    if len(text) > _MAX_CHARACTERS:
+        raise FormulaError(f"The formula is longer than {_MAX_CHARACTERS:,} characters.")
+    return names.hide(text)
+
+
+def _terms(right: list[Any], names: Names, *, has_dot: bool) -> Terms:
+    if not right and not has_dot:
         raise FormulaError("The formula has no terms. For a mean, write y ~ 1.")
-    if len(right) > MAX_COLUMNS or any(len(term) > _MAX_ORDER for term in right):
+    if len(right) > MOST_COLUMNS or any(len(term) > _MAX_ORDER for term in right):
         raise _too_large()
     found = {factor.expr: factor for term in right for factor in term}
     positions = {expr: position for position, expr in enumerate(found)}
     factors = tuple(_expression(factor, names, factor=True) for factor in found.values())
-    if any(f.root.value == Use(outcome.text, "either") for f in factors):
-        raise FormulaError(f"The outcome {outcome.text!r} is on both sides of ~.")
     if [] in right and any(factor.text == "Intercept" for factor in factors):
         raise FormulaError("A column is named Intercept. Rename it, or add - 1 to the formula.")
     terms = tuple(tuple(positions[factor.expr] for factor in term) for term in right)
-    return Formula(outcome, factors, terms, has_dot)
+    return Terms(factors, terms, has_dot)
 
 
 def _too_large() -> FormulaError:
     return FormulaError(
-        f"The formula is too large: the limits are {MAX_COLUMNS:,} design columns, {_MAX_ORDER} "
+        f"The formula is too large: the limits are {MOST_COLUMNS:,} design columns, {_MAX_ORDER} "
         f"factors in an interaction and {_MAX_PRODUCTS:,} products in one expansion."
     )
 
 
-def _parse(text: str, names: Names, columns: list[str]) -> tuple[list[Any], list[Any], bool]:
+def _parse(text: str, names: Names, columns: list[str]) -> tuple[list[Any] | None, list[Any], bool]:
     """The factors of each term on the left and on the right, and whether `.` occurs."""
     parser = import_module("formulaic.parser").DefaultFormulaParser(feature_flags={"twosided"})
     for symbol in ("*", ":", "**", "^"):
@@ -91,12 +112,12 @@ def _parse(text: str, names: Names, columns: list[str]) -> tuple[list[Any], list
             + "Put names with spaces or symbols in backticks."
         ) from error
     if not hasattr(sides, "lhs"):
-        raise FormulaError("The formula needs an outcome and a ~, as in 'y ~ x'.")
-    left, right = (
-        sorted(([f for f in term.factors if not _is_one(f)] for term in side), key=len)
-        for side in (sides.lhs, sides.rhs)
-    )
-    return left, right, has_dot
+        return None, _factors(sides.root), has_dot
+    return _factors(sides.lhs), _factors(sides.rhs), has_dot
+
+
+def _factors(side: Any) -> list[Any]:
+    return sorted(([f for f in term.factors if not _is_one(f)] for term in side), key=len)
 
 
 def _is_one(factor: Any) -> bool:
@@ -131,7 +152,7 @@ def _expression(token: Any, names: Names, *, factor: bool) -> Expression:
     return parse_expression(token.expr, factor=factor, names=names)
 
 
-def products(formula: Formula, categorical: Sequence[bool]) -> list[list[Product]]:
+def products(formula: Terms, categorical: Sequence[bool]) -> list[list[Product]]:
     """For each term, the products that make it full rank beside the terms before it."""
     if not any(categorical):
         return [[tuple((factor, False) for factor in term)] for term in formula.terms]

@@ -6,17 +6,17 @@ Nothing is ever passed to `eval`: what has no translation here cannot run.
 import ast
 import keyword
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from anyreg.errors import FormulaError
-from anyreg.reading.cells import suggest
 from anyreg.reading.column_types import as_numbers
 from anyreg.reading.intake import Use
 from anyreg.reading.spelling import label, parse
+from anyreg.wording import suggest
 
 _MAX_NODES = 600
 _UNARY = (
@@ -93,14 +93,6 @@ class Node(NamedTuple):
     value: Any
     arguments: tuple["Node", ...] = ()
 
-    def check_allowed(self) -> None:
-        """Refuse a node, loaded from a file, that the translator could not have made."""
-        calls = {*FUNCTIONS, *_ARITHMETIC.values(), *_LOGIC.values()}
-        if self.kind in ("constant", "column", "member"):
-            return
-        if not (self.value[0] in TRANSFORMS if self.kind == "transform" else self.value in calls):
-            raise FormulaError(f"The saved formula calls {self.value!r}, which is not allowed.")
-
     def walk(self) -> Iterator["Node"]:
         """Every node, arguments first."""
         for argument in self.arguments:
@@ -122,6 +114,11 @@ class Expression:
     def declared(self) -> tuple[str, ...]:
         """The levels that the expression names."""
         return self.levels or ((self.options["base"],) if "base" in self.options else ())
+
+    @property
+    def is_column(self) -> bool:
+        """Whether `text` is a column's own name, and no expression."""
+        return self.root.kind == "column" and self.root.value.column == self.text
 
     def uses(self) -> Iterator[tuple[Use, tuple[str, ...]]]:
         """Each column that is read, with the labels named for it."""
@@ -159,6 +156,19 @@ class Names:
 def column_expression(name: str, role: str) -> Expression:
     """A column on its own."""
     return Expression(name, Node("column", Use(name, role)))
+
+
+def uses_of(parts: Iterable[Expression]) -> dict[Use, tuple[str, ...]]:
+    uses: dict[Use, tuple[str, ...]] = {}
+    for part in parts:
+        for use, declared in part.uses():
+            uses[use] = uses.get(use, ()) + declared
+    return uses
+
+
+def spelt_column(name: str) -> str:
+    """A name as an expression that can mean nothing but that column."""
+    return f"Q({name!r})" if "`" in name else f"`{name}`"
 
 
 def parse_expression(text: str, *, factor: bool = False, names: Names | None = None) -> Expression:

@@ -7,7 +7,9 @@ import numpy as np
 
 from anyreg.arrays import Floats
 
+# Fewer steps than this can look sorted by chance.
 LEAST_ROWS = 30
+_SAVED_AS = ("first", "last", "rows", "weight", "squares", "rises", "falls")
 
 
 @dataclass
@@ -41,6 +43,14 @@ class OrderCheck:
             self.add_one(later.first, later.weight)
             self._count(later.squares, later.rises, later.falls)
             self.last, self.rows = later.last, self.rows + later.rows - 1
+
+    def saved(self) -> dict[str, Any]:
+        values = self.first, self.last, self.rows, self.weight, self.squares, self.rises, self.falls
+        return dict(zip(_SAVED_AS, values, strict=True))
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any]) -> "OrderCheck":
+        return cls(*(saved[name] for name in _SAVED_AS))
 
     def _count(self, squares: Any, rises: Any, falls: Any) -> None:
         self.squares += squares

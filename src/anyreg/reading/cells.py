@@ -1,11 +1,11 @@
 """What every source of data yields: named columns of raw cells, a chunk at a time."""
 
 from collections.abc import Collection, Iterator, Sequence
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from anyreg.errors import DataError, FormulaError, OptionError
+from anyreg.errors import DataError, FormulaError
 from anyreg.reading.file import File
+from anyreg.wording import suggest
 
 
 class ColumnError(FormulaError, DataError):
@@ -46,22 +46,6 @@ class Source:
                 raise DataError(f"{count} columns are named {name!r}. Rename all but one.")
 
 
-def check_column_names(**options: object) -> None:
-    """Refuse an option that is given and is not a column's name."""
-    for option, name in options.items():
-        if name is not None and not (isinstance(name, str) and name):
-            raise OptionError(f"{option} must be the name of a column.")
-
-
 def chunk_rows(width: int) -> int:
     """How many rows of `width` float64 columns to hold at once: at most 16 MB."""
     return max(1, min(1 << 16, (1 << 21) // max(width, 1)))
-
-
-def suggest(name: str, known: Collection[str]) -> str:
-    """A sentence that gives the nearest of the known names, or else lists a few."""
-    folded = {other.casefold(): other for other in known}
-    if nearest := get_close_matches(name.casefold(), folded, n=1):
-        return f"Did you mean {folded[nearest[0]]!r}?"
-    shown = ", ".join(repr(other[:40]) for other in list(known)[:12])
-    return f"Found: {shown or 'none'}{', …' if len(known) > 12 else '.'}"

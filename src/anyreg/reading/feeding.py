@@ -1,27 +1,32 @@
 """Give a model the rows that it has not counted, from finished files or as they arrive."""
 
 import os
-import shutil
-import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 from anyreg.errors import DataError
-from anyreg.experiment.ab_model import Experiment
 from anyreg.reading.cells import ColumnError, Source
 from anyreg.reading.file import File
 from anyreg.reading.following import Lines, arriving, look_ahead
 from anyreg.reading.intake import Progress
-from anyreg.reading.opening import UNPACKING_ERRORS, unpacking
-from anyreg.reading.resuming import Fingerprint, NewRows, Tally, blocks_of
+from anyreg.reading.opening import UNPACKING_ERRORS, on_disk, unpacking
+from anyreg.reading.resuming import Fingerprint, NewRows, Record, Tally, blocks_of
 from anyreg.reading.sources import open_bytes, open_source
 from anyreg.reading.written import reading
-from anyreg.regression.formula_model import Regression
 
+# A followed file that lacks the columns after so many lines has no header coming.
 _MOST_TITLE_LINES = 5
+
+
+class Counting(Protocol):
+    """A model, with a record of the files that it has read."""
+
+    sources: list[Record]
+
+    def update(self, data: object, *, progress: Progress | None = None) -> object: ...
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Feeder:
     With `overwritten`, a path that was read before may hold other rows now.
     """
 
-    model: Regression | Experiment
+    model: Counting
     notify: Callable[[str], object]
     overwritten: bool = False
 
@@ -136,17 +141,12 @@ def _fingerprint(file: File, tally: Tally) -> Fingerprint:
 
 @contextmanager
 def _on_disk(file: File) -> Iterator[File]:
-    """The file itself, or a copy of a pipe, whose bytes must be known before its rows are read."""
+    """A pipe's bytes must be known before its rows are read. Errors keep the pipe's name."""
     name = str(file.path)
-    if _is_stored(file) or not (name == "-" or os.path.exists(name)):
-        yield file
-        return
     with ExitStack() as stack:
-        copy = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "input")
-        pipe = sys.stdin.buffer if name == "-" else stack.enter_context(open(name, "rb"))
-        with open(copy, "wb") as target:
-            shutil.copyfileobj(pipe, target)
+        copy = str(on_disk(name, stack))
         try:
-            yield replace(file, path=copy)
+            yield file if Path(copy) == Path(name).expanduser() else replace(file, path=copy)
         except DataError as error:
-            raise DataError(str(error).replace(copy, name)) from error
+            error.args = (str(error).replace(copy, name),)
+            raise

@@ -85,3 +85,8 @@ class File:
         if not found:
             raise DataError(f"There are no files in {name!r}.")
         return [replace(self, path=path) for path in natsorted(found, alg=ns.PATH)]
+
+    def blame(self, error: DataError) -> None:
+        """Make an error from one file of several say which it is."""
+        if str(self.path) not in str(error):
+            error.args = (f"In {self.path!r}: {error}",)

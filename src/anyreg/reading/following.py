@@ -10,15 +10,15 @@ import time
 from collections.abc import Callable, Iterator
 
 from anyreg.errors import DataError
+from anyreg.reading.magic import binary_format
 from anyreg.reading.resuming import BLOCK_BYTES, Fingerprint, blocks_of
 
+# Seconds between looks at a quiet file.
 PAUSE = 0.1
+# Bytes after which a row is taken to have an open quote, so that memory stays bounded.
 _LONGEST_ROW = 1 << 22
+# Read again each time, to notice a file that was rewritten.
 _TAIL_BYTES = 4096
-_NOT_LINES = (
-    *(b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PAR1", b"PK\x03\x04"),
-    *(codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-)
 
 
 def arriving(name: str, stopped: Callable[[], bool]) -> Iterator[bytes]:
@@ -103,7 +103,11 @@ class Lines:
 
     def add(self, block: bytes) -> bytes:
         self._start += block[: 16 - len(self._start)]
-        if self._start.startswith(_NOT_LINES) or b"\0" in self._start:
+        utf_16 = (
+            self._start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            or b"\0" in self._start
+        )
+        if binary_format(self._start) or utf_16:
             raise DataError(
                 f"{self._name} cannot be followed: --follow reads uncompressed CSV or JSON Lines "
                 "that is not in UTF-16. Run again with --state whenever it has grown."

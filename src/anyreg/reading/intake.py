@@ -1,7 +1,7 @@
 """From a source to complete, typed rows in time order, with a count of what was left out."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from anyreg.arrays import Flags, Integers
 from anyreg.reading import column_types
 from anyreg.reading.cells import Source, chunk_rows
 from anyreg.reading.column_types import Cells, Column
+from anyreg.reading.counts import RowCounts
 
 Progress = Callable[[int, float | None], object]
 
@@ -19,6 +20,10 @@ class Use(NamedTuple):
 
     column: str
     role: str
+
+
+# Each column that is read, with the labels that the user has named for it.
+Uses = Mapping[Use, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,17 @@ class Rows:
         """A column that was read as numbers or dates, or None for no column."""
         return self.values[Use(column, "number")] if column else None
 
+    def labels(self, column: str | None) -> Any:
+        """A column that was read as labels, or None for no column."""
+        return self.values[Use(column, "label")] if column else None
+
+    def cut(self, width: int) -> Iterable["Rows"]:
+        """Parts that are short enough to hold `width` numbers for each row."""
+        step = chunk_rows(width)
+        if 0 < len(self) <= step:
+            return (self,)
+        return (self[start : start + step] for start in range(0, len(self), step))
+
 
 @dataclass
 class Intake:
@@ -46,36 +62,81 @@ class Intake:
     Fields are replaced and never changed in place, so a shallow copy is independent.
     """
 
-    weights: str | None = None
     time: str | None = None
-    cluster: str | None = None
+    weights: str | None = None
     trials: str | None = None
+    room: int | None = None  # rows until the planned last one
     options: tuple[frozenset[Use], ...] = ()  # a row needs just one of these groups complete
     optional: frozenset[Use] = frozenset()  # the uses that only `options` ask for
     kinds: Mapping[Use, str] = field(default_factory=dict)
-    missing: dict[str, int] = field(default_factory=dict)
     missing_words: Mapping[str, str] = field(default_factory=dict)  # by column of labels
-    rows_read: int = 0
-    left_out: int = 0
-    zero_weight: int = 0
+    counts: RowCounts = field(default_factory=RowCounts)
     last_time: Any = None
 
     @property
     def _multipliers(self) -> list[str]:
         return [name for name in (self.weights, self.trials) if name]
 
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on labels that may not have been read as they were meant."""
+        dropped = [
+            f"{word!r} in column {name!r} was read as missing. If it is a level, write "
+            f"C({quote(name)}, Treatment({word!r})) or list it in levels=[...]."
+            for name, word in self.missing_words.items()
+        ]
+        coded = [
+            f"Column {use.column!r} holds whole numbers stored as text, so it was read as labels. "
+            f"Write I({quote(use.column)}) for a slope, or C({quote(use.column)}) to confirm it."
+            for use, kind in self.kinds.items()
+            if kind == "codes"
+        ]
+        return dropped + coded
+
+    def blank(self) -> "Intake":
+        """A copy that reads as this one does, but has counted nothing yet."""
+        return replace(self, counts=RowCounts(), last_time=None)
+
+    def admits(self, rows: int, first_time: Any) -> bool:
+        """Whether so many rows fit before the planned last one, and start late enough."""
+        in_time = first_time is None or self.last_time is None or first_time >= self.last_time
+        return bool(in_time) and (self.room is None or rows <= self.room)
+
+    def absorb(self, later: "Intake") -> None:
+        """Count what a blank copy has read."""
+        self.room = None if self.room is None else self.room - later.counts.used
+        self.counts += later.counts
+        self.missing_words = {**later.missing_words, **self.missing_words}
+        self.last_time = self.last_time if later.last_time is None else later.last_time
+
+    def saved(self) -> dict[str, Any]:
+        return {
+            "types": [
+                {"column": use.column, "role": use.role, "type": kind}
+                for use, kind in self.kinds.items()
+            ],
+            "missing_words": dict(self.missing_words),
+            "counts": self.counts.saved(),
+            "rows_until_stop": self.room,
+            "last_time": None if self.last_time is None else np.array([self.last_time]),
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.kinds = {Use(one["column"], one["role"]): one["type"] for one in saved["types"]}
+        self.missing_words, self.room = saved["missing_words"], saved["rows_until_stop"]
+        self.counts = RowCounts.restored(saved["counts"])
+        self.last_time = None if saved["last_time"] is None else saved["last_time"][0]
+
     def read(
         self,
         source: Source,
-        uses: Mapping[Use, tuple[str, ...]],
+        uses: Uses,
         progress: Progress | None = None,
     ) -> Iterator[Rows]:
-        """Yield the usable rows as given. `uses` maps to the labels that the user has named."""
+        """Yield the usable rows as given."""
         wanted: dict[Use, tuple[str, ...]]
         wanted = {Use(name, "number"): () for name in (*self._multipliers, self.time) if name}
         wanted = {**wanted, **uses}
-        if self.cluster:
-            wanted.setdefault(Use(self.cluster, "label"), ())
         names = list(dict.fromkeys(use.column for use in wanted))
         source.require(names)
         source.labels = set(names) - {use.column for use in wanted if use.role != "label"}
@@ -87,7 +148,7 @@ class Intake:
                 values[use] = self._typed(use, cells, declared)
             rows = self._usable(Rows(values, np.arange(start, start + chunk.size)))
             start += chunk.size
-            self.rows_read += chunk.size
+            self.counts += RowCounts(read=chunk.size)
             if len(rows):
                 yield rows
             if progress and source.is_file:
@@ -117,14 +178,23 @@ class Intake:
         if not self.time:
             return
         times = rows.numbers(self.time)
-        if self.last_time is not None and times[0] < np.array(self.last_time, times.dtype):
+        if self.last_time is not None and times[0] < self.last_time:
             raise Cells(self.time, times).error(
                 int(rows.index[0]),
                 times[0].item(),
-                f"is before {self.last_time}, which earlier rows reached. "
+                f"is before {self.last_time.item()}, which earlier rows reached. "
                 "Give the batches in time order, or fit all the rows again as one batch.",
             )
-        self.last_time = times[-1].item()
+        self.last_time = times[-1]
+
+    def before_stop(self, rows: Rows) -> Rows:
+        """Later rows are only counted, so that their levels add no terms."""
+        if self.room is None:
+            return rows
+        kept = rows[: self.room]
+        self.room -= len(kept)
+        self.counts += RowCounts(past_stop=len(rows) - len(kept))
+        return kept
 
     def _typed(self, use: Use, cells: Cells, declared: tuple[str, ...]) -> Column:
         either = use.role == "either"
@@ -170,9 +240,8 @@ class Intake:
             fatal.append(np.all([np.any(group, axis=0) for group in broken], axis=0))
         drop = np.logical_or.reduce(fatal) if gaps else None
         if drop is not None:
-            counts = {name: self.missing.get(name, 0) + int(g.sum()) for name, g in gaps.items()}
-            self.missing = self.missing | counts
-            self.left_out += int(drop.sum())
+            missing = {name: int(gap.sum()) for name, gap in gaps.items()}
+            self.counts += RowCounts(left_out=int(drop.sum()), missing=missing)
         for name in self._multipliers:
             weights = rows.numbers(name)
             wrong = ~np.isnan(weights) if weights.dtype.kind == "M" else weights < 0
@@ -186,7 +255,7 @@ class Intake:
 
     def only(self, rows: Rows, counting: Flags) -> Rows:
         """Leave out, as of no weight, the rows that do not count."""
-        self.zero_weight += len(rows) - int(np.count_nonzero(counting))
+        self.counts += RowCounts(zero_weight=len(rows) - int(np.count_nonzero(counting)))
         return rows if counting.all() else rows[counting]
 
 

@@ -1,13 +1,13 @@
 """Checks on rows that come as plain arrays."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from anyreg.arrays import LARGEST, Flags, Floats, Integers
 from anyreg.errors import DataError
+from anyreg.reading.counts import RowCounts
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,7 @@ class Batch:
     X: Floats
     columns: dict[str, Floats]
     index: Integers | range
-    left_out: int = 0
-    missing: Counter[str] = field(default_factory=Counter)
-    zero_weight: int = 0
+    counts: RowCounts
 
 
 def as_matrix(X: ArrayLike, width: int) -> Floats:
@@ -58,7 +56,7 @@ def read_batch(X: ArrayLike, width: int, y: ArrayLike, **more: ArrayLike | None)
     if all(map(_clean, (matrix, *columns.values()))) and all(
         (column > 0).all() for column in multipliers.values()
     ):
-        return Batch(matrix, columns, range(len(matrix)))
+        return Batch(matrix, columns, range(len(matrix)), RowCounts(len(matrix)))
     for name, column in multipliers.items():
         _refuse(name, column, column < 0, "it cannot be negative")
     cells = {f"x{j}": column for j, column in enumerate(matrix.T)} | columns
@@ -69,9 +67,12 @@ def read_batch(X: ArrayLike, width: int, y: ArrayLike, **more: ArrayLike | None)
         matrix[keep],
         {name: column[keep] for name, column in columns.items()},
         np.flatnonzero(keep),
-        left_out=int(np.sum(~complete)),
-        missing=+Counter({name: int(gap.sum()) for name, gap in gaps.items()}),
-        zero_weight=int(np.sum(complete & ~keep)),
+        RowCounts(
+            read=len(matrix),
+            left_out=int(np.sum(~complete)),
+            zero_weight=int(np.sum(complete & ~keep)),
+            missing={name: int(gap.sum()) for name, gap in gaps.items() if gap.any()},
+        ),
     )
 
 

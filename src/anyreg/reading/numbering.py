@@ -15,6 +15,10 @@ class Numbering:
     ids: dict[str, int] = field(default_factory=dict)
     count: int = 0
 
+    @classmethod
+    def of(cls, names: list[str]) -> "Numbering":
+        return cls({name: number for number, name in enumerate(names)}, len(names))
+
     @property
     def names(self) -> list[str]:
         return list(self.ids)[: self.count]

@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +22,10 @@ from anyreg.reading.decoding import Text
 from anyreg.reading.delimited import Delimited
 from anyreg.reading.file import File
 from anyreg.reading.jsonlines import JsonLines
+from anyreg.reading.magic import MAGIC_BYTES, binary_format
 from anyreg.reading.written import ahead, not_text, reading
 
 UNPACKING_ERRORS = (lzma.LZMAError, zipfile.BadZipFile, zlib.error)
-_CODECS = {rb"\x1f\x8b": "gzip", rb"BZh\d(1AY|\x17rE)": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
 _WORKBOOK_PARTS = {"[Content_Types].xml", "META-INF/manifest.xml"}
 
 
@@ -40,46 +41,52 @@ def open_file(file: File, data: bytes | None = None) -> Iterator[Source]:
     name = str(file.path)
     shown = "Standard input" if name == "-" else f"The file {name!r}"
     with ExitStack() as stack:
-
-        def scratch() -> Path:
-            return Path(stack.enter_context(tempfile.TemporaryDirectory())) / "input"
-
-        def copied(stream: Any) -> Path:
-            # A pipe can be read only once, and Parquet, `time` and ambiguous cells need more.
-            with (path := scratch()).open("wb") as copy:
-                shutil.copyfileobj(stream, copy, 1 << 20)
-            return path
-
         with reading(shown, *UNPACKING_ERRORS):
-            path = Path(name).expanduser()
-            if data is not None or name == "-":
-                path = copied(sys.stdin.buffer if data is None else io.BytesIO(data))
-            elif not path.exists():
+            path = on_disk(name, stack) if data is None else spooled(io.BytesIO(data), stack)
+            if not path.exists():
                 hint = " Only local files are read: download it first." if "://" in name else ""
                 raise DataError(f"{shown} does not exist.{hint}")
-            elif not path.is_file():
-                path = copied(stack.enter_context(path.open("rb")))
             if (packed := unpacking(path, shown)) is not None:
                 with packed:
-                    path = copied(packed)
-            source = _reader(file, path, shown, scratch, packed=packed is not None)
+                    path = spooled(packed, stack)
+            source = _reader(file, path, shown, partial(_scratch, stack), packed=packed is not None)
         yield source
 
 
-def _magic(path: Path) -> bytes:
+def spooled(stream: Any, stack: ExitStack) -> Path:
+    """A copy on disk, until the stack closes. A pipe can be read only once."""
+    with (path := _scratch(stack)).open("wb") as copy:
+        shutil.copyfileobj(stream, copy, 1 << 20)
+    return path
+
+
+def on_disk(name: str, stack: ExitStack) -> Path:
+    """The file itself, or a copy of a pipe or, for "-", of standard input."""
+    path = Path(name).expanduser()
+    if name == "-":
+        return spooled(sys.stdin.buffer, stack)
+    if path.exists() and not path.is_file():
+        return spooled(stack.enter_context(path.open("rb")), stack)
+    return path
+
+
+def _scratch(stack: ExitStack) -> Path:
+    return Path(stack.enter_context(tempfile.TemporaryDirectory())) / "input"
+
+
+def _format(path: Path) -> str | None:
     with path.open("rb") as stream:
-        return stream.read(8)
+        return binary_format(stream.read(MAGIC_BYTES))
 
 
 def unpacking(path: Path, shown: str) -> Any:
     """A stream of what a compressed file holds, or None if it is not compressed."""
-    magic = _magic(path)
-    for start, codec in _CODECS.items():
-        if re.match(start, magic):
-            return pa.input_stream(str(path), compression=codec)
-    if magic.startswith(b"\xfd7zXZ"):
+    kind = _format(path)
+    if kind in ("gzip", "bz2", "zstd"):
+        return pa.input_stream(str(path), compression=kind)
+    if kind == "xz":
         return lzma.open(path)
-    if not magic.startswith(b"PK\x03\x04"):
+    if kind != "zip":
         return None
     with zipfile.ZipFile(path) as archive:
         if _WORKBOOK_PARTS.intersection(archive.namelist()):
@@ -96,10 +103,10 @@ def unpacking(path: Path, shown: str) -> Any:
 def _reader(
     file: File, path: Path, shown: str, scratch: Callable[[], Path], *, packed: bool
 ) -> Source:
-    magic = _magic(path)
-    if magic.startswith(b"PAR1"):
+    kind = _format(path)
+    if kind == "parquet":
         return _Parquet(file, path, shown)
-    if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if kind in ("zip", "xls"):
         from anyreg.reading.workbooks import Workbook
 
         return Workbook(file, path, shown)
@@ -180,8 +187,7 @@ class _Several(Source, AbstractContextManager[Source]):
                     source.require(names)
                 yield source
         except DataError as error:
-            if repr(file.path) not in str(error):
-                error.args = (f"In {file.path!r}: {error}",)
+            file.blame(error)
             self._named = error
             raise
 

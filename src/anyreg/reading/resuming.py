@@ -266,7 +266,7 @@ class NewRows(Source):
         self.names, self.typed, self.is_file = source.names, source.typed, source.is_file
         self.size = source.size
         source.first_row = tally.rows
-        self._head = tally.head
+        self._head, self._head_names = tally.head, list[str]()
 
     def require(self, names: Sequence[str]) -> None:
         try:
@@ -277,7 +277,8 @@ class NewRows(Source):
                 raise
         self.names, tally = self._source.names, self._tally
         # Only now is the header known, and with it which rows come first.
-        if tally.rows < _HEAD_ROWS and self.names:
+        if tally.rows < _HEAD_ROWS and self.names != self._head_names:
+            self._head_names = self.names[:]
             more = _head_of(self._source, _HEAD_ROWS - tally.rows)
             self._head = {name: tally.head.get(name, []) + more[name] for name in more}
         if not tally.rows:

@@ -9,10 +9,11 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook
 
 from anyreg.errors import DataError
-from anyreg.reading.cells import Chunk, suggest
+from anyreg.reading.cells import Chunk
 from anyreg.reading.file import File
 from anyreg.reading.spelling import label
 from anyreg.reading.written import HEADER_LINES, Headed, Line, in_chunks, likely_header, reading
+from anyreg.wording import suggest
 
 
 class Workbook(Headed):

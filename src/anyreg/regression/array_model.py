@@ -1,23 +1,22 @@
 """Regression on plain arrays."""
 
-from collections import Counter
 from functools import cache
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from anyreg.arguments import count
-from anyreg.arrays import Floats
+from anyreg.arrays import MOST_COLUMNS, Floats
 from anyreg.errors import OptionError
+from anyreg.inference.evidence import Question
+from anyreg.reading.counts import RowCounts
 from anyreg.reading.matrices import as_column, as_matrix, as_numbers, gaps_in, read_batch
-from anyreg.regression import explanations
 from anyreg.regression.base import Model
-from anyreg.regression.estimator import Question, Rows
+from anyreg.regression.estimator import Rows
 from anyreg.regression.options import Options, OptionValues
 from anyreg.report.table import Table
 
-MOST_FEATURES = 2000
 _FLOAT = np.dtype(np.float64)
 
 
@@ -40,15 +39,14 @@ class LinearModel(Model):
     True
     """
 
+    _saved_kind = "array_regression"
+
     def __init__(self, n_features: int, **options: Unpack[OptionValues]) -> None:
         self.n_features = count("n_features", n_features)
-        if self.n_features > MOST_FEATURES:
-            raise OptionError(
-                f"n_features is {n_features:,}, above the limit of {MOST_FEATURES:,}."
-            )
+        if self.n_features > MOST_COLUMNS:
+            raise OptionError(f"n_features is {n_features:,}, above the limit of {MOST_COLUMNS:,}.")
         super().__init__(self.n_features, Options.of(options), n_features=self.n_features)
-        self._left_out = self._zero_weight = 0
-        self._missing: Counter[str] = Counter()
+        self._row_counts = RowCounts()
 
     @property
     def terms(self) -> list[str]:
@@ -83,10 +81,7 @@ class LinearModel(Model):
         rows = rows[: self.options.stop_at and self.options.stop_at - self.n]
         if len(rows.y):
             self._add(rows, "y", batch.index)
-        self._past_stop += len(batch.X) - len(rows.y)
-        self._left_out += batch.left_out
-        self._zero_weight += batch.zero_weight
-        self._missing += batch.missing
+        self._row_counts += batch.counts + RowCounts(past_stop=len(batch.X) - len(rows.y))
         return self
 
     def interval(self, j: int | str | ArrayLike) -> tuple[float, float]:
@@ -124,8 +119,15 @@ class LinearModel(Model):
     def _title(self) -> str:
         return f"Linear model of {self.n_features} features"
 
-    def _data_notes(self) -> list[str]:
-        return explanations.left_out(self._left_out, self._missing, self._zero_weight)
+    def _counts(self) -> RowCounts:
+        return self._row_counts
+
+    def _saved(self) -> dict[str, Any]:
+        return super()._saved() | {"counts": self._row_counts.saved()}
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        super()._restore(saved)
+        self._row_counts = RowCounts.restored(saved["counts"])
 
     def __repr__(self) -> str:
         return f"LinearModel({self.n_features}, n={self.n})"

@@ -1,6 +1,6 @@
 """What every regression answers, whether it was fed arrays or frames."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -13,27 +13,28 @@ from anyreg.arguments import is_number
 from anyreg.arrays import Floats, Integers
 from anyreg.errors import OptionError
 from anyreg.inference.declared import Bounded
+from anyreg.inference.evidence import Question, p_value
 from anyreg.inference.order import OrderCheck
-from anyreg.loading import Saveable
-from anyreg.reading.cells import suggest
+from anyreg.reading.counts import RowCounts
 from anyreg.regression import explanations, outcomes
 from anyreg.regression.epochs.linear import LinearEstimator
-from anyreg.regression.estimator import Estimates, Estimator, Question, Rows, p_value
-from anyreg.regression.options import Options
+from anyreg.regression.estimator import Estimates, Estimator, Rows
+from anyreg.regression.options import Boundaries, Options
 from anyreg.report.table import Table
-from anyreg.reporting import regression_report, saved
+from anyreg.state.saveable import Saveable
+from anyreg.wording import suggest
 
 
-class Model(Saveable, ABC):
+class Model(Saveable):
     """An estimator, and the names of the contrasts that users call its terms."""
 
     def __init__(self, width: int, options: Options, **settings: Any) -> None:
         given = {name: value for name, value in vars(options).items() if name != "clustered"}
         super().__init__(**settings, **given)
         self.options = options
-        self._estimator: Estimator = options.estimator(width)
+        self._boundaries = options.boundaries()
+        self._estimator: Estimator = options.estimator(width, self._boundaries)
         self._order = OrderCheck()
-        self._past_stop = 0
 
     @property
     def n(self) -> int:
@@ -53,8 +54,24 @@ class Model(Saveable, ABC):
     def _title(self) -> str: ...
 
     @abstractmethod
+    def _counts(self) -> RowCounts: ...
+
     def _data_notes(self) -> list[str]:
-        """Sentences about rows that were left out."""
+        """Sentences about how the rows were read."""
+        return self._counts().notes
+
+    def _saved(self) -> dict[str, Any]:
+        return {
+            "boundaries": self._boundaries.saved(),
+            "estimator": self._estimator.saved(),
+            "order": self._order.saved(),
+        }
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        self._boundaries = Boundaries.restored(saved["boundaries"])
+        self._estimator = self.options.estimator(0, self._boundaries)
+        self._estimator.restore(saved["estimator"])
+        self._order = OrderCheck.restored(saved["order"])
 
     def _groups(self) -> Mapping[str, Sequence[str]]:
         """Names that stand for several terms."""
@@ -120,9 +137,18 @@ class Model(Saveable, ABC):
         columns |= outcomes.ratio_columns(self.options.family, columns)
         return self._table(columns, _subject(question), [])
 
-    def report(self, path: str | PathLike[str] | None = None, *, simultaneous: bool = False) -> str:
-        """One self-contained HTML page of the results, which is also written to `path`."""
-        return saved(regression_report(self, simultaneous=simultaneous), path)
+    def report(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        terms: str | Iterable[str] | None = None,
+        simultaneous: bool = False,
+    ) -> str:
+        """One self-contained HTML page, with pictures of `terms`. It is also written to `path`."""
+        from anyreg.report.page import page, written
+
+        summary = self.summary(simultaneous=simultaneous)
+        return written(page(summary, self.path(terms, simultaneous=simultaneous)), path)
 
     def _predict(self, rows: Floats, offset: Floats, simultaneous: bool) -> Table:
         """The mean outcome at design rows; a row that holds NaN has no estimate."""
@@ -194,7 +220,7 @@ class Model(Saveable, ABC):
             # A p-value that holds only up to a last row is not the inverse of an e-value.
             columns["log_e_value"] = np.full(len(columns["n"]), np.nan)
         family = self.options.family
-        implied = explanations.about_options(self.options, self.n, self._past_stop)
+        implied = explanations.about_options(self.options, self.n, self._counts().past_stop)
         return Table(
             columns,
             title=self._title() + ("" if family == "linear" else f" ({family})"),

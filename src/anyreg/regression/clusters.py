@@ -1,6 +1,7 @@
 """Cluster-robust variances, for clusters whose rows may be spread over the whole stream."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csc_array
@@ -84,6 +85,14 @@ class ClusteredEstimator(LinearEstimator):
     @property
     def residual_sum(self) -> float:
         return 0.0
+
+    def saved(self) -> dict[str, Any]:
+        own = {"kind": "clustered", "rows": self.pile.saved(), "first_row": self.origin}
+        return super().saved() | own
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        super().restore(saved)
+        self.pile, self.origin = self.pile.restored(saved["rows"]), saved["first_row"]
 
     def add(self, rows: Rows) -> None:
         kept = np.column_stack([np.ones(len(rows.y)), rows.y, rows.X])

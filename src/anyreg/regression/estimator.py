@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from anyreg.arrays import Flags, Floats, Integers
+from anyreg.inference.evidence import Question
 
 
 @dataclass(frozen=True)
@@ -58,40 +58,6 @@ class Estimates:
         return cls(*map(np.concatenate, columns))
 
 
-@dataclass(frozen=True)
-class Question:
-    """At which level to answer, for how many intervals at once, and against which value.
-
-    With `band`, the intervals hold for every contrast at once. With no `value`, nothing is tested.
-    """
-
-    alpha: float
-    value: float | None = 0.0
-    together: int = 1
-    band: bool = False
-
-    @cached_property
-    def surprise(self) -> float:
-        """log(1/level) of one interval."""
-        return float(np.log(self.together / self.alpha))
-
-    def evidence(self, log_e_value: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-        """The p-value and log e-value from one interval's own e-value and ends."""
-        if self.value is None:
-            return np.full(len(lower), np.nan), np.full(len(lower), np.nan)
-        left_out = (self.value < lower) | (upper < self.value)
-        shared = log_e_value - np.log(self.together)
-        # The two are inverses; this settles the last digit when an end touches the value.
-        below = np.minimum(p_value(shared), np.nextafter(self.alpha, 0))
-        return np.where(left_out, below, np.maximum(p_value(shared), self.alpha)), shared
-
-
-def p_value(log_e_value: Floats) -> Floats:
-    """min(1, 1/e), kept above zero so that strong evidence never prints as impossible."""
-    p: Floats = np.maximum(np.exp(-np.maximum(log_e_value, 0.0)), np.finfo(float).tiny)
-    return p
-
-
 class Estimator(Protocol):
     """A stream of rows, and the answers for contrasts (q, width) of its coefficients."""
 
@@ -104,6 +70,12 @@ class Estimator(Protocol):
 
     def copy(self) -> Self:
         """An independent estimator, cheaply."""
+
+    def saved(self) -> dict[str, Any]:
+        """All that the rows have added, in the fields of a saved state."""
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """Bring a new estimator to that state."""
 
     def add(self, rows: Rows) -> None: ...
 

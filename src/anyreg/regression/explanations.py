@@ -1,6 +1,6 @@
 """The sentences that explain a result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import compress
 
 import numpy as np
@@ -9,8 +9,8 @@ from anyreg.arrays import Flags
 from anyreg.inference.declared import Bounded, SubGaussian
 from anyreg.regression.estimator import Estimates
 from anyreg.regression.options import Options
-
-MOST_NAMED = 12
+from anyreg.report.notes import final_row, with_probability
+from anyreg.wording import listed
 
 SORTED = (
     "The rows look sorted by the outcome, or neighbouring rows share their errors, so their order "
@@ -21,10 +21,6 @@ FEW_ROWS = (
     "So few rows cannot show whether the outcome varies more than the model says. If you can "
     "assume that it does not, as with counts of independent trials, noise='model' is exact."
 )
-
-
-def with_probability(alpha: float) -> str:
-    return f"With probability at least {100 - 100 * alpha:.10g}%"
 
 
 def guarantee(options: Options, subject: str) -> str:
@@ -38,16 +34,6 @@ def guarantee(options: Options, subject: str) -> str:
     return (
         f"{with_probability(options.alpha)}, {subject} {when}; "
         f"the guarantee is {kind}, and assumes {design}{_errors(options)}."
-    )
-
-
-def policy_guarantee(options: Options, *, guaranteed: bool) -> str:
-    if not guaranteed:
-        return "These bounds only steer the policy, and have no guarantee; summary() has one."
-    return (
-        f"{with_probability(options.alpha)}, all the bounds hold the "
-        "true means in every round; the guarantee is exact at every n, and assumes linear rewards, "
-        "the declared noise, and coefficients no longer than norm."
     )
 
 
@@ -78,10 +64,9 @@ def about_options(options: Options, n: int, past_stop: int) -> list[str]:
         "design='fixed' changes nothing here: declared noise is exact for any design.": (
             options.design == "fixed" and options.declared
         ),
-        f"The planned last row, {n:,}, has been reached, so this result is final."
-        + (f" Later rows ignored: {past_stop:,}." if past_stop else ""): n == options.stop_at,
+        **dict.fromkeys(final_row(options, n, past_stop), True),
+        FEW_ROWS: options.family != "linear" and not options.exact and 0 < n < 50,
     }
-    applies[FEW_ROWS] = options.family != "linear" and not options.exact and 0 < n < 50
     return [sentence for sentence, holds in applies.items() if holds]
 
 
@@ -115,19 +100,3 @@ def about_terms(names: Sequence[str], found: Estimates) -> list[str]:
         for reason, which in reasons.items()
         if which.any()
     ]
-
-
-def left_out(rows: int, missing: Mapping[str, int], zero_weight: int) -> list[str]:
-    """How many rows were not used, and why."""
-    cells = listed([f"{column}: {count:,}" for column, count in missing.items()])
-    reasons = {f"for missing values ({cells})": rows, "for a weight or trials of 0": zero_weight}
-    return [
-        f"{count:,} {'row was' if count == 1 else 'rows were'} left out {reason}."
-        for reason, count in reasons.items()
-        if count
-    ]
-
-
-def listed(names: list[str]) -> str:
-    more = len(names) - MOST_NAMED
-    return ", ".join(names[:MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

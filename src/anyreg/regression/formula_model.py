@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anyreg.arrays import Floats
-from anyreg.formula.design import Design
+from anyreg.reading.counts import RowCounts
 from anyreg.reading.intake import Progress
 from anyreg.reading.numbering import Numbering
-from anyreg.regression import explanations
 from anyreg.regression.base import Model
+from anyreg.regression.blocks import BlockReader
 from anyreg.regression.epochs.ledger import DENSE_LOOKS
 from anyreg.regression.estimator import Rows
 from anyreg.regression.options import Options, OptionValues
@@ -62,6 +62,8 @@ class Regression(Model, Updatable):
     ('arm[T.b]', True, True)
     """
 
+    _saved_kind = "formula_regression"
+
     def __init__(
         self,
         formula: str,
@@ -75,9 +77,9 @@ class Regression(Model, Updatable):
     ) -> None:
         checked = Options.of(options, clustered=cluster is not None)
         checked.check_columns(weights=weights is not None, trials=trials is not None)
-        self._design = Design(formula, weights, time, cluster, offset, trials, checked.stop_at)
+        self._reader = BlockReader(formula, weights, time, cluster, offset, trials, checked.stop_at)
         super().__init__(
-            self._design.width,
+            self._reader.design.width,
             checked,
             formula=formula,
             weights=weights,
@@ -92,32 +94,31 @@ class Regression(Model, Updatable):
 
     @property
     def formula(self) -> str:
-        return self._design.formula
+        return self._reader.formula
 
     @property
     def terms(self) -> list[str]:
         """The coefficients' names. A new level adds one."""
-        return self._design.terms
+        return self._reader.design.terms
 
     def _update(self, data: object, progress: Progress | None) -> None:
-        if type(data) is dict and self.n and (reader := self._design.row_reader):
+        if type(data) is dict and self.n and (reader := self._reader.row_reader):
             row = reader.read(data)
             if row and self._add_row(*row):
                 return
         draft = copy.copy(self)
-        draft._design, draft._estimator = self._design.copy(), self._estimator.copy()
+        draft._reader, draft._estimator = self._reader.copy(), self._estimator.copy()
         draft._order, draft._clusters = copy.copy(self._order), copy.copy(self._clusters)
         times = []
-        for block in draft._design.read(data, progress):
+        for block in draft._reader.read(data, progress):
             before = draft.n
             cluster = None if block.cluster is None else draft._clusters.number(block.cluster)
             rows = Rows(block.X, block.y, block.weights, cluster, block.offset, block.trials)
-            draft._add(rows, draft._design.outcome, block.index)
+            draft._add(rows, draft._reader.outcome.text, block.index)
             if block.time is not None:
                 if looks := draft._estimator.look_rows(after=before):
                     times.append(block.time[np.array(looks) - before - 1])
                 draft._last_time = block.time[-1:].copy()
-        draft._past_stop = draft._design.past_stop
         vars(self).update(vars(draft))
         self._look_times += times
 
@@ -135,30 +136,51 @@ class Regression(Model, Updatable):
 
     def predict(self, data: object, *, simultaneous: bool = False) -> Table:
         """The mean outcome at each row. With `simultaneous`, a band for all points at once."""
-        return self._predict(*self._design.points(data), simultaneous)
+        return self._predict(*self._reader.points(data), simultaneous)
 
     def _contrasts(self) -> Floats:
-        return self._design.contrasts
+        return self._reader.design.contrasts
 
     def _groups(self) -> Mapping[str, Sequence[str]]:
-        return self._design.groups
+        return self._reader.design.groups
 
     def _look_labels(self, n: NDArray[Any]) -> dict[str, NDArray[Any]]:
-        if self._last_time is None:
+        if (times := self._times()) is None:
             return {}
-        times = np.concatenate([*self._look_times, self._last_time])
         return {"time": times[np.searchsorted(self._estimator.look_rows(after=0), n)]}
 
     def _title(self) -> str:
         clusters = f" ({self._clusters.count:,} clusters)" if self.options.clustered else ""
         return self.formula + clusters
 
+    def _counts(self) -> RowCounts:
+        return self._reader.intake.counts
+
     def _data_notes(self) -> list[str]:
-        design = self._design
-        return [
-            *explanations.left_out(design.left_out, design.missing, design.zero_weight),
-            *design.notes,
-        ]
+        return self._reader.notes
+
+    def _times(self) -> NDArray[Any] | None:
+        """The time at each look, and then at the last row."""
+        return (
+            None
+            if self._last_time is None
+            else np.concatenate([*self._look_times, self._last_time])
+        )
+
+    def _saved(self) -> dict[str, Any]:
+        own = {
+            "reader": self._reader.saved(),
+            "clusters": self._clusters.names,
+            "look_times": self._times(),
+        }
+        return super()._saved() | own
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        super()._restore(saved)
+        self._reader.restore(saved["reader"])
+        self._clusters = Numbering.of(saved["clusters"])
+        if (times := saved["look_times"]) is not None:
+            self._look_times, self._last_time = [times[:-1]], times[-1:]
 
     def __repr__(self) -> str:
         return f"Regression({self.formula!r}, n={self.n})"

@@ -8,7 +8,9 @@ import numpy as np
 
 from anyreg.arrays import Floats, Integers
 
+# Packing fewer rows would cost more time than the memory is worth.
 PACK_AT_ROWS = 2**13
+# Rows that come one at a time are joined, so that a look does not visit each.
 LOOSE_PIECES = 64
 
 
@@ -90,3 +92,21 @@ class Pile:
             *([Piece.join(self.loose[1:])] if self.loose[1:] else ()),
         )
         return [piece[: piece.through(n)] for piece in pieces if piece.stamp[0] <= n]
+
+    def saved(self) -> dict[str, Any]:
+        settled, loose = (
+            [
+                {"values": one.rows, "clusters": one.cluster, "row_numbers": one.stamp}
+                for one in pieces
+            ]
+            for pieces in (self.settled, self.loose)
+        )
+        return {"settled": settled, "loose": loose, "pack_at": self.pack_at}
+
+    def restored(self, saved: dict[str, Any]) -> "Pile":
+        """These rows, to be packed as this store's are."""
+        settled, loose = (
+            tuple(Piece(one["values"], one["clusters"], one["row_numbers"]) for one in saved[name])
+            for name in ("settled", "loose")
+        )
+        return Pile(self.pack, settled, loose, sum(map(len, loose)), saved["pack_at"])

@@ -1,13 +1,13 @@
 """The options that every regression shares: checked once, then turned into an estimator."""
 
-import math
 from dataclasses import dataclass, fields
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
-from anyreg.arguments import count, is_number, one_of
+from anyreg.arguments import one_of
 from anyreg.errors import OptionError
-from anyreg.inference.boundary import Boundary, Flat, Line, Mixture
+from anyreg.inference.boundary import Boundary, Line, Mixture
 from anyreg.inference.declared import Bounded, SubGaussian
+from anyreg.inference.monitoring import Monitoring
 from anyreg.regression.clusters import ClusteredEstimator
 from anyreg.regression.epochs.fixed import Fixed, FixedToLastRow
 from anyreg.regression.epochs.intervals import Adaptive, slab_cost
@@ -16,6 +16,12 @@ from anyreg.regression.epochs.linear import LinearEstimator
 from anyreg.regression.epochs.variances import Classical, Floored, Gaussian, Known, Noise, Robust
 from anyreg.regression.estimator import Estimator
 from anyreg.regression.outcomes import FAMILIES
+from anyreg.state.boundaries import (
+    restored_boundary,
+    restored_mixture,
+    saved_boundary,
+    saved_mixture,
+)
 
 NoiseOption = Literal["robust", "gaussian", "model"] | SubGaussian | Bounded
 FamilyOption = Literal["linear", "logistic", "poisson"]
@@ -38,17 +44,34 @@ class OptionValues(TypedDict, total=False):
     every: int | None
 
 
+@dataclass(frozen=True)
+class Boundaries:
+    """What a model keeps from its start, so that no later release moves its boundary."""
+
+    slab: Boundary
+    least_excess: float
+    fixed_design: Mixture
+
+    def saved(self) -> dict[str, Any]:
+        return {
+            "slab": saved_boundary(self.slab),
+            "least_excess": self.least_excess,
+            "fixed_design": saved_mixture(self.fixed_design),
+        }
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any]) -> "Boundaries":
+        slab, fixed = restored_boundary(saved["slab"]), restored_mixture(saved["fixed_design"])
+        return cls(slab, saved["least_excess"], fixed)
+
+
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(Monitoring):
     """How intervals are built and when they are looked at."""
 
     family: FamilyOption = "linear"
-    alpha: float = 0.05
     noise: NoiseOption = "robust"
     design: DesignOption = "adaptive"
-    horizon: int | None = None
-    stop_at: int | None = None
-    every: int | None = None
     clustered: bool = False
 
     @classmethod
@@ -60,12 +83,7 @@ class Options:
         return cls(**values, clustered=clustered)
 
     def __post_init__(self) -> None:
-        if not (is_number(self.alpha) and 0 < self.alpha < 1):
-            raise OptionError(f"alpha must be between 0 and 1, such as 0.05, not {self.alpha!r}.")
-        object.__setattr__(self, "alpha", float(self.alpha))
-        for name in ("horizon", "stop_at", "every"):
-            if getattr(self, name) is not None:
-                object.__setattr__(self, name, count(name, getattr(self, name)))
+        super().__post_init__()
         one_of("design", self.design, ("adaptive", "fixed"))
         one_of("family", self.family, ("linear", *FAMILIES))
         if self.family == "linear":
@@ -80,8 +98,6 @@ class Options:
             )
         if self.noise == "model" and self.horizon:
             raise OptionError("noise='model' has nothing to tune: leave out horizon.")
-        if self.horizon and self.stop_at:
-            raise OptionError("Give horizon or stop_at, not both: stop_at is narrowest at its row.")
         if self.clustered and self.noise != "robust":
             raise OptionError("cluster needs noise='robust': the others assume unrelated errors.")
 
@@ -110,13 +126,20 @@ class Options:
         if trials and self.family != "logistic":
             raise OptionError("trials needs family='logistic'. For exposure, give an offset.")
 
-    def estimator(self, width: int) -> Estimator:
-        noise = self._noise()
-        fixed = Fixed(self.horizon, self.alpha, noise.share)
+    def boundaries(self) -> Boundaries:
+        """Those of a model that starts now."""
+        slab = self.boundary(slab_cost(self._noise()))
+        if self.stop_at and self.noise != "robust":
+            slab = Line(self.stop_at)
+        return Boundaries(slab, 0.0 if self.stop_at else LEAST_EXCESS, Mixture.open_ended())
+
+    def estimator(self, width: int, boundaries: Boundaries) -> Estimator:
+        noise, mixture = self._noise(), boundaries.fixed_design
+        fixed = Fixed(self.horizon, self.alpha, noise.share, mixture)
         if self.stop_at:
-            fixed = FixedToLastRow(share=noise.share, last_row=self.stop_at)
-        excess = 0.0 if self.stop_at else LEAST_EXCESS
-        sequence = fixed if self.fixed else Adaptive(self._boundary(noise), noise, excess)
+            fixed = FixedToLastRow(share=noise.share, open_ended=mixture, last_row=self.stop_at)
+        adaptive = Adaptive(boundaries.slab, noise, boundaries.least_excess)
+        sequence = fixed if self.fixed else adaptive
         if_fixed = None if self.fixed or self.declared else fixed
         if self.family != "linear":
             from anyreg.regression.glm import ExactEstimator, History, WorkingEstimator
@@ -135,10 +158,3 @@ class Options:
         if self.noise == "gaussian":
             return Classical() if self.fixed else Gaussian()
         return Robust() if self.family == "linear" or self.clustered else Floored()
-
-    def _boundary(self, noise: Noise) -> Boundary:
-        if self.stop_at:
-            return Flat(self.stop_at) if self.noise == "robust" else Line(self.stop_at)
-        if self.horizon:
-            return Mixture.narrowest_at(self.horizon, slab_cost(noise) - math.log(self.alpha))
-        return Mixture.open_ended()

@@ -6,7 +6,7 @@ itself, and the passes go on after it.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, chain, pairwise, takewhile
 from typing import TYPE_CHECKING, Any
@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 
 from anyreg.arrays import Floats
 from anyreg.errors import AnyregError
-from anyreg.formula.design import Block, Design
 from anyreg.inference.order import OrderCheck
+from anyreg.reading.intake import Intake
 from anyreg.regression.base import checked_rows
+from anyreg.regression.blocks import Block, BlockReader
 from anyreg.regression.epochs import partitioned as engine
 from anyreg.regression.epochs.epoch import OpenEpoch
 from anyreg.regression.epochs.ledger import Ledger
@@ -36,9 +37,9 @@ FIRST_WAVE = 16
 
 @dataclass(frozen=True)
 class Survey:
-    """One partition, read by a design with no counts of its own."""
+    """One partition, counted on its own."""
 
-    design: Design
+    intake: Intake
     order: OrderCheck
     first_time: Any
     last_time: NDArray[Any] | None
@@ -48,28 +49,31 @@ class Survey:
 class Reading:
     """The steps that run on the workers."""
 
-    design: Design
+    reader: BlockReader
     options: Options
     shift: Shift
 
     def survey(self, data: object) -> Survey | None:
         """None for a partition that brings something new, an error included."""
-        design, order, times = self.design.blank(), OrderCheck(), []
+        reader, known, order, times = self._blank(), self.reader, OrderCheck(), []
         try:
-            for block in design.read(data):
+            for block in reader.read(data):
                 rows = self._rows(block)
-                if design.width != self.design.width or not self.shift.holds(rows.X):
+                if reader.design.width != known.design.width or not self.shift.holds(rows.X):
                     return None
                 order.add(rows.y, rows.weights)
                 times += [] if block.time is None else [block.time[[0, -1]]]
         except AnyregError:
             return None
-        if design.past_stop or not design.reads_like(self.design):
+        alike = (reader.intake.kinds, reader.design.seen) == (known.intake.kinds, known.design.seen)
+        if reader.intake.counts.past_stop or not alike:
             return None
-        return Survey(design, order, *((times[0][0], times[-1][1:]) if times else (None, None)))
+        return Survey(
+            reader.intake, order, *((times[0][0], times[-1][1:]) if times else (None, None))
+        )
 
     def roots(self, edges: list[int], data: object) -> list[Floats]:
-        return engine.roots(map(self._rows, self.design.blank().read(data)), edges, self.shift)
+        return engine.roots(map(self._rows, self._blank().read(data)), edges, self.shift)
 
     def sums(
         self, edges: list[int], epochs: list[OpenEpoch], data: object
@@ -79,7 +83,7 @@ class Reading:
 
         def blocks() -> Iterator[Rows]:
             n = edges[0]
-            for block in self.design.blank().read(data):
+            for block in self._blank().read(data):
                 if block.time is not None:
                     times.extend(
                         block.time[end - n - 1] for end in edges if n < end <= n + len(block.y)
@@ -89,9 +93,14 @@ class Reading:
 
         return engine.sums(blocks(), edges, epochs), times
 
+    def _blank(self) -> BlockReader:
+        reader = self.reader.copy()
+        reader.intake = reader.intake.blank()
+        return reader
+
     def _rows(self, block: Block) -> Rows:
         rows = Rows(block.X, block.y, block.weights, offset=block.offset)
-        return checked_rows(rows, self.options, self.design.outcome, block.index)
+        return checked_rows(rows, self.options, self.reader.outcome.text, block.index)
 
 
 def spread(model: "Regression", parts: Partitions) -> "Regression":
@@ -109,8 +118,8 @@ def spread(model: "Regression", parts: Partitions) -> "Regression":
 def _add_steady(model: "Regression", parts: Partitions, first: int, count: int) -> int:
     """Add partitions in parallel, up to the first that changes anything. Returns how many."""
     ledger: Ledger = model._estimator.ledger  # type: ignore[attr-defined]
-    reading = Reading(model._design, model.options, ledger.open.frozen.frame.shift)
-    surveys = _in_sequence(model._design, parts.each(first, [reading.survey] * count))
+    reading = Reading(model._reader, model.options, ledger.open.frozen.frame.shift)
+    surveys = _in_sequence(model._reader.intake, parts.each(first, [reading.survey] * count))
     starts = list(accumulate((survey.order.rows for survey in surveys), initial=ledger.n))
     stops = ledger.coming_looks(starts[-1]) | {*ledger.coming_ends(starts[-1]), *starts}
     edges = [
@@ -124,7 +133,7 @@ def _add_steady(model: "Regression", parts: Partitions, first: int, count: int) 
     for survey, own, (pieces, times) in zip(surveys, edges, summed, strict=False):
         for end, piece in zip(own[1:], pieces or (), strict=True):
             ledger.absorb(piece, end)
-        model._design.absorb(survey.design)
+        model._reader.intake.absorb(survey.intake)
         model._order.absorb(survey.order)
         if times:
             looks = np.isin(own[1:], ledger.look_rows(after=own[0]))
@@ -133,12 +142,12 @@ def _add_steady(model: "Regression", parts: Partitions, first: int, count: int) 
     return len(summed)
 
 
-def _in_sequence(design: Design, surveys: list[Survey | None]) -> list[Survey]:
+def _in_sequence(intake: Intake, surveys: list[Survey | None]) -> list[Survey]:
     """The leading surveys that neither go back in time nor pass the planned last row."""
-    design, kept = design.copy(), []
+    intake, kept = replace(intake), []
     for survey in surveys:
-        if survey is None or not design.admits(survey.order.rows, survey.first_time):
+        if survey is None or not intake.admits(survey.order.rows, survey.first_time):
             break
-        design.absorb(survey.design)
+        intake.absorb(survey.intake)
         kept.append(survey)
     return kept

@@ -5,6 +5,8 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -58,6 +60,12 @@ def page(
         arms=arms and grid(arms.columns),
         checks=checks or (),
     )
+
+
+def written(html: str, path: str | PathLike[str] | None) -> str:
+    if path is not None:
+        Path(path).write_text(html, encoding="utf-8")
+    return html
 
 
 def _most_telling(found: list[Verdict], p_values: Column, looks: dict[str, list[int]]) -> list[int]:

@@ -1,20 +1,30 @@
 """The state file: a zip archive of `state.json` and `arrays.bin`, replaced atomically."""
 
 import json
+import math
 import os
 import shutil
+import sys
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
+from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, TypeVar
 
-from anyreg.errors import AnyregError, StateError
-from anyreg.state.version_1 import Decoder, Encoder
+import numpy as np
 
-FORMAT, VERSION = "anyreg", 1
+from anyreg.errors import StateError
+from anyreg.state import schema, shapes
+
+FORMAT, VERSION = "anyreg", 2
+ARRAY_TYPES = ("<f8", "<i8", "|b1", "<M8[us]")
+# Deflated JSON has never come near this ratio. A file that exceeds it would only fill the memory.
+MOST_INFLATION = 400
+T = TypeVar("T")
 StrPath = str | os.PathLike[str]
 
 
@@ -45,7 +55,7 @@ def locked(path: StrPath, *, wait: bool = True) -> Iterator[None]:
         lock.release()
 
 
-def write(path: StrPath, model: object, homes: Mapping[str, str], expected: str | None) -> str:
+def write(path: StrPath, model: Mapping[str, Any], expected: str | None) -> str:
     """Save `model` unless the file has moved on from the `expected` revision; give the new one."""
     target, revision = resolved(path), uuid.uuid4().hex
     draft = target.with_name(f".{target.name}.new")
@@ -56,17 +66,9 @@ def write(path: StrPath, model: object, homes: Mapping[str, str], expected: str 
             with draft.open("wb") as file:
                 with zipfile.ZipFile(file, "w") as archive:
                     with archive.open("arrays.bin", "w", force_zip64=True) as blob:
-                        encoder = Encoder(homes, blob)
-                        root = encoder.encode(model)
-                    state = {
-                        "format": FORMAT,
-                        "version": VERSION,
-                        "model": root,
-                        "objects": encoder.objects,
-                    }
-                    archive.writestr(
-                        "state.json", json.dumps(state, allow_nan=False), zipfile.ZIP_DEFLATED, 1
-                    )
+                        state = {"format": FORMAT, "version": VERSION, "model": model}
+                        text = json.dumps(state, default=partial(_encoded, blob))
+                    archive.writestr("state.json", text, zipfile.ZIP_DEFLATED, 1)
                     archive.writestr("revision", revision)
                 file.flush()
                 os.fsync(file.fileno())
@@ -80,10 +82,14 @@ def write(path: StrPath, model: object, homes: Mapping[str, str], expected: str 
     return revision
 
 
-def read(path: StrPath, homes: Mapping[str, str]) -> tuple[Any, list[Any], str]:
-    """The model, every object that it holds, and the file's revision."""
+def read(path: StrPath, build: Callable[[dict[str, Any]], T]) -> tuple[T, str]:
+    """What `build` makes of the model's document, in today's schema, and the file's revision."""
     with _opened(path) as archive, archive.open("arrays.bin") as blob:
-        state = json.loads(archive.read("state.json"))
+        size = resolved(path).stat().st_size
+        if sum(part.file_size for part in archive.infolist()) > MOST_INFLATION * size:
+            raise ValueError("it unpacks to far more than any state does")
+        text = archive.read("state.json")
+        state = json.loads(text, object_hook=partial(_decoded, blob))
         if state["format"] != FORMAT or state["version"] < 1:
             raise ValueError("it is of another format")
         if state["version"] > VERSION:
@@ -91,10 +97,43 @@ def read(path: StrPath, homes: Mapping[str, str]) -> tuple[Any, list[Any], str]:
                 f"{os.fspath(path)!r} has format version {state['version']}, from a newer anyreg. "
                 f"This one reads up to version {VERSION}: upgrade it."
             )
-        decoder = Decoder(homes, state["objects"], blob)
-        if blob.read():  # reading to the end also checks the checksum
+        model = state["model"]
+        if state["version"] == 1:
+            from anyreg.state.version_1 import upgraded
+
+            model = upgraded(state, blob, archive.getinfo("arrays.bin").file_size)
+        if blob.read(1):  # reading to the end also checks the checksum
             raise ValueError("it holds more arrays than it lists")
-        return decoder.decode(state["model"]), decoder.objects, archive.read("revision").decode()
+        shapes.check(model, schema.MODEL, {})
+        return build(model), archive.read("revision").decode()
+
+
+def _encoded(blob: IO[bytes], value: Any) -> Any:
+    """What JSON holds for a NumPy value. An array's bytes go to `blob`."""
+    if isinstance(value, np.ndarray):
+        little = np.ascontiguousarray(value, value.dtype.newbyteorder("<"))
+        blob.write(little.ravel().view(np.uint8).data)
+        return {"array": [little.dtype.str, value.shape]}
+    if isinstance(value, np.bool_):
+        return bool(value)
+    if isinstance(value, Real):
+        return int(value) if isinstance(value, Integral) else float(value)
+    raise TypeError(f"a {type(value).__name__} is not part of the format")
+
+
+def _decoded(blob: IO[bytes], entry: dict[str, Any]) -> Any:
+    """The inverse. No array is made larger than the bytes that are there for it."""
+    match entry:
+        case {"array": [str(dtype), list(shape)]} if len(entry) == 1:
+            if dtype not in ARRAY_TYPES or min(shape, default=0) < 0:
+                raise ValueError(f"an array of {dtype} and shape {shape} is not part of the format")
+            wanted = math.prod(shape) * np.dtype(dtype).itemsize
+            if len(data := blob.read(min(wanted, sys.maxsize))) < wanted:
+                raise ValueError(f"it claims an array of shape {shape}, but lacks the bytes")
+            return (
+                np.frombuffer(data, dtype).astype(np.dtype(dtype).newbyteorder("=")).reshape(shape)
+            )
+    return entry
 
 
 def _check_unchanged(path: StrPath, expected: str | None) -> None:
@@ -115,7 +154,7 @@ def _opened(
     try:
         with zipfile.ZipFile(resolved(path)) as archive:
             yield archive
-    except AnyregError:
+    except StateError:
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise StateError(f"Cannot read {os.fspath(path)!r}: {error.strerror}.") from error
@@ -129,6 +168,8 @@ def _opened(
         TypeError,
         ValueError,
         AttributeError,
+        ArithmeticError,
+        MemoryError,
     ) as error:
         raise StateError(
             f"{os.fspath(path)!r} is damaged, or is not an anyreg state ({error}). {remedy}"

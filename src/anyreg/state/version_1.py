@@ -1,133 +1,495 @@
-"""Objects of listed classes as JSON plus arrays, and back. Loading runs none of their code."""
+"""Turns a document of format version 1 into one of version 2.
+
+Version 1 listed the objects of release 0.1.0 by class, each with its attributes. Here they are
+plain records. This module is frozen: it imports nothing from the package, and its constants are
+those of that release.
+"""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import fields, is_dataclass
 from datetime import datetime
-from functools import cached_property
-from importlib import import_module
+from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
 
-COLLECTIONS = {"tuple": tuple, "frozenset": frozenset}
-MAPPINGS: dict[str, type] = {"dict": dict, "Counter": Counter}
-# Caches, which start empty again.
-UNSAVED: dict[str, type] = {"_readers": dict, "_revisions": dict, "_latest": type(None)}
+Document = dict[str, Any]
+# Arrays were written without their trailing zeros. No model had more of those than this
+# allowance, and so many for each written byte.
+_FREE_ZEROS, _ZEROS_PER_BYTE = 2**28, 8
+_OPEN_ENDED_SHARES = (0.10, 0.18, 0.22, 0.20, 0.15, 0.09, 0.04, 0.02)
 
 
-class Encoder:
-    """`homes` gives the module of each class or function that may be saved, by its name.
-
-    An object or array is listed once, after all that it holds, and is referred to by position.
-    """
-
-    def __init__(self, homes: Mapping[str, str], blob: IO[bytes]) -> None:
-        self._homes, self._blob = homes, blob
-        self.objects: list[dict[str, Any]] = []
-        self._seen: dict[int, tuple[int, object]] = {}
-
-    def encode(self, value: Any) -> Any:
-        kind = type(value)
-        if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
-            return value
-        if kind is list:
-            return [self.encode(item) for item in value]
-        if kind is float:
-            return {"float": str(value)}
-        if kind is datetime:
-            return {"datetime": value.isoformat()}
-        if kind in COLLECTIONS.values():
-            return {kind.__name__: self.encode(list(value))}
-        if kind in MAPPINGS.values():
-            return {kind.__name__: self.encode([list(value), list(value.values())])}
-        if isinstance(value, str):
-            return str.__str__(value)
-        if isinstance(value, np.generic):
-            return {"scalar": self.encode(np.array([value]))}
-        if callable(value):
-            return {"function": self._name(value)}
-        if id(value) not in self._seen:
-            self.objects.append(self._array(value) if kind is np.ndarray else self._object(value))
-            self._seen[id(value)] = len(self.objects) - 1, value
-        return {"ref": self._seen[id(value)][0]}
-
-    def _name(self, thing: Any) -> str:
-        if self._homes.get(thing.__name__) != thing.__module__:
-            raise TypeError(f"{thing.__module__}.{thing.__name__} is not part of the format")
-        return str(thing.__name__)
-
-    def _array(self, array: Any) -> dict[str, Any]:
-        little = np.ascontiguousarray(array, array.dtype.newbyteorder("<")).ravel().view(np.uint8)
-        # Buffers that are mostly unused end in zeros, which are not written.
-        used = len(little.tobytes().rstrip(b"\0"))
-        self._blob.write(little[:used].data)
-        return {"dtype": array.dtype.newbyteorder("<").str, "shape": array.shape, "bytes": used}
-
-    def _object(self, value: Any) -> dict[str, Any]:
-        kind = type(value)
-        state = value._asdict() if hasattr(value, "_asdict") else vars(value)
-        saved = {
-            name: None if name in UNSAVED else self.encode(part)
-            for name, part in state.items()
-            if not isinstance(getattr(kind, name, None), cached_property)
-        }
-        return {"class": self._name(kind), "fields": saved}
+def upgraded(state: Document, blob: IO[bytes], size: int) -> Document:
+    """The model of `state.json`, with its arrays from the `size` bytes of `blob`."""
+    model = _Graph(state["objects"], blob, size).value(state["model"])
+    kind, convert = {
+        "LinearModel": ("array_regression", _linear_model),
+        "Regression": ("formula_regression", _regression),
+        "Experiment": ("experiment", _experiment),
+        "Bandit": ("bandit", _bandit),
+        "PolicyValue": ("policy_value", _policy_value),
+    }[model.CLASS]
+    settings = {name: _setting(value) for name, value in model.settings.items()}
+    document = {
+        "kind": kind,
+        "settings": settings,
+        "sources": model.sources,
+        "state": convert(model),
+    }
+    plain: Document = _plain(document)
+    return plain
 
 
-class Decoder:
-    """Reads `objects` in order, and their arrays from `blob`."""
+class _Graph:
+    """Each object is listed after those that it refers to. Attributes lose their underscores."""
 
-    def __init__(self, homes: Mapping[str, str], objects: list[Any], blob: IO[bytes]) -> None:
-        self._homes = homes
-        self.objects: list[Any] = []
-        for entry in objects:
-            self.objects.append(self._object(entry) if "class" in entry else _array(entry, blob))
+    def __init__(self, entries: list[Document], blob: IO[bytes], size: int) -> None:
+        arrays = [entry for entry in entries if "class" not in entry]
+        claimed = sum(8 * abs(math.prod(entry["shape"])) for entry in arrays)
+        if claimed > _FREE_ZEROS + _ZEROS_PER_BYTE * size:
+            raise ValueError(f"it claims arrays of {claimed:,} bytes, but holds {size:,}")
+        self._objects: list[Any] = []
+        for entry in entries:
+            self._objects.append(self._record(entry) if "class" in entry else _array(entry, blob))
 
-    def decode(self, value: Any) -> Any:
-        if isinstance(value, list):
-            return [self.decode(item) for item in value]
-        if not isinstance(value, dict):
-            return value
-        ((kind, content),) = value.items()
-        if kind in COLLECTIONS:
-            return COLLECTIONS[kind](self.decode(content))
-        if kind in MAPPINGS:
-            return MAPPINGS[kind](dict(zip(*self.decode(content), strict=True)))
-        readers: dict[str, Callable[[Any], Any]] = {
-            "ref": self.objects.__getitem__,
-            "float": float,
-            "datetime": datetime.fromisoformat,
-            "scalar": lambda array: self.decode(array)[0],
-            "function": self._named,
-        }
-        return readers[kind](content)
+    def value(self, saved: Any) -> Any:
+        if not isinstance(saved, dict):
+            return list(map(self.value, saved)) if isinstance(saved, list) else saved
+        ((tag, content),) = saved.items()
+        match tag:
+            case "ref":
+                return self._objects[content]
+            case "tuple" | "frozenset":
+                return tuple(self.value(content))
+            case "dict" | "Counter":
+                return dict(zip(*self.value(content), strict=True))
+            case "float":
+                return float(content)
+            case "datetime":
+                return datetime.fromisoformat(content)
+            case "scalar":
+                return self.value(content)[0]
+            case "function":
+                return None
+        raise ValueError(f"{tag!r} is not part of the format")
 
-    def _named(self, name: str) -> Any:
-        return getattr(import_module(self._homes[name]), name)
-
-    def _object(self, entry: dict[str, Any]) -> Any:
-        kind = self._named(entry["class"])
-        state = {
-            name: UNSAVED[name]() if name in UNSAVED else self.decode(part)
-            for name, part in entry["fields"].items()
-        }
-        if issubclass(kind, tuple):
-            return kind(**state)
-        if is_dataclass(kind) and set(state) != {field.name for field in fields(kind)}:
-            raise ValueError(f"the fields of {entry['class']} are not the format's")
-        thing = object.__new__(kind)
-        vars(thing).update(state)
-        return thing
+    def _record(self, entry: Document) -> Any:
+        fields = {name.lstrip("_"): self.value(part) for name, part in entry["fields"].items()}
+        if entry["class"] == "Use":  # the key of a dict
+            return fields["column"], fields["role"]
+        return SimpleNamespace(CLASS=entry["class"], **fields)
 
 
-def _array(entry: dict[str, Any], blob: IO[bytes]) -> Any:
+def _array(entry: Document, blob: IO[bytes]) -> Any:
     dtype = np.dtype(entry["dtype"])
     if dtype.kind not in "biufM":
         raise ValueError(f"arrays of {dtype} are not part of the format")
-    array = np.zeros(entry["shape"], dtype)
-    array.reshape(-1).view(np.uint8)[: entry["bytes"]] = np.frombuffer(
-        blob.read(entry["bytes"]), np.uint8
-    )
+    array, data = np.zeros(entry["shape"], dtype), blob.read(entry["bytes"])
+    array.reshape(-1).view(np.uint8)[: entry["bytes"]] = np.frombuffer(data, np.uint8)
     return array.astype(dtype.newbyteorder("="), copy=False)
+
+
+def _plain(value: Any) -> Any:
+    """With the lists and numbers that JSON would give."""
+    if isinstance(value, dict):
+        return {name: _plain(part) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _taken(record: Any, *same: str, **renamed: str) -> Document:
+    """Fields that keep their names, and others as new="old"."""
+    names = dict(zip(same, same, strict=True)) | renamed
+    return {new: getattr(record, old) for new, old in names.items()}
+
+
+def _setting(value: Any) -> Any:
+    if not isinstance(value, SimpleNamespace):
+        return value.tolist() if isinstance(value, np.ndarray) else value
+    if value.CLASS == "Bounded":
+        return {"kind": "bounded", **_taken(value, "low", "high")}
+    return {"kind": "sub_gaussian", "sigma": value.sigma}
+
+
+def _time(value: Any) -> Any:
+    """A date past the year 9999 was kept as its microseconds."""
+    if value is None:
+        return None
+    return np.array([value], "datetime64[us]" if isinstance(value, datetime | int) else None)
+
+
+def _distinct(parts: list[Any]) -> tuple[list[Any], list[int]]:
+    once = {id(part): part for part in parts}
+    return list(once.values()), [list(once).index(id(part)) for part in parts]
+
+
+# Boundaries. Experiments, policy values and bandits made theirs anew from their options.
+
+
+def _open_ended() -> Document:
+    return {"priors": 10.0 ** np.arange(0.5, 8), "shares": np.array(_OPEN_ENDED_SHARES)}
+
+
+def _boundary(options: Any) -> Document:
+    if options.stop_at:
+        return {"kind": "flat", "last_row": options.stop_at}
+    if not options.horizon:
+        return {"kind": "mixture", **_open_ended()}
+    surprise = -math.log(options.alpha)
+    ratio = 2 * surprise + 1
+    for _ in range(100):
+        ratio = 2 * surprise + math.log1p(ratio)
+    return {"kind": "mixture", "priors": np.array([options.horizon / ratio]), "shares": np.ones(1)}
+
+
+def _boundaries(options: Any, estimator: Any = None) -> Document:
+    slab, excess = _boundary(options), 0.0 if options.stop_at else 4.0
+    if (sequence := getattr(estimator, "sequence", None)) and sequence.CLASS == "Adaptive":
+        own, excess = sequence.boundary, sequence.least_excess
+        names = ("priors", "shares") if own.CLASS == "Mixture" else ("last_row",)
+        slab = {"kind": own.CLASS.lower(), **_taken(own, *names)}
+    return {"slab": slab, "least_excess": excess, "fixed_design": _open_ended()}
+
+
+# Reading.
+
+
+def _columns(design: Any) -> Document:
+    intake = design.intake
+    counts = _taken(intake, "left_out", "zero_weight", "missing", read="rows_read")
+    return {
+        "types": [
+            {"column": column, "role": role, "type": kind}
+            for (column, role), kind in intake.kinds.items()
+        ],
+        "missing_words": intake.missing_words,
+        "counts": counts | {"past_stop": design.past_stop},
+        "rows_until_stop": design.room,
+        "last_time": _time(intake.last_time),
+    }
+
+
+def _is_column(expression: Any, text: str) -> bool:
+    return bool(expression.root.kind == "column" and expression.root.value[0] == text)
+
+
+def _product(product: Any) -> Document:
+    return {"factors": [at for at, _ in product], "reduced": [bool(flag) for _, flag in product]}
+
+
+def _reader(design: Any) -> Document:
+    layout, formula = design.layout, design.layout.formula
+    levels = zip(layout.categorical, layout.fields, design.seen, strict=True)
+    saved = {
+        "factors": [{"text": f.text, "is_column": _is_column(f, f.text)} for f in formula.factors],
+        "terms": formula.terms,
+        "awaits_columns": formula.has_dot,
+        "levels": [
+            {"categorical": categorical, "names": names, "seen": sorted(seen)}
+            for categorical, names, seen in levels
+        ],
+        "products": [list(map(_product, term)) for term in layout.products],
+        "columns": [_product(product) | {"levels": indices} for product, indices in layout.columns],
+    }
+    return {"columns": _columns(design), "design": saved, "constants": design.learnt}
+
+
+def _names(numbering: Any) -> list[str]:
+    return list(numbering.ids)[: numbering.count]
+
+
+def _order(order: Any) -> Document:
+    return _taken(order, "first", "last", "weight", "squares", "rows", "rises", "falls")
+
+
+# Regression.
+
+
+def _frame(frame: Any) -> Document:
+    shift = _taken(frame.shift, "offset", "anchor", anchor_value="constant")
+    return {"size": len(frame.basis), **shift, **_taken(frame, "rank", "basis", "slack")}
+
+
+def _fit(fit: Any) -> Document:
+    return _frame(fit.frame) | _taken(fit, "root", column_order="order")
+
+
+def _sums(epoch: Any) -> Document:
+    prior = _taken(epoch.prior, prior_root="root", prior_log_det="log_det")
+    return prior | _taken(epoch, "start", "sums", "tallies", novel_rows="novel")
+
+
+def _epoch(epoch: Any) -> Document:
+    own = _taken(epoch, "end", "transport", "log_det_whitener", "residual_sum")
+    return _sums(epoch) | own | {"frame": _frame(epoch.frame)}
+
+
+def _ledger(ledger: Any) -> Document:
+    closed, now = {id(epoch): at for at, epoch in enumerate(ledger.epochs)}, ledger.open
+    looks = [
+        {
+            "epoch": run.index,
+            "base": None if closed.get(id(run.base)) == run.index else _epoch(run.base),
+            "rows": run.rows,
+        }
+        for run in ledger.runs
+    ]
+    return {
+        "epochs": list(map(_epoch, ledger.epochs)),
+        "open_epoch": _sums(now) | {"frozen": _fit(now.frozen), "span": _fit(now.span)},
+        "looks": looks,
+        **_taken(ledger, rows="n", next_scheduled_end="scheduled_end", next_end="end"),
+        "last_new_direction": ledger.extra_ends_from,
+    }
+
+
+def _kept_rows(pile: Any) -> Document:
+    settled, loose = (
+        [_taken(piece, values="rows", clusters="cluster", row_numbers="stamp") for piece in pieces]
+        for pieces in (pile.settled, pile.loose)
+    )
+    return {"settled": settled, "loose": loose, "pack_at": pile.pack_at}
+
+
+def _history(history: Any) -> Document:
+    rows = _kept_rows(history.pile)
+    return {"design": _ledger(history.design), "rows": rows, "first_offset": history.first_offset}
+
+
+def _linearisation(fit: Any) -> Document:
+    own = _taken(fit, "weight_scale", rows="n", covariance_root="root")
+    return own | {"frame": _frame(fit.coefficients.frame), "coefficients": fit.coefficients.theta}
+
+
+def _estimator(estimator: Any) -> Document:
+    if estimator.CLASS == "ExactEstimator":
+        return {"kind": "exact_glm", "history": _history(estimator.history)}
+    saved = {"kind": "linear", "ledger": _ledger(estimator.ledger)}
+    if estimator.CLASS == "ClusteredEstimator":
+        rows = _kept_rows(estimator.pile)
+        return saved | {"kind": "clustered", "rows": rows, "first_row": estimator.origin}
+    if estimator.CLASS == "WorkingEstimator":
+        return saved | {
+            "kind": "working_glm",
+            "history": _history(estimator.history),
+            "linearisation": estimator.linearisation and _linearisation(estimator.linearisation),
+            **_taken(estimator, next_renewal="end", passed_over_rows="passed_over"),
+        }
+    return saved
+
+
+def _fitted(model: Any) -> Document:
+    return {
+        "boundaries": _boundaries(model.options, model.estimator),
+        "estimator": _estimator(model.estimator),
+        "order": _order(model.order),
+    }
+
+
+def _linear_model(model: Any) -> Document:
+    counts = _taken(model, "left_out", "zero_weight", "past_stop")
+    read = model.order.rows + sum(counts.values())
+    return _fitted(model) | {"counts": counts | {"read": read, "missing": model.missing}}
+
+
+def _regression(model: Any) -> Document:
+    last = model.last_time
+    return _fitted(model) | {
+        "reader": _reader(model.design),
+        "clusters": _names(model.clusters),
+        "look_times": None if last is None else np.concatenate([*model.look_times, last]),
+    }
+
+
+# Experiments.
+
+
+def _moments(totals: Any, origin: Any) -> Document:
+    arms, _, width, _ = totals.products.shape
+    sums = _taken(totals, "products", "powers", counts="count", fourth_weights="fourth")
+    return sums | {"origin": origin[:arms, :width]}
+
+
+def _snapshot(snapshot: Any, origin: Any) -> Document:
+    return _taken(
+        snapshot, "open_block", "steps", "switches", closed_blocks="closed", last_rows="last_row"
+    ) | {"moments": _moments(snapshot.totals, origin)}
+
+
+def _stream(stream: Any) -> Document:
+    last, origin = stream.previous, stream.origin
+    late = stream.started.items()
+    return {
+        "late_arms": [{"arm": arm, "before": _moments(sums, origin)} for arm, sums in late],
+        "now": _snapshot(stream.now, origin),
+        **_taken(stream, "blocks", "weighted", next_block="due"),
+        "last_arm": last and last.arm[0],
+        "last_moment": None if last is None or last.moment is None else last.moment[0],
+    }
+
+
+def _cap(cap: Any) -> Document:
+    own = _taken(cap, "quantile", "histogram", "rows", first_value="unit", next_renewal="due")
+    return own | {"value": cap.value if cap.value < math.inf else None}
+
+
+def _look(look: Any, streams: list[Any]) -> Document:
+    parts, positions = _distinct([view.stream or view.snapshot for view in look.views])
+    if row_arms := look.views[0].rows:
+        views = [{"kind": "units", "stream": _stream(stream)} for stream in parts]
+    else:
+        # Streams that have parted since share the origins of the arms that they then had.
+        origins = [streams[positions.index(at)].origin for at in range(len(parts))]
+        views = [{"kind": "rows", "snapshot": one} for one in map(_snapshot, parts, origins)]
+    return {
+        "rows": look.rows,
+        "time": _time(look.time),
+        "views": views,
+        "view_of": positions,
+        "row_arms": row_arms and _snapshot(row_arms, streams[0].origin),
+    }
+
+
+def _kept(source: Any) -> Document:
+    caps = list(map(_cap, source.caps))
+    if source.CLASS == "RowSums":
+        streams, positions = _distinct(source.streams)
+        own = {"streams": list(map(_stream, streams)), "stream_of": positions}
+        return {"kind": "rows", "caps": caps, "arm_counts": source.arm_counts, **own}
+    firsts, count, width = source.firsts, source.count, len(source.firsts[-1].values)
+    covariates = [np.pad(one.values, [(0, width - len(one.values)), (0, 0)]) for one in firsts]
+    weights, moments = (
+        None
+        if getattr(firsts[0], name) is None
+        else np.concatenate([getattr(one, name) for one in firsts])
+        for name in ("weights", "moment")
+    )
+    return {
+        "kind": "units",
+        "caps": caps,
+        "row_arms": _stream(source.streams[0]),
+        "arms": source.arm[:count],
+        "crossed": source.crossed[:count],
+        "totals": source.totals[0, :, :count],
+        "value_counts": source.totals[1, :, :count],
+        "covariates": np.hstack(covariates),
+        "weights": weights,
+        "moments": moments,
+    }
+
+
+def _monitor(monitor: Any) -> Document:
+    return _taken(monitor, "rows", "moment", next_look="due") | {
+        "kept": _kept(monitor.source),
+        "looks": [_look(look, monitor.source.streams) for look in monitor.looks],
+        "time": _time(monitor.time),
+    }
+
+
+def _definition(text: str, quantities: Any) -> str:
+    if len(quantities) == 1 and _is_column(quantities[0].expression, text):
+        return f"Q({text!r})" if "`" in text else f"`{text}`"
+    return text
+
+
+def _experiment(model: Any) -> Document:
+    design = model.design
+    return {
+        "boundary": _boundary(model.protocol.monitoring),
+        "reader": _reader(design),
+        "definitions": list(map(_definition, design.texts, design.metrics)),
+        "arms": _names(model.arms),
+        "units": _names(model.units),
+        "orders": list(map(_order, model.orders)),
+        "monitor": model.monitor and _monitor(model.monitor),
+    }
+
+
+# Bandits and policy values.
+
+
+def _policy_value(model: Any) -> Document:
+    table = model.tally.table
+    n, w, w2, w4, wu, w2u, w2u2 = table[[0, 5, 6, 7, 8, 9, 10]]
+    # Σ w·u² was not kept. No result uses it, and this is the least that it can have been.
+    wu2 = wu**2 / np.where(w > 0, w, 1.0)
+    moments = {
+        "counts": n.astype(np.int64),
+        "origin": np.tile([0.0, model.tally.origin], (len(n), 1)),
+        "products": np.array([w, wu, wu, wu2, w2, w2u, w2u, w2u2]).T.reshape(-1, 2, 2, 2),
+        "fourth_weights": w4,
+        "powers": table[1:5].T[:, :, None],
+    }
+    return {
+        "boundary": _boundary(model.options),
+        "columns": _columns(model.design),
+        "moments": moments,
+        "stakes": table[11:],
+        "next_look": model.tally.due,
+        "look_times": model.times,
+    }
+
+
+def _rounds(rows: Any) -> Document:
+    names = ("propensities", "rewards", "weights", "working_rewards")
+    return {
+        "ids": rows[:, 0].astype(np.int64),
+        "arms": rows[:, 1].astype(np.int64),
+        **dict(zip(names, rows[:, 2:6].T, strict=True)),
+        "contexts": rows[:, 6:],
+    }
+
+
+def _policy(player: Any) -> Document:
+    state, models = player.state, player.models
+    centres, inverse_scales = state[15:].reshape(2, -1)
+    size = len(centres) + 1
+    return {
+        **{name: int(state[at]) for name, at in (("seed", 3), ("next_id", 4), ("refit_at", 7))},
+        **{name: state[at] for name, at in (("base", 10), ("sigma", 11), ("bonus", 13))},
+        "flat": bool(state[12]),
+        "centres": centres,
+        "inverse_scales": inverse_scales,
+        **_taken(player.sums, "products", "extremes", "prior", "counts", "noise"),
+        "discounted_rows": player.sums.rows,
+        "covariances": models[:, : -2 - size],
+        "coefficients": models[:, -2 - size : -2],
+        "owed_plays": models[:, -2],
+        "radius_terms": models[:, -1],
+        "pending": _rounds(player.pending[player.pending[:, 0] >= 0]),
+        "recent": _rounds(player.rows[: int(state[6])]),
+        **_taken(player, "learnt", recent_summed="summed"),
+    }
+
+
+def _cells(rows: list[Document]) -> Document:
+    columns = {name: [row[name] for row in rows] for name in (rows[0] if rows else ())}
+    return {name: c if isinstance(c[0], str) else np.array(c) for name, c in columns.items()}
+
+
+def _log(log: Any) -> Document:
+    ids = np.array(list(log.waiting), np.int64)
+    return {
+        "rounds": list(map(_rounds, log.rows)),
+        "cells": _cells(log.cells),
+        "waiting": {"ids": ids, "cells": _cells(list(log.waiting.values()))},
+    }
+
+
+def _bandit(model: Any) -> Document:
+    answers, design = model.answers, model.contexts.design
+    estimators = answers.estimators.items()
+    return {
+        "arms": model.arms.labels,
+        "retired": np.flatnonzero(model.arms.mask == 0).tolist(),
+        "reader": design and _reader(design),
+        "policy": _policy(model.player),
+        "answers": {
+            "boundaries": _boundaries(answers.options),
+            "estimators": [{"model": at, "estimator": _estimator(one)} for at, one in estimators],
+            **_taken(answers, context_total="total", rows="count"),
+        },
+        "recent_handed": model.handed,
+        "log": model.log and _log(model.log),
+    }

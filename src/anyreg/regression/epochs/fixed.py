@@ -4,7 +4,7 @@ The e-value is that of Lindon, Ham, Tingley and Bojinov (arXiv 2210.08589): with
 freedom, r = g/(g+n) and the Wald statistic Q of q contrasts, e = r^(q/2) [(ν+Q)/(ν+rQ)]^((ν+q)/2).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -26,6 +26,7 @@ class Fixed:
     horizon: int | None = None
     alpha: float = 0.05
     share: float = 0.0
+    open_ended: Mixture = field(default_factory=Mixture.open_ended)
 
     def reach(self, looks: Geometry, surprise: float) -> tuple[Floats, Floats]:
         half = self._half_width(looks, surprise, 1)
@@ -44,7 +45,7 @@ class Fixed:
     def _mixture(self, looks: Geometry) -> tuple[Floats, Floats]:
         """r and the log share, for each g and look."""
         if self.horizon is None:
-            mixture = Mixture.open_ended()
+            mixture = self.open_ended
             priors = mixture.priors[:, None]
             return priors / (priors + looks.units), np.log(
                 mixture.shares[:, None] * (1 - self.share)

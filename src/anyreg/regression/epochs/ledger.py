@@ -5,12 +5,19 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from anyreg.arrays import Floats
+from anyreg.inference.schedule import next_scheduled_end
 from anyreg.regression.epochs.epoch import Epoch, OpenEpoch
-from anyreg.regression.epochs.row_terms import GROWTH
+from anyreg.regression.epochs.saved_epochs import (
+    restored_epoch,
+    restored_open_epoch,
+    saved_epoch,
+    saved_open_epoch,
+)
 from anyreg.regression.epochs.shift import Shift
 
 BLOCK_CELLS = 160_000
@@ -20,19 +27,6 @@ BLOCK_ROWS = (1024, 16384)
 EXTRA_ENDS_UP_TO_RANK = 128
 # For looks closer than this, whitened rows are smaller and quicker than a set of sums for each.
 DENSE_LOOKS = 64
-
-
-def next_scheduled_end(start: int) -> int:
-    """Epochs grow by a tenth, whatever the batches are."""
-    return start + max(1, start // GROWTH)
-
-
-def scheduled_ends(n: int) -> Iterator[int]:
-    """Those up to row `n`."""
-    end = 1
-    while end <= n:
-        yield end
-        end = next_scheduled_end(end)
 
 
 @dataclass(frozen=True)
@@ -104,6 +98,52 @@ class Ledger:
         twin = copy.copy(self)
         twin.open, twin.epochs, twin.runs = self.open.copy(), self.epochs[:], self.runs[:]
         return twin
+
+    def saved(self) -> dict[str, Any]:
+        looks = [
+            {
+                "epoch": run.index,
+                "base": None if self.ends_epoch(run) else saved_epoch(run.base),
+                "rows": run.rows,
+            }
+            for run in self.runs
+        ]
+        return {
+            "rows": self.n,
+            "epochs": list(map(saved_epoch, self.epochs)),
+            "open_epoch": saved_open_epoch(self.open),
+            "looks": looks,
+            "next_scheduled_end": self._scheduled_end,
+            "next_end": self._end,
+            "last_new_direction": self._extra_ends_from,
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.n, self.epochs = saved["rows"], list(map(restored_epoch, saved["epochs"]))
+        self.open = restored_open_epoch(saved["open_epoch"])
+        self.width = len(self.open.frozen.order) - 1
+        self.runs = [
+            Run(
+                look["epoch"],
+                restored_epoch(look["base"]) if look["base"] else self.epochs[look["epoch"]],
+                tuple(look["rows"]),
+            )
+            for look in saved["looks"]
+        ]
+        self._scheduled_end, self._end = saved["next_scheduled_end"], saved["next_end"]
+        self._extra_ends_from = saved["last_new_direction"]
+        if (
+            not self.open.start
+            <= self.n
+            < self._end
+            <= self._scheduled_end
+            <= next_scheduled_end(self.n)
+        ):
+            raise ValueError("its rows do not fit its epochs")
+
+    def ends_epoch(self, run: Run) -> bool:
+        """Whether the run starts from a closed epoch."""
+        return run.index < len(self.epochs) and run.base is self.epochs[run.index]
 
     @np.errstate(over="ignore", invalid="ignore")  # such leverages mark a row as novel
     def add(self, X: Floats, y: Floats, weights: Floats | None = None) -> None:

@@ -10,12 +10,13 @@ import numpy as np
 
 from anyreg.arrays import Flags, Floats
 from anyreg.inference.boundary import Mixture
+from anyreg.inference.evidence import Question
 from anyreg.regression.epochs.geometry import Geometry
 from anyreg.regression.epochs.intervals import Adaptive, Sequence
 from anyreg.regression.epochs.ledger import Ledger
 from anyreg.regression.epochs.looks import Look, Reader, Stack
 from anyreg.regression.epochs.variances import Known, Noise, Robust
-from anyreg.regression.estimator import Estimates, Question, Rows
+from anyreg.regression.estimator import Estimates, Rows
 
 INTERVALS_AT_ONCE = 4096
 READERS_KEPT = 64
@@ -65,6 +66,12 @@ class LinearEstimator:
         twin = copy.copy(self)
         twin.ledger, twin._readers = self.ledger.copy(), {}
         return twin
+
+    def saved(self) -> dict[str, Any]:
+        return {"kind": "linear", "ledger": self.ledger.saved()}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.ledger.restore(saved["ledger"])
 
     def add(self, rows: Rows) -> None:
         self.ledger.add(rows.X, rows.y, rows.weights)

@@ -187,7 +187,7 @@ class Reader:
         return self._scan
 
     def _through(self, ledger: Ledger, run: Run) -> Scan:
-        if run.index < len(ledger.epochs) and run.base is ledger.epochs[run.index]:
+        if ledger.ends_epoch(run):
             return self.scan_to(ledger, run.index + 1)
         return self.scan_to(ledger, run.index).after(run.base)
 

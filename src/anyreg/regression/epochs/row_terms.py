@@ -3,9 +3,7 @@
 from typing import Any
 
 from anyreg.arrays import Values
-
-# An epoch adds a tenth to the rows before it.
-GROWTH = 10
+from anyreg.inference.schedule import GROWTH
 
 # A row of higher leverage is treated as outside the span: its residual says little, and summing
 # it would cost digits. The cuts are not round, so that whole-number designs never tie with them.

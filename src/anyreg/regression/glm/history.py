@@ -3,13 +3,15 @@
 import copy
 from bisect import bisect_right
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from anyreg.arrays import Floats, Integers
+from anyreg.inference.schedule import scheduled_ends
 from anyreg.online.families import Family
 from anyreg.regression.epochs.epoch import Epoch
-from anyreg.regression.epochs.ledger import Ledger, scheduled_ends
+from anyreg.regression.epochs.ledger import Ledger
 from anyreg.regression.estimator import Rows
 from anyreg.regression.glm.sample import Coefficients, Maximum, Sample
 from anyreg.regression.kept_rows import Piece, Pile
@@ -17,6 +19,7 @@ from anyreg.regression.kept_rows import Piece, Pile
 # A kept row is these numbers and then x. All but the offset add up when equal rows are merged.
 # With weight w, mass m = w × trials and a mean outcome y: w, m, my, then m², m²y and m²y².
 WEIGHT, MASS, HITS, SQUARES, OFFSET, DESIGN = 0, 1, 2, slice(3, 6), 6, 7
+# Enough rows to tell whether any repeat, and few enough to cost nothing.
 PROBE_ROWS = 2048
 
 
@@ -32,6 +35,17 @@ class History:
         twin = copy.copy(self)
         twin.design = self.design.copy()
         return twin
+
+    def saved(self) -> dict[str, Any]:
+        return {
+            "design": self.design.saved(),
+            "rows": self.pile.saved(),
+            "first_offset": self.first_offset,
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.design.restore(saved["design"])
+        self.pile, self.first_offset = self.pile.restored(saved["rows"]), saved["first_offset"]
 
     def add(self, rows: Rows) -> None:
         count, start = len(rows.y), self.design.n

@@ -1,13 +1,14 @@
 """Exact intervals: the projections of the prediction game's confidence set."""
 
 import copy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from anyreg.arrays import Flags, Floats
+from anyreg.inference.evidence import Question
 from anyreg.online.exact import ExactSets, GlmLoss
-from anyreg.regression.estimator import Estimates, Question, Rows
+from anyreg.regression.estimator import Estimates, Rows
 from anyreg.regression.glm.history import History
 from anyreg.regression.glm.sample import Coefficients, Sample
 
@@ -62,6 +63,12 @@ class ExactEstimator:
         twin = copy.copy(self)
         twin.history = self.history.copy()
         return twin
+
+    def saved(self) -> dict[str, Any]:
+        return {"kind": "exact_glm", "history": self.history.saved()}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.history.restore(saved["history"])
 
     def add(self, rows: Rows) -> None:
         self.history.add(rows)

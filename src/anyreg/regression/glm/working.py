@@ -2,21 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from anyreg.arrays import Flags, Floats
+from anyreg.inference.evidence import Question
 from anyreg.inference.numerics import or_one
+from anyreg.inference.schedule import next_scheduled_end
 from anyreg.regression import clusters
 from anyreg.regression.clusters import Scores
 from anyreg.regression.epochs.geometry import Geometry
 from anyreg.regression.epochs.intervals import Sequence
-from anyreg.regression.epochs.ledger import Ledger, next_scheduled_end
+from anyreg.regression.epochs.ledger import Ledger
 from anyreg.regression.epochs.linear import LinearEstimator
 from anyreg.regression.epochs.looks import Look, Reader, Stack
+from anyreg.regression.epochs.saved_epochs import restored_frame, saved_frame
 from anyreg.regression.epochs.variances import Floored
-from anyreg.regression.estimator import Question, Rows
+from anyreg.regression.estimator import Rows
 from anyreg.regression.glm.history import History
 from anyreg.regression.glm.projections import Projections
 from anyreg.regression.glm.sample import Coefficients, Maximum, Sample
@@ -38,6 +41,20 @@ class Linearisation:
     coefficients: Coefficients
     root: Floats
     weight_scale: float
+
+    def saved(self) -> dict[str, Any]:
+        return {
+            "rows": self.n,
+            "frame": saved_frame(self.coefficients.frame),
+            "coefficients": self.coefficients.theta,
+            "covariance_root": self.root,
+            "weight_scale": self.weight_scale,
+        }
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any]) -> Self:
+        coefficients = Coefficients(restored_frame(saved["frame"]), saved["coefficients"])
+        return cls(saved["rows"], coefficients, saved["covariance_root"], saved["weight_scale"])
 
     def working_rows(self, rows: Rows, history: History) -> tuple[Floats, Floats]:
         """The working outcome and weight of each row. One that is too vague has weight 0."""
@@ -87,6 +104,25 @@ class WorkingEstimator(LinearEstimator):
         twin = super().copy()
         twin.history = self.history.copy()
         return twin
+
+    def saved(self) -> dict[str, Any]:
+        return super().saved() | {
+            "kind": "working_glm",
+            "history": self.history.saved(),
+            "linearisation": self.linearisation and self.linearisation.saved(),
+            "next_renewal": self._end,
+            "passed_over_rows": self._passed_over,
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        super().restore(saved)
+        self.history.restore(saved["history"])
+        self.linearisation = saved["linearisation"] and Linearisation.restored(
+            saved["linearisation"]
+        )
+        self._end, self._passed_over = saved["next_renewal"], saved["passed_over_rows"]
+        if not self.history.design.n == self.n < self._end:
+            raise ValueError("its working rows are not its kept rows")
 
     def add(self, rows: Rows) -> None:
         done = 0

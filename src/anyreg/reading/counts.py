@@ -1,0 +1,61 @@
+"""How many rows were read, and how many of them were not used."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from anyreg.wording import listed
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    """`left_out` rows lacked a cell, and `missing` counts such cells by column. `zero_weight`
+    rows were complete but counted for nothing, and `past_stop` came after the planned last row."""
+
+    read: int = 0
+    left_out: int = 0
+    zero_weight: int = 0
+    past_stop: int = 0
+    missing: Mapping[str, int] = field(default_factory=dict)
+
+    def __add__(self, other: "RowCounts") -> "RowCounts":
+        return RowCounts(
+            self.read + other.read,
+            self.left_out + other.left_out,
+            self.zero_weight + other.zero_weight,
+            self.past_stop + other.past_stop,
+            dict(Counter(self.missing) + Counter(other.missing)) if other.missing else self.missing,
+        )
+
+    @property
+    def used(self) -> int:
+        return self.read - self.left_out - self.zero_weight - self.past_stop
+
+    @property
+    def notes(self) -> list[str]:
+        """How many rows were left out, and why."""
+        cells = listed([f"{column}: {count:,}" for column, count in self.missing.items()])
+        reasons = {
+            f"for missing values ({cells})": self.left_out,
+            "for a weight or trials of 0": self.zero_weight,
+        }
+        return [
+            f"{count:,} {'row was' if count == 1 else 'rows were'} left out {reason}."
+            for reason, count in reasons.items()
+            if count
+        ]
+
+    def saved(self) -> dict[str, Any]:
+        return {
+            "read": self.read,
+            "left_out": self.left_out,
+            "zero_weight": self.zero_weight,
+            "past_stop": self.past_stop,
+            "missing": dict(self.missing),
+        }
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any]) -> Self:
+        names = ("read", "left_out", "zero_weight", "past_stop", "missing")
+        return cls(*(saved[name] for name in names))

@@ -1,0 +1,18 @@
+"""The first bytes of each format that is not plain text."""
+
+import re
+
+_STARTS = {
+    "gzip": rb"\x1f\x8b",
+    "bz2": rb"BZh\d(1AY|\x17rE)",
+    "zstd": rb"\x28\xb5\x2f\xfd",
+    "xz": rb"\xfd7zXZ",
+    "zip": rb"PK\x03\x04",
+    "parquet": rb"PAR1",
+    "xls": rb"\xd0\xcf\x11\xe0",
+}
+MAGIC_BYTES = 8
+
+
+def binary_format(start: bytes) -> str | None:
+    return next((name for name, magic in _STARTS.items() if re.match(magic, start)), None)

@@ -1,0 +1,132 @@
+"""A regression's columns: the formula's two sides, and those that options name."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anyreg.arguments import check_column_names
+from anyreg.arrays import Floats, Integers
+from anyreg.formula.batches import FormulaReader
+from anyreg.formula.design import Design
+from anyreg.formula.one_row import RowReader
+from anyreg.formula.parsing import parse_formula
+from anyreg.formula.syntax import Expression, uses_of
+from anyreg.reading.cells import Source
+from anyreg.reading.column_types import Labels
+from anyreg.reading.intake import Intake, Progress, Rows, Use, quote
+from anyreg.reading.sources import open_source
+
+
+@dataclass(frozen=True)
+class Block:
+    """One or more rows, all finite: X is (rows, width), and the others are (rows,)."""
+
+    X: Floats
+    y: Floats
+    weights: Floats | None
+    time: NDArray[Any] | None
+    cluster: Labels | None
+    offset: Floats | None
+    trials: Floats | None
+    index: Integers  # each row's place in its batch, from 0
+
+
+class BlockReader(FormulaReader):
+    """Turns batches of data into blocks.
+
+    >>> reader = BlockReader("y ~ arm")
+    >>> [block.X.tolist() for block in reader.read({"y": [1, 2], "arm": ["b", "a"]})]
+    [[[1.0, 0.0], [1.0, 1.0]]]
+    >>> reader.design.terms, reader.design.contrasts.tolist()
+    (['Intercept', 'arm[T.b]'], [[1.0, 1.0], [0.0, -1.0]])
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        weights: str | None = None,
+        time: str | None = None,
+        cluster: str | None = None,
+        offset: str | None = None,
+        trials: str | None = None,
+        stop_at: int | None = None,
+    ) -> None:
+        check_column_names(
+            weights=weights, time=time, cluster=cluster, trials=trials, offset=offset
+        )
+        self.formula, self._cluster = formula, cluster
+        self._offset = () if offset is None else (_offset_expression(offset),)
+        self.outcome, terms = parse_formula(formula)
+        super().__init__(terms, Intake(time, weights, trials, stop_at))
+
+    def copy(self) -> Self:
+        other = super().copy()
+        vars(other).pop("row_reader", None)
+        return other
+
+    @cached_property
+    def row_reader(self) -> RowReader | None:
+        """The quick reader of single dicts, if the formula and the options allow one."""
+        if self._named_by_options or self.intake.room is not None:
+            return None
+        return RowReader.of(self.outcome, self.design, self.intake.kinds)
+
+    def read(self, data: object, progress: Progress | None = None) -> Iterator[Block]:
+        """Yield one batch as blocks."""
+        with open_source(data) as source:
+            if source.size == 0:
+                return
+            if self.design.has_dot:
+                self._expand_dot(source)
+            intake, beside = self.intake, (self.outcome, *self._offset)
+            uses = {Use(self._cluster, "label"): ()} if self._cluster else {}
+            for rows, matrix in self.matrices(source, uses, progress, beside, self._tried):
+                yield Block(
+                    X=matrix,
+                    y=self.evaluate(self.outcome, rows),
+                    weights=rows.numbers(intake.weights),
+                    time=rows.numbers(intake.time),
+                    cluster=rows.labels(self._cluster),
+                    offset=self.evaluate(self._offset[0], rows) if self._offset else None,
+                    trials=rows.numbers(intake.trials),
+                    index=rows.index,
+                )
+
+    def points(self, data: object) -> tuple[Floats, Floats]:
+        """The internal columns and offsets of new data. A row with a missing cell is all NaN."""
+        parts, size = self.known_matrices(data, self._offset)
+        result, offsets = np.full((size, self.design.width), np.nan), np.zeros(size)
+        for rows, matrix in parts:
+            result[rows.index] = matrix
+            offsets[rows.index] = self.evaluate(self._offset[0], rows) if self._offset else 0.0
+        return result, offsets
+
+    @property
+    def _named_by_options(self) -> set[str]:
+        named = (self.intake.weights, self.intake.time, self.intake.trials, self._cluster)
+        return {name for name in named if name} | {use.column for use in uses_of(self._offset)}
+
+    def _expand_dot(self, source: Source) -> None:
+        """Fix the meaning of `.` as the columns of the first batch that have no other role."""
+        known = uses_of((self.outcome, *self.design.factors, *self._offset))
+        source.require([use.column for use in known])
+        taken = self._named_by_options
+        columns = [name for name in source.names if name and name not in taken]
+        self.design = Design.of(parse_formula(self.formula, columns).right)
+
+    def _tried(self, rows: Rows) -> Rows:
+        """A row of no trials is left out, unless it claims successes: that is refused later."""
+        if not self.intake.trials:
+            return rows
+        successes = self.evaluate(self.outcome, rows)
+        return self.intake.only(rows, (rows.numbers(self.intake.trials) > 0) | (successes != 0))
+
+
+def _offset_expression(text: str) -> Expression:
+    """A column's name, or else an expression that starts with log( or I(."""
+    written = text if text.startswith(("log(", "np.log(", "I(")) else quote(text)
+    return parse_formula(f"{written} ~ 1").outcome

@@ -1,0 +1,33 @@
+"""Boundaries as the numbers that a state keeps."""
+
+from typing import Any
+
+from anyreg.inference.boundary import Boundary, Flat, Line, Mixture
+
+
+def saved_mixture(mixture: Mixture) -> dict[str, Any]:
+    return {"priors": mixture.priors, "shares": mixture.shares}
+
+
+def restored_mixture(saved: dict[str, Any]) -> Mixture:
+    priors, shares = saved["priors"], saved["shares"]
+    if not (priors.min() > 0 and shares.min() > 0 and shares.sum() < 1 + 1e-9):
+        raise ValueError("its boundary is no mixture")
+    return Mixture(priors, shares)
+
+
+def saved_boundary(boundary: Boundary) -> dict[str, Any]:
+    match boundary:
+        case Mixture():
+            return {"kind": "mixture", **saved_mixture(boundary)}
+        case Flat():
+            return {"kind": "flat", "last_row": boundary.last_row}
+        case Line():
+            return {"kind": "line", "last_row": boundary.last_row}
+    raise TypeError(f"{boundary} is not part of the format")
+
+
+def restored_boundary(saved: dict[str, Any]) -> Boundary:
+    if saved["kind"] == "mixture":
+        return restored_mixture(saved)
+    return Flat(saved["last_row"]) if saved["kind"] == "flat" else Line(saved["last_row"])

@@ -1,0 +1,372 @@
+"""Format version 2: every field of a saved model. `shapes.py` explains the notation.
+
+These names are the format. They follow no class or attribute, and change only with a migration.
+"""
+
+from anyreg.state.shapes import (
+    Array,
+    ByName,
+    Either,
+    Index,
+    Kinds,
+    ListOf,
+    Maybe,
+    Number,
+    Own,
+    Size,
+    floats,
+    integers,
+    times,
+)
+
+# A running test keeps the boundary that it began with, whatever later releases begin with.
+MIXTURE = {"priors": floats("priors"), "shares": floats("priors")}
+BOUNDARY = Own(Kinds({"mixture": MIXTURE, "flat": {"last_row": int}, "line": {"last_row": int}}))
+
+# The constructors' arguments. Their values are checked by the constructors themselves.
+
+NOISE = Either(
+    str, Kinds({"bounded": {"low": float, "high": float}, "sub_gaussian": {"sigma": float}})
+)
+MONITORING = {"alpha": float, "horizon": Maybe(int), "stop_at": Maybe(int), "every": Maybe(int)}
+FIT_SETTINGS = {"family": str, "noise": NOISE, "design": str, **MONITORING}
+LINEAR_MODEL_SETTINGS = {"n_features": Size("width"), **FIT_SETTINGS}
+REGRESSION_SETTINGS = {
+    "formula": str,
+    **{name: Maybe(str) for name in ("weights", "time", "cluster", "offset", "trials")},
+    **FIT_SETTINGS,
+}
+MARGIN = Maybe(Either(float, str))
+EXPERIMENT_SETTINGS = {
+    "arm": str,
+    **{name: ListOf(str) for name in ("metrics", "covariates", "guardrails", "lower_is_better")},
+    **{name: Maybe(str) for name in ("control", "propensity", "unit", "time")},
+    "split": Maybe(Either(ListOf(float), ByName(float))),
+    "pooled": Maybe(Number()),
+    "correction": str,
+    "margin": Either(MARGIN, ByName(MARGIN)),
+    **MONITORING,
+}
+ARM_LABEL = Either(str, Number())
+BANDIT_SETTINGS = {
+    "arms": ListOf(ARM_LABEL),
+    "n_features": Maybe(float),
+    "seed": Maybe(Either(Number(), ListOf(Number()))),
+    "formula": Maybe(str),
+    "shared": Maybe(Number()),
+    "family": str,
+    "policy": str,
+    "floor": float,
+    "half_life": Maybe(float),
+    "window": float,
+    "log": Maybe(Number()),
+    "noise": NOISE,
+    "norm": Maybe(float),
+    "alpha": float,
+}
+POLICY_VALUE_SETTINGS = {
+    "target": Maybe(Either(str, float, ByName(float))),
+    "choice": Maybe(str),
+    **dict.fromkeys(("arm", "reward", "propensity"), str),
+    "noise": NOISE,
+    "alpha": float,
+    "time": Maybe(str),
+    "every": Maybe(float),
+    "horizon": Maybe(float),
+}
+
+# How batches are read.
+
+# A version of a file that `--state` has counted. Versions and copies of one file share `origin`.
+SOURCE = {
+    "path": Maybe(str),
+    "sheet": Maybe(Either(str, int)),
+    "missing": ListOf(str),
+    "origin": int,
+    "rows": int,
+    "cells": ByName(str),  # a digest for each column
+    "opening": Maybe({"rows": int, "varied": bool, "used": str, "all": str}),
+    "size": int,
+    "bytes": ByName(str),  # a digest for each length of prefix
+}
+COUNTS = {
+    **dict.fromkeys(("read", "left_out", "zero_weight", "past_stop"), int),
+    "missing": ByName(int),
+}
+COLUMN_TYPE = {
+    "column": str,
+    "role": Either("number", "label", "either"),
+    "type": Either("number", "flag", "date", "text", "codes"),
+}
+COLUMNS = {
+    "types": ListOf(COLUMN_TYPE),
+    "missing_words": ByName(str),
+    "counts": COUNTS,
+    "rows_until_stop": Maybe(int),
+    "last_time": Maybe(times("1")),
+}
+# Some factors, multiplied. One that is `reduced` leaves out its first level.
+PRODUCT = {"factors": ListOf(Index("factors"), "order"), "reduced": ListOf(bool, "order")}
+DESIGN = {
+    "factors": ListOf({"text": str, "is_column": bool}, "factors"),
+    "terms": ListOf(ListOf(Index("factors"))),
+    "awaits_columns": bool,  # for `.`
+    # For each factor, once a row has come. A numeric one's names are its columns' suffixes.
+    "levels": ListOf({"categorical": bool, "names": ListOf(str), "seen": ListOf(str)}),
+    "products": ListOf(ListOf(PRODUCT)),  # for each term
+    "columns": ListOf({**PRODUCT, "levels": ListOf(int, "order")}),
+}
+READER = {
+    "columns": COLUMNS,
+    "design": Own(DESIGN),
+    "constants": ByName(ByName(Maybe(Either(Number(), str, ListOf(float))))),  # by transform
+}
+# Sums over the steps from each outcome to the next.
+ORDER = {
+    **dict.fromkeys(("first", "last", "weight", "squares"), float),
+    **dict.fromkeys(("rows", "rises", "falls"), int),
+}
+
+# Regression. A row [x, y] has `size` entries, and is [z, e, leftovers] once it is whitened.
+
+FRAME = {
+    "size": Size("size"),
+    "rank": Size("rank"),
+    "offset": floats("size"),
+    "anchor": Index("size"),
+    "anchor_value": float,
+    "basis": floats("size", "size"),
+    "slack": floats("size-rank"),
+}
+FIT = {**FRAME, "root": floats("*", "size"), "column_order": integers("size", below="size")}
+# Σr², Σr³ and Σr⁴ of the shrunken residuals, the well-predicted rows, and their Σe².
+TALLIES = floats("5")
+PRIOR = {"prior_root": floats("rank", "size"), "prior_log_det": float}
+EPOCH = {
+    "start": int,
+    "end": int,
+    "frame": FRAME,
+    "sums": floats("3", "before+1", "before+1"),
+    "transport": floats("before+1", "rank+1"),
+    "novel_rows": floats("*", "rank"),
+    **PRIOR,
+    "log_det_whitener": float,
+    "tallies": TALLIES,
+    "residual_sum": float,
+}
+OPEN_EPOCH = {
+    "start": int,
+    "frozen": Own(FIT),
+    "span": FIT,
+    "sums": floats("3", "size", "size"),
+    "novel_rows": floats("*", "size"),
+    **PRIOR,
+    "tallies": TALLIES,
+}
+LEDGER = Own(
+    {
+        "rows": int,
+        "epochs": ListOf(EPOCH, "epochs"),
+        "open_epoch": Own(OPEN_EPOCH),
+        # The looks that `every` asks for. With no `base` of its own, one starts from that epoch.
+        "looks": ListOf(
+            {"epoch": Index("epochs+1"), "base": Maybe(EPOCH), "rows": ListOf(floats("*", "*"))}
+        ),
+        "next_scheduled_end": int,
+        "next_end": int,
+        "last_new_direction": Maybe(int),
+    }
+)
+ROWS = {"values": floats("n", "*"), "clusters": integers("n"), "row_numbers": integers("n")}
+KEPT_ROWS = {"settled": ListOf(ROWS), "loose": ListOf(ROWS), "pack_at": int}
+GLM_ROWS = {"design": LEDGER, "rows": KEPT_ROWS, "first_offset": float}
+LINEARISATION = {
+    "rows": int,
+    "frame": FRAME,
+    "coefficients": floats("rank"),
+    "covariance_root": floats("rank", "rank"),
+    "weight_scale": float,
+}
+ESTIMATOR = Kinds(
+    {
+        "linear": {"ledger": LEDGER},
+        "clustered": {"ledger": LEDGER, "rows": KEPT_ROWS, "first_row": floats("*")},
+        "exact_glm": {"history": GLM_ROWS},
+        "working_glm": {
+            "ledger": LEDGER,
+            "history": GLM_ROWS,
+            "linearisation": Maybe(Own(LINEARISATION)),
+            "next_renewal": int,
+            "passed_over_rows": bool,
+        },
+    }
+)
+BOUNDARIES = {"slab": BOUNDARY, "least_excess": float, "fixed_design": Own(MIXTURE)}
+FITTED = {"boundaries": BOUNDARIES, "estimator": ESTIMATOR, "order": ORDER}
+LINEAR_MODEL = {**FITTED, "counts": COUNTS}
+REGRESSION = {
+    **FITTED,
+    "reader": READER,
+    "clusters": ListOf(str),
+    "look_times": Maybe(times("*")),  # and last the time of the last row
+}
+
+
+# Experiments and policy values.
+
+
+def moments(groups: str) -> dict[str, Array]:
+    """For each group, sums of u = [1, values] less `origin`, with the weights w."""
+    return {
+        "counts": integers(groups),
+        "origin": floats(groups, "m"),
+        "products": floats(groups, "2", "m", "m"),  # Σ w·uuᵀ and Σ w²·uuᵀ
+        "fourth_weights": floats(groups),
+        "powers": floats(groups, "4", "outcomes"),  # Σy to Σy⁴
+    }
+
+
+SNAPSHOT = {
+    "moments": moments("arms"),
+    "closed_blocks": int,
+    "open_block": floats("arms", "m"),
+    "last_rows": integers("arms"),
+    "steps": int,
+    "switches": int,
+}
+STREAM = {
+    "late_arms": ListOf({"arm": int, "before": moments("arms")}),
+    "now": SNAPSHOT,
+    "blocks": floats("*", "arms", "m"),
+    "weighted": bool,
+    "next_block": int,
+    "last_arm": Maybe(int),
+    "last_moment": Maybe(int),
+}
+CAP = {
+    "value": Maybe(float),
+    "quantile": Maybe(float),
+    "first_value": float,
+    "histogram": integers("*"),
+    "rows": int,
+    "next_renewal": int,
+}
+LOOK = {
+    "rows": int,
+    "time": Maybe(times("1")),
+    # Outcomes that lack the same rows share a view.
+    "views": ListOf(Kinds({"rows": {"snapshot": SNAPSHOT}, "units": {"stream": STREAM}}), "views"),
+    "view_of": ListOf(Index("views"), "quantities"),
+    "row_arms": Maybe(Own(SNAPSHOT)),
+}
+KEPT = Kinds(
+    {
+        "rows": {
+            "caps": ListOf(CAP, "quantities"),
+            "streams": ListOf(STREAM, "streams"),
+            "stream_of": ListOf(Index("streams"), "quantities"),
+            "arm_counts": integers("*"),
+        },
+        "units": {
+            "caps": ListOf(CAP, "quantities"),
+            "row_arms": Own(STREAM),
+            "arms": integers("units", below="arm_names"),
+            "crossed": Array("b", ("units",)),
+            "totals": floats("quantities", "units"),
+            "value_counts": floats("quantities", "units"),
+            "covariates": floats("*", "units"),
+            "weights": Maybe(floats("units")),
+            "moments": Maybe(integers("units")),
+        },
+    }
+)
+MONITOR = {
+    "rows": int,
+    "kept": KEPT,
+    "looks": ListOf(LOOK),
+    "next_look": int,
+    "time": Maybe(times("1")),
+    "moment": int,
+}
+EXPERIMENT = {
+    "boundary": BOUNDARY,
+    "reader": READER,
+    "definitions": ListOf(str),  # what each metric means, once the columns are known
+    "arms": ListOf(str, "arm_names"),
+    "units": ListOf(str, "units"),
+    "orders": ListOf(ORDER),
+    "monitor": Maybe(MONITOR),
+}
+POLICY_VALUE = {
+    "boundary": BOUNDARY,
+    "columns": COLUMNS,
+    "moments": moments("looks"),  # at each scheduled look, and then at the last row
+    "stakes": floats("4", "looks"),  # for bounded rewards: the gains, the losses, and their squares
+    "next_look": int,
+    "look_times": Maybe(times("looks")),
+}
+
+# Bandits. A model sees an intercept and `width` features.
+
+ROUNDS = {
+    "ids": integers("n"),  # −1 for another policy's round
+    "arms": integers("n", below="arms"),
+    **{name: floats("n") for name in ("propensities", "rewards", "weights", "working_rewards")},
+    "contexts": floats("n", "*"),
+}
+POLICY = {
+    "seed": int,
+    "next_id": int,
+    **dict.fromkeys(("base", "sigma", "bonus"), float),
+    "flat": bool,
+    "centres": floats("width"),
+    "inverse_scales": floats("width"),
+    "products": floats("models", "width+2", "width+2"),
+    "extremes": floats("2", "width"),
+    "prior": floats("2"),
+    "counts": floats("models"),
+    "noise": floats("models"),
+    "discounted_rows": float,
+    "covariances": floats("models", "*"),  # lower triangles, row by row
+    "coefficients": floats("models", "width+1"),
+    "owed_plays": floats("models"),
+    "radius_terms": floats("models"),
+    "pending": Own(ROUNDS),
+    "recent": Own(ROUNDS),
+    "recent_summed": int,
+    "refit_at": int,
+    "learnt": int,
+}
+CELLS = ByName(Either(ListOf(str, "n"), times("n")))
+LOG = {
+    "rounds": ListOf(ROUNDS),
+    "cells": Own(CELLS),
+    "waiting": Own({"ids": integers("n"), "cells": CELLS}),
+}
+BANDIT = {
+    "arms": ListOf(ARM_LABEL, "arms"),
+    "retired": ListOf(Index("arms")),
+    "reader": Maybe(READER),
+    "policy": POLICY,
+    "answers": {
+        "boundaries": BOUNDARIES,
+        "estimators": ListOf({"model": Index("models"), "estimator": ESTIMATOR}),
+        "context_total": floats("*"),
+        "rows": int,
+    },
+    "recent_handed": int,  # to the answers and the log
+    "log": Maybe(LOG),
+}
+
+MODEL = Kinds(
+    {
+        kind: {"settings": settings, "sources": ListOf(SOURCE), "state": state}
+        for kind, settings, state in [
+            ("array_regression", LINEAR_MODEL_SETTINGS, LINEAR_MODEL),
+            ("formula_regression", REGRESSION_SETTINGS, REGRESSION),
+            ("experiment", EXPERIMENT_SETTINGS, EXPERIMENT),
+            ("bandit", BANDIT_SETTINGS, BANDIT),
+            ("policy_value", POLICY_VALUE_SETTINGS, POLICY_VALUE),
+        ]
+    }
+)

@@ -4,15 +4,22 @@ import ast
 import re
 import sys
 import tomllib
+import typing
+from collections import Counter
 from importlib.util import resolve_name
+from itertools import chain
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "src" / "anyreg"
-# Each may import from itself and from those before it. The first two are single modules.
-LAYERS = ["errors", "arrays", "online", "engine", "data", "report", "models", "cli"]
+# Each may import from itself and from those before it.
+LAYERS = [
+    *("errors", "arrays", "wording", "arguments", "jit"),
+    *("online", "inference", "reading", "formula", "report", "state", "updatable"),
+    *("regression", "experiment", "bandit", "loading", "cli"),
+]
 
 
 def imports(source, package):
@@ -30,9 +37,9 @@ def imports(source, package):
 
 
 def layer(name):
-    """The package's own public names, such as `anyreg.fit`, are the models'."""
+    """The package's own public names, such as `anyreg.fit`, come just before the commands."""
     part = [*name.split("."), ""][1]
-    return LAYERS.index(part if part in LAYERS else "models")
+    return LAYERS.index(part if part in LAYERS else "loading")
 
 
 IMPORTS = {
@@ -51,7 +58,7 @@ def users_of(*packages):
 
 def test_every_way_of_importing_is_seen():
     source = "import a.b\nfrom ..cli import run\ndef f():\n from c import d\n import_module('e')"
-    assert set(imports(source, "anyreg.data")) == {"a.b", "anyreg.cli.run", "c.d", "e"}
+    assert set(imports(source, "anyreg.reading")) == {"a.b", "anyreg.cli.run", "c.d", "e"}
 
 
 def test_every_module_is_in_a_layer():
@@ -74,8 +81,15 @@ def test_a_layer_imports_only_from_those_above_it(folder):
     assert not wrong
 
 
+def test_no_module_or_class_name_occurs_twice():
+    paths = [path for path in PACKAGE.rglob("*.py") if path.name != "__init__.py"]
+    classes = [re.findall(r"^class (\w+)", path.read_text("utf-8"), re.MULTILINE) for path in paths]
+    names = Counter(chain((path.name for path in paths), *classes))
+    assert not [name for name, count in names.items() if count > 1 or name in vars(typing)]
+
+
 def test_formulaic_is_confined_to_one_module():
-    assert users_of("formulaic") == {"data/formulas.py"}
+    assert users_of("formulaic") == {"formula/parsing.py"}
 
 
 def test_every_imported_package_is_declared():

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from data.test_saved_forms import xlsx
+from reading.test_saved_forms import xlsx
 
 from anyreg.cli import main
 

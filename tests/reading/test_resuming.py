@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from data.test_saved_forms import xlsx
+from reading.test_saved_forms import xlsx
 
 import anyreg
 from anyreg.reading.feeding import Feeder

@@ -8,6 +8,7 @@ from time import monotonic
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
+# A bar for a shorter read would only flicker.
 QUIET_SECONDS = 0.5
 
 

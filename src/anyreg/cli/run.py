@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from anyreg.reading.feeding import Feeder
 
 UNDECIDED, DOUBTFUL = 3, 4
+# The least pauses of --follow, so that drawing and saving do not hold up the reading.
 SHOW_SECONDS, SAVE_SECONDS = 0.2, 2.0
 
 

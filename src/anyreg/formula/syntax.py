@@ -18,6 +18,7 @@ from anyreg.reading.intake import Use
 from anyreg.reading.spelling import label, parse
 from anyreg.wording import suggest
 
+# Keeps the recursion of translating and evaluating an expression within its limit.
 _MAX_NODES = 600
 _UNARY = (
     "abs sqrt cbrt square exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan "

@@ -19,6 +19,7 @@ from anyreg.reading.decoding import BLOCK_BYTES, Text
 from anyreg.reading.written import HEADER_LINES, Headed, Line, commonest, in_chunks, likely_header
 
 _SEPARATORS = "\t;|, "  # of two that fit as well, the later is likelier to be inside cells
+# The end of a file that is searched for a row of totals.
 _TAIL_BYTES = 1 << 14
 
 

@@ -20,6 +20,7 @@ from anyreg.reading.column_types import Cells
 from anyreg.reading.file import File
 from anyreg.reading.spelling import NO_VALUE, parse
 
+# The first cells, which say what a column holds without a pass over it.
 _SAMPLE = 200
 _GAPS = " '’\u00a0\u202f\u2009"
 _STAMP = re.compile(

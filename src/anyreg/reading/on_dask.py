@@ -11,6 +11,7 @@ from anyreg.errors import OptionError
 from anyreg.reading.file import File
 
 T = TypeVar("T")
+# A wrong address should fail soon.
 CONNECT_SECONDS = 10
 
 

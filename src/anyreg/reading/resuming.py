@@ -29,6 +29,7 @@ Head = dict[str, list[str]]  # the first rows of every column
 BLOCK_BYTES = 1 << 22
 _MARKS = frozenset(1 << power for power in range(5, 60))
 _HEAD_ROWS = 1024
+# An opening with so many different runs of so many rows does not recur by chance.
 _RUN_ROWS, _DISTINCT_RUNS = 4, 16
 # Leading zeros and more digits than a float holds mark an id, which is compared as text.
 _NUMBER = r"^[-+]?((0|[1-9]\d{0,14})|((0|[1-9]\d*)?\.\d+|\d+\.)([eE][-+]?\d+)?|\d+[eE][-+]\d+)$"

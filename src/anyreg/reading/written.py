@@ -19,6 +19,7 @@ from anyreg.reading.file import File
 from anyreg.reading.notation import Notation
 
 T = TypeVar("T")
+# How far down the header is looked for, below titles and notes.
 HEADER_LINES = 200
 _TOTAL = re.compile(
     r"(grand |sub)?tota+l[es]?|sum|summe|gesamt(ergebnis)?|average|итого|合计|合計", re.IGNORECASE

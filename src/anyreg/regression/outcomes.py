@@ -12,6 +12,7 @@ from anyreg.online.families import Family, Logistic, Poisson
 
 FAMILIES: dict[str, Family] = {"logistic": Logistic(), "poisson": Poisson()}
 RATIOS = {"logistic": "odds_ratio", "poisson": "rate_ratio"}
+# Beyond these the Poisson loss loses its digits, and an exposure was given without its log.
 MOST_EVENTS, LARGEST_OFFSET = 1e12, 50.0
 
 

@@ -8,6 +8,7 @@ from anyreg.report.columns import intervals
 from anyreg.report.escape import visible
 
 DIGITS = 4
+# Below this a p-value is at the floor of a float, and prints as a bound.
 SMALLEST_P = 1e-300
 TIMES = ("time", "decided_on")
 

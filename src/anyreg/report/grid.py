@@ -8,6 +8,7 @@ from anyreg.report.columns import Columns, intervals, is_text, label_names, reco
 from anyreg.report.escape import visible
 from anyreg.report.formatting import format_rows
 
+# A longer table shows only so many rows at each end.
 MOST_ROWS = 1000
 END_ROWS = 10
 NO_VALUE = "-"

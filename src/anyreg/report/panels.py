@@ -15,6 +15,7 @@ from anyreg.report.plots import BLUE, GREY, GUIDE, describe, limits
 if TYPE_CHECKING:
     from anyreg.report.table import Table
 
+# More than a picture has pixels for.
 MOST_LOOKS = 2000
 # Evidence grows with the rows without end; far above the threshold its size no longer matters.
 MOST_THRESHOLDS = 8

@@ -14,6 +14,7 @@ from anyreg.report.plots import LITERAL, InlineFigure, wrap
 if TYPE_CHECKING:
     from anyreg.report.table import Table
 
+# More would be too small to read.
 MOST_PANELS, MOST_BARS = 24, 200
 PANELS = {"path": draw_band, "evidence": draw_evidence}
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 GAP = "  "
 INDENT = 2
+# Labels that take more of the width go above their numbers.
 LABEL_SHARE = 0.4
 
 

@@ -90,7 +90,7 @@ def test_na_among_labels_is_missing_with_a_note_unless_it_is_named(saved, read):
     path = saved(b"y,g\n1,EU\n2,NA\n3,None\n")
     reader, *_ = read("y ~ g", path)
     assert (reader.design.terms[1:], reader.intake.counts.left_out) == (["g[T.None]"], 1)
-    assert "C(g, Treatment('NA'))" in reader.notes[0]
+    assert "C(g, Treatment('NA'))" in reader.notes[1]
     reader, *_ = read("y ~ C(g, Treatment('NA'))", path)
     assert (reader.design.width, reader.intake.counts.left_out, reader.notes) == (3, 0, [])
 

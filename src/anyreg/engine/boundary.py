@@ -1,14 +1,22 @@
 """How many standard deviations a running sum may reach, at any time, at a given level."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
 from anyreg.arrays import Floats, Integers
-from anyreg.engine.solve import descend, log_sum
+from anyreg.engine.solve import MOST_STEPS, each, everywhere, jitable, pick, summed
 from anyreg.online.theorem import log_martingale, threshold
+
+# Caps the power of the rows by which information is taken to grow, lest one early burst of it
+# make a flat boundary useless.
+STEEPEST_GROWTH = 8.0
+# A Newton step below this share of z² is the last: it leaves an error of about its square.
+LAST_STEP = 1e-5
+# Stands for W where there is no slab, since W = 0 would make z infinite.
+IDLE_ROWS = 1000.0
 
 
 class Progress(Protocol):
@@ -44,7 +52,7 @@ class Flat:
         Weights of mean square k mean that information has grown like the k-th power of the rows.
         """
         rows = np.maximum(looks.n - looks.waited, 1)
-        power = np.clip(looks.energy / rows, 1.0, 8.0)
+        power = np.clip(looks.energy / rows, 1.0, STEEPEST_GROWTH)
         ratio: Floats = (1 + (self.last_row - looks.n) / rows) ** power
         return ratio
 
@@ -64,7 +72,7 @@ class Line:
     last_row: int
 
     def clock(self, looks: Progress) -> Floats:
-        rows = slab_rows(looks)
+        rows: Floats = slab_rows(looks.energy)
         return (self.last_row + rows) ** 2 / (4 * self.last_row * rows)
 
     def surprise(self, square: Floats, clock: Floats) -> Floats:
@@ -78,7 +86,10 @@ class Line:
 
 @dataclass(frozen=True)
 class Mixture:
-    """Theorem 1 in one dimension, averaged over priors U = ρ with the given shares."""
+    """Theorem 1 in one dimension, averaged over priors U = ρ with the given shares.
+
+    The smallest prior comes first.
+    """
 
     priors: Floats
     shares: Floats
@@ -98,26 +109,48 @@ class Mixture:
         return cls(np.array([rows / ratio]), np.ones(1))
 
     def clock(self, looks: Progress) -> Floats:
-        return slab_rows(looks)
+        rows: Floats = slab_rows(looks.energy)
+        return rows
 
     def surprise(self, square: Floats, clock: Floats) -> Floats:
-        slopes, penalties = self._parts(clock)
-        return log_sum(log_martingale(square * slopes, penalties))[0]
+        surprise: Floats = log_mixture(self.priors[:, None], self.shares[:, None], clock, square)[0]
+        return surprise
 
     def square(self, surprise: Floats | float, clock: Floats) -> Floats:
-        slopes, penalties = self._parts(clock)
-        return descend(
-            lambda square: (log_martingale(square * slopes, penalties), slopes / 2),
-            np.min(threshold(penalties, surprise) / slopes, axis=0),
-            surprise,
-        )
-
-    def _parts(self, rows: Floats) -> tuple[Floats, Floats]:
-        """For each prior: the statistic per unit of z², and the penalty with the prior's share."""
-        ratio = rows / self.priors[:, None]
-        return ratio / (1 + ratio), np.log1p(ratio) - 2 * np.log(self.shares[:, None])
+        priors, shares = self.priors[:, None], self.shares[:, None]
+        square: Floats = mixture_square(priors, shares, clock, surprise, 0.0)
+        return square
 
 
-def slab_rows(looks: Progress) -> Floats:
+@jitable
+def log_mixture(priors: Floats, shares: Floats, rows: Any, square: Any) -> tuple[Any, Any]:
+    """The log of the mixed martingale where z² = `square` and W = `rows`, and its slope in z²."""
+    # The smallest prior has the largest exponent. Taking that out keeps the sum from overflowing.
+    steepest = rows / (rows + priors[0])
+    total, slope = 0.0, 0.0
+    for at in each(len(priors)):
+        gain = rows / (rows + priors[at])
+        # exp(−½ penalty), as a root because that is cheaper than a log.
+        height = shares[at] * np.sqrt(priors[at] / (rows + priors[at]))
+        part = height * np.exp(log_martingale(square * (gain - steepest), 0.0))
+        total, slope = total + summed(part), slope + summed(part * gain)
+    return log_martingale(square * steepest, 0.0) + np.log(total), slope / (2 * total)
+
+
+@jitable
+def mixture_square(priors: Floats, shares: Floats, rows: Any, surprise: Any, guess: Any) -> Any:
+    """The z² at which `log_mixture` reaches `surprise`. It is convex, so any `guess` will do."""
+    square = np.maximum(guess, threshold(0.0, surprise))
+    for _ in range(MOST_STEPS):
+        reached, slope = log_mixture(priors, shares, rows, square)
+        step = (reached - surprise) / slope
+        square = square - step
+        if everywhere(np.abs(step) <= LAST_STEP * np.abs(square)):
+            break
+    return square
+
+
+@jitable
+def slab_rows(energy: Any) -> Any:
     """W. Without a slab z is idle, and any count serves to index the levels by it."""
-    return np.where(looks.energy > 0, looks.energy, 1000.0)
+    return pick(energy > 0, energy, IDLE_ROWS)

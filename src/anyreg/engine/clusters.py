@@ -7,18 +7,22 @@ from scipy.sparse import csc_array
 
 from anyreg.arrays import Floats, Integers
 from anyreg.engine.estimator import Rows
-from anyreg.engine.formulas import UNSEEN_OUTLIERS, excess_square, small_sample_factor, spread_of
 from anyreg.engine.geometry import Geometry
+from anyreg.engine.guards import cluster_guard
 from anyreg.engine.intervals import Sequence
 from anyreg.engine.least_squares import compress
 from anyreg.engine.ledger import Ledger
 from anyreg.engine.linear import LinearEstimator
-from anyreg.engine.looks import Look, Stack
+from anyreg.engine.looks import Look, Stack, std_error_of
 from anyreg.engine.noise import Classical
 from anyreg.engine.pile import Piece, Pile
-from anyreg.engine.solve import or_one
 
+# Scores cancel when a term singles out whole clusters. A variance below this share of the
+# classical one is then rounding error.
+CANCELLED = 1e-12
+# A cluster with fewer rows saves too little memory to pay for a factorisation.
 WORTH_PACKING = 128
+# Bounds the memory of the weights, which have an entry for each row and contrast.
 CONTRASTS_AT_ONCE = 64
 
 
@@ -44,25 +48,15 @@ class Scores:
         count = len(self.scores)
         correction = count / max(count - 1, 1) * (model.n - 1) / np.maximum(model.n - model.rank, 1)
         plain = correction * np.sum(self.scores**2, axis=0)
-        # The row guards, with a cluster's score per unit of weight as its residual. They count
-        # only what exceeds normal scores of equal weight, which Student's tails already cover.
-        total = or_one(self.sizes.sum(axis=0))
-        squares = self.scores**2 / (self.sizes + 1e-12 * total)
-        squares /= (unit := or_one(squares.max(axis=0, initial=0.0)))
-        second, fourth = squares.sum(axis=0), np.sum(squares**2, axis=0)
-        outlier = excess_square(max(count, 1), second, fourth)
-        share = np.sum((self.sizes / total) ** 2, axis=0)
-        excess = np.maximum(share - 1 / max(count, 1), 0.0)
-        inflation = small_sample_factor(spread_of(second, fourth), excess)
-        # Scores cancel to rounding error when a term singles out whole clusters.
-        known = model.usable & (plain > 1e-12 * model.variance)
+        unseen, inflation = cluster_guard(self.scores, self.sizes)
+        known = model.usable & (plain > CANCELLED * model.variance)
         return replace(
             model,
             units=np.full(len(plain), count),
             freedom=np.full(len(plain), count - 1),
             energy=np.zeros(len(plain)),
-            std_error=np.sqrt(np.where(known, plain, np.inf)),
-            variance=plain + UNSEEN_OUTLIERS * outlier * unit * total * share,
+            std_error=std_error_of(np.where(known, plain, 0.0)),
+            variance=plain + unseen,
             inflation=inflation,
             usable=known & np.isfinite(inflation),
         )

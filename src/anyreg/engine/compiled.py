@@ -1,14 +1,15 @@
 """The single-row update, compiled. Imported on first use, so batches never wait for numba."""
 
 import numpy as np
-from numba.extending import register_jitable
 
 from anyreg.arrays import Floats
-from anyreg.engine.jit import compiled
+from anyreg.engine.jit import compiled, share
 from anyreg.engine.rows import LEVERAGE_LIMIT, TALLIES, tally_terms, variance_terms
 
-register_jitable(variance_terms)
-register_jitable(tally_terms)
+share(variance_terms, tally_terms)
+
+# A larger value, like NaN, is left to the general path, which checks it and names it in an error.
+LARGEST_QUICK = 1e50
 
 
 @compiled
@@ -33,7 +34,7 @@ def add_row(
     mapped = np.zeros(size)
     for i in range(size):
         value = (x[i] if i < size - 1 else y) - offset[i]
-        if not abs(value) < 1e50:
+        if not abs(value) < LARGEST_QUICK:
             return False
         for j in range(size):
             mapped[j] += value * basis[i, j]

@@ -1,43 +1,31 @@
 """One contrast's look, compiled, for intervals that are wanted after every row.
 
-This is the linear algebra of `looks.py` for a single look. `setup` holds the numbers named below
-and then the boundary's priors and shares. `fixed` (2k + 1, k) holds the whitened contrast, U₀, and
-the rows that raised the rank. A look is written as the fields of `Geometry` named below.
+Only the linear algebra of `looks.py` is written again here, for a single look. The variance, the
+boundary and the ends come from the general path's own functions.
+
+`setup` holds the numbers named below and then the boundary's priors and shares. `fixed` (2k + 1, k)
+holds the whitened contrast, U₀, and the rows that raised the rank. A look is written as the fields
+of `Geometry` named below.
 """
 
 import math
-from typing import Any
 
 import numpy as np
-from numba.extending import overload, register_jitable
 
 from anyreg.arrays import Floats
-from anyreg.engine import formulas, solve
-from anyreg.engine.formulas import (
-    LONE_SHARE,
-    cut,
-    is_settled,
-    rarity_of,
-    spread_of,
-    tail_factor,
-    unseen_outlier,
-)
+from anyreg.engine.boundary import mixture_square, slab_rows
+from anyreg.engine.epoch import is_noisy
 from anyreg.engine.geometry import PRIOR_SCALES
-from anyreg.engine.jit import compiled, inlined
+from anyreg.engine.guards import LONE_SHARE, is_settled, regression_guard, regression_inflation
+from anyreg.engine.intervals import reach_of
+from anyreg.engine.jit import compiled, inlined, share
+from anyreg.engine.looks import is_usable, slab_variance_of, std_error_of
+from anyreg.engine.noise import equal_mix, mean_square_of
 from anyreg.engine.rows import TALLIES, tally_terms, variance_terms
-from anyreg.engine.solve import or_one
+from anyreg.engine.solve import JITABLE
 from anyreg.online.theorem import log_martingale, threshold
 
-for shared in (*formulas.JITABLE, variance_terms, tally_terms, or_one, log_martingale, threshold):
-    register_jitable(error_model="numpy")(shared)
-
-
-def _pick(condition: Any, yes: Any, no: Any) -> Any:
-    return yes if condition else no
-
-
-overload(solve.pick, strict=False)(lambda condition, yes, no: _pick)
-
+share(*JITABLE, variance_terms, tally_terms, log_martingale, threshold)
 
 START, BASE_ESTIMATE, ROUNDING, BEST_SPREAD, NOISY_SINCE, LOG_DET, KNOWN = range(7)
 SLAB_SURPRISE, ELLIPSOID_SURPRISE, LEAST_SQUARE, BOUNDARY = range(7, 11)
@@ -48,7 +36,7 @@ CC, CP, PP, PENALTY, FIELDS = range(10, 10 + 5 * PRIORS, PRIORS)
 # A call's matrices, the rows of `vectors`, and the rows of its `work`.
 OMEGA, INVERSE, OUTER, TANGENTS = range(4)
 PULL, ENERGIES, WEIGHTS = range(3)
-SLOPES, HEIGHTS, FITTED, STRAY, TRACES, LOG_DETS, LAST_SQUARE = range(7)
+FITTED, STRAY, TRACES, LOG_DETS, LAST_SQUARE = range(5)
 # The log determinant is replaced by its tangent until Ω + U has changed by this share.
 TANGENT_RANGE = 0.02
 
@@ -71,34 +59,9 @@ def _invert(matrix: Floats, k: int) -> float:
 
 
 @inlined
-def _boundary_square(setup: Floats, energy: float, work: Floats) -> float:
-    """z² at W = `energy`, by Newton's method from the last one, which `work` keeps."""
-    count, square = (len(setup) - BOUNDARY) // 2, work[LAST_SQUARE, 0]
-    for at in range(count):
-        ratio = energy / setup[BOUNDARY + at]
-        work[SLOPES, at], work[HEIGHTS, at] = (
-            ratio / (1 + ratio),
-            setup[BOUNDARY + count + at] / math.sqrt(1 + ratio),
-        )
-    if not square > 0:
-        square = np.inf
-        for at in range(count):
-            square = min(
-                square,
-                threshold(-2 * math.log(work[HEIGHTS, at]), setup[SLAB_SURPRISE])
-                / work[SLOPES, at],
-            )
-    for _ in range(100):
-        total, slope = 0.0, 0.0
-        for at in range(count):
-            part = work[HEIGHTS, at] * math.exp(log_martingale(square * work[SLOPES, at], 0.0))
-            total, slope = total + part, slope + part * work[SLOPES, at] / 2
-        step = (math.log(total) - setup[SLAB_SURPRISE]) * total / slope
-        square -= step
-        if abs(step) < 1e-5 * square:
-            break
-    work[LAST_SQUARE, 0] = square
-    return float(square)
+def _mixed(mix: tuple[float, ...], one: float, own: float, lent: float, unseen: float) -> float:
+    """A sum over the rows' variances, from the same sum over each of their four terms."""
+    return mix[0] * one + mix[1] * own + mix[2] * lent + mix[3] * unseen
 
 
 @inlined
@@ -145,24 +108,13 @@ def _look(
         left, middle = left - step * moments[0, i, k], middle - step * vectors[PULL, i]
 
     squares, cubes, fourths, known = tallies[0], tallies[1], tallies[2], setup[KNOWN]
-    s2 = known or max(left, 0.0) / max(n - k, 1)
-    mix = (known, 0.0, 0.0, 0.0) if known else (0.0, 1.0, s2, unseen_outlier(n, squares, fourths))
+    s2 = known or mean_square_of(max(left, 0.0), n, k)
+    mix = equal_mix(known) if known else regression_guard(n, squares, fourths, s2)
     size, terms, omega = np.uint64((k + 1) ** 2), moments.reshape(-1), room.reshape(-1)
+    twice = size + size
     for j in range(size):
-        own_part = mix[0] * terms[j] + mix[1] * terms[size + j]
-        omega[j] = (
-            own_part + mix[2] * terms[size + size + j] + mix[3] * terms[size + size + size + j]
-        )
-    cc, cp, pp, prior_cc, prior_cp, prior_pp, borrowed, lone = (
-        0.0,
-        0.0,
-        0.0,
-        0.0,
-        0.0,
-        0.0,
-        0.0,
-        0.0,
-    )
+        omega[j] = _mixed(mix, terms[j], terms[size + j], terms[twice + j], terms[twice + size + j])
+    cc = cp = pp = prior_cc = prior_cp = prior_pp = borrowed = lone = 0.0
     for i in range(k):
         c, p, prior_c, prior_p, own, anchored = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
         for j in range(np.uint64(k)):
@@ -189,35 +141,36 @@ def _look(
         )
 
     energy = vectors[ENERGIES, 0], vectors[ENERGIES, 1], vectors[ENERGIES, 2], vectors[ENERGIES, 3]
-    slab = mix[0] * energy[0] + mix[1] * energy[1] + mix[2] * energy[2] + mix[3] * energy[3]
-    slab, inflation, noisy, usable = slab if slab > 0 else np.inf, 1.0, True, True
+    noisy, settled, inflation, slab_inflation, lone_share = True, True, 1.0, 1.0, np.inf
     if not known:
-        noisy = left > setup[ROUNDING] ** 2
-        inflation = tail_factor(n, squares, cubes, fourths, rarity_of(model, borrowed, k))
-        slab *= tail_factor(n, squares, cubes, fourths, rarity_of(energy[0], energy[3], k))
-        usable = is_settled(n, spread_of(squares, fourths), setup[BEST_SPREAD], setup[NOISY_SINCE])
-        usable = usable and noisy and inflation < np.inf and lone / LONE_SHARE <= model
+        noisy, lone_share = is_noisy(left, setup[ROUNDING]), LONE_SHARE
+        settled = is_settled(n, squares, fourths, noisy, setup[BEST_SPREAD], setup[NOISY_SINCE])
+        inflation = regression_inflation(n, k, squares, cubes, fourths, model, borrowed)
+        slab_inflation = regression_inflation(n, k, squares, cubes, fourths, energy[0], energy[3])
+    slab = slab_variance_of(
+        _mixed(mix, energy[0], energy[1], energy[2], energy[3]), 0.0, slab_inflation
+    )
     plain = cc - mix[3] * borrowed
-    out[ESTIMATE], out[STD_ERROR] = estimate, math.sqrt(plain) if noisy and plain > 0 else np.inf
+    out[ESTIMATE], out[STD_ERROR] = estimate, std_error_of(plain if noisy else 0.0)
     out[LOWER], out[UPPER] = -np.inf, np.inf
-    if not (usable and cc > 0):
+    if not is_usable(settled, cc, inflation, lone, lone_share, model):
         return
 
-    half_slab = (
-        math.sqrt(slab * _boundary_square(setup, energy[0], work)) if slab < np.inf else slab
-    )
-    below, above, log_s2 = np.inf, np.inf, math.log(s2)
+    shares_at, log_s2 = (len(setup) + BOUNDARY) // 2, math.log(s2)
+    priors, shares, last = setup[BOUNDARY:shares_at], setup[shares_at:], work[LAST_SQUARE, 0]
+    square = mixture_square(priors, shares, slab_rows(energy[0]), setup[SLAB_SURPRISE], last)
+    work[LAST_SQUARE, 0] = square
     for at in range(PRIORS):
         scale = PRIOR_SCALES[at] * s2
         penalty = _penalty(at, scale, fixed, room, work, exact) - setup[LOG_DET]
         out[PENALTY + at] = max(penalty - k * (log_s2 + LOG_SCALES[at]), 0.0)
-        radius = math.sqrt(inflation * threshold(out[PENALTY + at], setup[ELLIPSOID_SURPRISE]))
         forms = cc + scale * prior_cc, cp + scale * prior_cp, pp + scale * prior_pp
         out[CC + at], out[CP + at], out[PP + at] = forms
-        below = min(below, cut(along, *forms, middle, half_slab, radius, -1.0))
-        above = min(above, cut(along, *forms, middle, half_slab, radius, 1.0))
-    least = math.sqrt(setup[LEAST_SQUARE] * cc)
-    out[LOWER], out[UPPER] = estimate - max(below, least), estimate + max(above, least)
+    ellipsoids = out[CC:CP], out[CP:PP], out[PP:PENALTY], out[PENALTY:FIELDS]
+    levels = square, setup[ELLIPSOID_SURPRISE], setup[LEAST_SQUARE]
+    below = reach_of(ellipsoids, (along, middle, slab), levels, cc, inflation, 0.0, -1.0)
+    above = reach_of(ellipsoids, (along, middle, slab), levels, cc, inflation, 0.0, 1.0)
+    out[LOWER], out[UPPER] = estimate - below, estimate + above
     out[VARIANCE], out[INFLATION], out[MIDDLE] = cc, inflation, middle
     out[ENERGY], out[SLAB], out[ALONG] = energy[0], slab, along
 
@@ -230,7 +183,7 @@ def _room(moments: Floats) -> tuple[Floats, Floats]:
         for j in range(k):
             room[INVERSE, i, j] = moments[0, i, j]
     _invert(room[INVERSE], k)
-    return room, np.zeros((LAST_SQUARE + 1, max(k, 8)))
+    return room, np.zeros((LAST_SQUARE + 1, max(k, PRIORS)))
 
 
 @compiled

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,13 @@ from anyreg.arrays import Floats, Integers
 from anyreg.engine.least_squares import Fit, Frame, compress
 from anyreg.engine.rows import LEVERAGE_LIMIT, TALLIES, tally_terms, variance_terms
 from anyreg.engine.shift import Shift
+from anyreg.engine.solve import jitable
+
+
+@jitable
+def is_noisy(residual_sum: Any, slack: float) -> Any:
+    """Whether residuals are more than the `slack` that rounding alone gives them."""
+    return residual_sum > slack**2
 
 
 @dataclass(frozen=True)
@@ -43,7 +51,7 @@ class Epoch:
     @property
     def noisy(self) -> bool:
         """Whether any residual so far is more than rounding."""
-        return bool(self.residual_sum > self.frame.slack[0] ** 2)
+        return bool(is_noisy(self.residual_sum, self.frame.slack[0]))
 
 
 @dataclass
@@ -118,9 +126,11 @@ class OpenEpoch:
         cross = mapped[rank:] @ mapped.T
         self.sums[0, rank:] += cross
         self.sums[0, :rank, rank:] += cross[:, :rank].T
-        for kind, weight in enumerate((shrunken, np.sqrt(borrowed)), 1):
-            used = (weight != 0).tobytes().rfind(1) + 1  # most of a long epoch has λ = 0
-            weighted = z[:, :used] * weight[:used]
+        # Most of a long epoch has λ = 0, so the rows after the last that borrows are skipped.
+        borrowing = (borrowed != 0).nonzero()[0]
+        last = borrowing[-1] + 1 if len(borrowing) else 0
+        for kind, weight in enumerate((shrunken, np.sqrt(borrowed[:last])), 1):
+            weighted = z[:, : len(weight)] * weight
             self.sums[kind, :rank, :rank] += weighted @ weighted.T
 
     def _add_novel(self, rows: Floats) -> int | None:

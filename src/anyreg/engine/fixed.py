@@ -4,6 +4,7 @@ The e-value is that of Lindon, Ham, Tingley and Bojinov (arXiv 2210.08589): with
 freedom, r = g/(g+n) and the Wald statistic Q of q contrasts, e = r^(q/2) [(ν+Q)/(ν+rQ)]^((ν+q)/2).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,7 +14,13 @@ from scipy.special import log_ndtr, stdtr, stdtrit
 from anyreg.arrays import Floats, Integers
 from anyreg.engine.boundary import Flat, Mixture
 from anyreg.engine.geometry import Geometry
-from anyreg.engine.solve import descend, log_sum, wald
+from anyreg.engine.solve import MOST_STEPS, log_sum, wald
+
+# A root is settled once both its last step and its miss of the target are such small shares. The
+# second matters next to t = 1, where a tiny step still changes the width.
+SETTLED_STEP, SETTLED_MISS = 1e-8, 1e-6
+# The best log r is searched this far below its limit, which covers horizons up to 1e12 rows.
+LOG_R_RANGE = 30
 
 
 @dataclass(frozen=True)
@@ -67,7 +74,7 @@ class Fixed:
         (r, shares), freedom = self._mixture(looks), _freedom(looks, q)
         base, power = shares + q / 2 * np.log(r), (freedom + q) / 2
         alone = -np.expm1((base - surprise) / power) / (1 - r)
-        t = descend(
+        t = _mixture_root(
             lambda t: (base - power * np.log1p(t * (r - 1)), power * (1 - r) / (1 + t * (r - 1))),
             np.minimum(alone.min(axis=0), 1.0),
             surprise,
@@ -100,6 +107,25 @@ class FixedToLastRow(Fixed):
         return np.sqrt(_variance(looks) * Flat(self.last_row).clock(looks))
 
 
+def _mixture_root(
+    parts: Callable[[Floats], tuple[Floats, Floats]], start: Floats, target: float
+) -> Floats:
+    """Where a mixture's log reaches `target`, by Newton's method from a `start` above it.
+
+    `parts` gives the components' logs and slopes. They are convex, so the steps only descend.
+    """
+    point = start
+    for _ in range(MOST_STEPS):
+        logs, slopes = parts(point)
+        reached, shares = log_sum(logs)
+        step = np.maximum(reached - target, 0.0) / (shares * slopes).sum(axis=0)
+        point = point - step
+        close = reached - target < SETTLED_MISS * (1 + np.abs(reached))
+        if np.all((step <= SETTLED_STEP * point) & close):
+            break
+    return point
+
+
 def _variance(looks: Geometry) -> Floats:
     return looks.variance * looks.inflation
 
@@ -122,5 +148,5 @@ def _best_prior(horizon: int, rank: int, alpha: float) -> float:
 
     # Above this r the interval is infinite.
     limit = 2 * np.log(alpha) / freedom
-    log_r = minimize_scalar(t, bounds=(limit - 30, limit), options={"xatol": 1e-9}).x
+    log_r = minimize_scalar(t, bounds=(limit - LOG_R_RANGE, limit), options={"xatol": 1e-9}).x
     return float(horizon / np.expm1(-log_r))

@@ -1,19 +1,20 @@
 """The interval for any design, a slab cut by ellipsoids, and the evidence that inverts it."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.special import ndtri_exp
 
 from anyreg.arrays import Floats, Integers
 from anyreg.engine.boundary import Boundary
-from anyreg.engine.formulas import cut
 from anyreg.engine.geometry import PRIOR_SCALES, Geometry
+from anyreg.engine.guards import TINY
 from anyreg.engine.noise import Noise
-from anyreg.engine.solve import crossing, log_mean, wald
+from anyreg.engine.solve import crossing, each, jitable, log_mean, lowest, or_one, pick, wald
 from anyreg.online.theorem import log_martingale, threshold
 
+# The slab's part of α. The rest pays for the ellipsoids, which guard against hostile designs.
 SLAB_SHARE = 0.95
 # Stands for an infinite variance where the arithmetic needs a number.
 BOUNDLESS = 1e20
@@ -58,9 +59,8 @@ class Adaptive:
 
     def band(self, looks: Geometry, surprise: float) -> Floats:
         allowance = self.noise.allowance(looks.predicted, surprise)
-        half: Floats = np.sqrt(
-            allowance * (self._radius2(looks, surprise, 1.0) * looks.cc).min(axis=0)
-        )
+        radius = radius_of(looks.penalty, surprise + self.ellipsoid_cost(1.0), looks.inflation)
+        half: Floats = np.sqrt(allowance) * (radius * np.sqrt(looks.cc)).min(axis=0)
         return half + np.abs(looks.centre)
 
     def log_evidence(self, looks: Geometry, value: float) -> Floats:
@@ -102,21 +102,61 @@ class Adaptive:
         square: Floats = ndtri_exp(-np.maximum(surprise, 0.0) - np.log(2)) ** 2 + self.least_excess
         return square
 
-    def _radius2(self, looks: Geometry, surprise: Floats | float, share: float) -> Floats:
-        radius2: Floats = np.maximum(
-            threshold(looks.penalty, surprise + self.ellipsoid_cost(share)), 0.0
-        )
-        radius2 *= looks.inflation
-        return radius2
-
     def _reach(
         self, looks: Geometry, square: Floats, surprise: Floats | float, side: Floats | float
     ) -> Floats:
         """How far the interval extends from the estimate, upward (`side` 1) or downward (−1)."""
         allowance = np.minimum(self.noise.allowance(looks.predicted, surprise), BOUNDLESS)
-        radius = np.sqrt(allowance * self._radius2(looks, surprise, 1 - SLAB_SHARE))
-        half_slab = np.sqrt(np.maximum(square, 1e-300) * allowance * looks.slab_variance)
-        forms = looks.along, looks.cc, looks.cp, looks.pp
-        reach = side * looks.centre + cut(*forms, looks.middle, half_slab, radius, side).min(axis=0)
-        widened = np.maximum(reach, np.sqrt(self.least_square(surprise) * looks.variance))
-        return np.where(allowance < BOUNDLESS, widened, np.inf)
+        reach = reach_of(
+            (looks.cc, looks.cp, looks.pp, looks.penalty),
+            (looks.along, looks.middle, allowance * looks.slab_variance),
+            (square, surprise + self.ellipsoid_cost(1 - SLAB_SHARE), self.least_square(surprise)),
+            looks.variance, allowance * looks.inflation, looks.centre, side,
+        )  # fmt: skip
+        return np.where(allowance < BOUNDLESS, reach, np.inf)
+
+
+@jitable
+def reach_of(
+    ellipsoids: tuple[Any, Any, Any, Any], slab: tuple[Any, Any, Any], levels: tuple[Any, Any, Any],
+    variance: Any, inflation: Any, centre: Any, side: Any,
+) -> Any:  # fmt: skip
+    """One end's distance from the estimate: the slab's tightest cut, widened to the least z².
+
+    `levels` holds the slab's z², each ellipsoid's surprise and that least z². The rest is named as
+    in `Geometry`.
+    """
+    cc, cp, pp, penalty = ellipsoids
+    along, middle, slab_variance = slab
+    square, surprise, least_square = levels
+    half_slab, tightest = np.sqrt(np.maximum(square, TINY) * slab_variance), np.inf
+    for at in each(len(cc)):
+        radius = radius_of(penalty[at], surprise, inflation)
+        reach = cut(along, cc[at], cp[at], pp[at], middle, half_slab, radius, side)
+        tightest = np.minimum(tightest, lowest(reach))
+    return np.maximum(side * centre + tightest, np.sqrt(least_square * variance))
+
+
+@jitable
+def radius_of(penalty: Any, surprise: Any, inflation: Any) -> Any:
+    """An ellipsoid's radius, by Theorem 1."""
+    return np.sqrt(np.maximum(threshold(penalty, surprise), 0.0) * inflation)
+
+
+@jitable
+def cut(
+    along: Any, cc: Any, cp: Any, pp: Any, middle: Any, half_slab: Any, radius: Any, side: Any
+) -> Any:
+    """The most of `side`·cᵀ(θ − θ̂) over the slab and one ellipsoid, in `Geometry`'s terms."""
+    cg = along * cc + cp
+    gg = along * (cg + cp) + pp
+    length = np.sqrt(or_one(gg))
+    # Where the ellipsoid is a ball, c has these parts along G and across it.
+    parallel = side * cg / length
+    across = np.sqrt(np.maximum(cc * pp - cp**2, 0.0)) / length
+    height = np.maximum(radius * parallel / np.sqrt(cc), (middle - half_slab) / length)
+    height = np.minimum(
+        np.maximum(np.minimum(height, (middle + half_slab) / length), -radius), radius
+    )
+    reach = height * parallel + across * np.sqrt((radius - height) * (radius + height))
+    return pick((gg > 0) & (half_slab < np.inf), reach, radius * np.sqrt(cc))

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import overload, register_jitable
+
+from anyreg.engine import solve
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,3 +24,19 @@ def compiled(function: F) -> F:
 def inlined(function: F) -> F:
     found: F = numba.njit(function, inline="always")
     return found
+
+
+def share(*functions: Callable[..., Any]) -> None:
+    """Let compiled code call these plain functions."""
+    for function in functions:
+        register_jitable(error_model="numpy", forceinline=True)(function)
+
+
+def _on_numbers(on_arrays: Callable[..., Any], on_numbers: Callable[..., Any]) -> None:
+    overload(on_arrays, strict=False, jit_options={"forceinline": True})(lambda *_: on_numbers)
+
+
+_on_numbers(solve.pick, lambda condition, yes, no: yes if condition else no)
+_on_numbers(solve.each, lambda count: range(count))
+for _reduction in (solve.summed, solve.lowest, solve.everywhere):
+    _on_numbers(_reduction, lambda value: value)

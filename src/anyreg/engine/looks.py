@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from anyreg.arrays import Floats, Integers
-from anyreg.engine.epoch import Epoch
+from anyreg.engine.epoch import Epoch, is_noisy
 from anyreg.engine.geometry import PRIOR_SCALES, Geometry
 from anyreg.engine.ledger import Ledger, Run
 from anyreg.engine.noise import Noise, Residuals
 from anyreg.engine.rows import tally_terms, variance_terms
 from anyreg.engine.scan import Scan, split_along
-from anyreg.engine.solve import or_one
+from anyreg.engine.solve import jitable, or_one, pick
 from anyreg.online.theorem import determinant_penalty
 
 # Looks are stacked up to this many numbers, which keeps the work in the processor's cache.
@@ -90,7 +91,7 @@ class Look:
             rank=rank,
             sum_of_squares=np.maximum(left, 0.0),
             tallies=stack.tallies.T,
-            noisy=left > base.frame.slack[0] ** 2,
+            noisy=is_noisy(left, base.frame.slack[0]),
             best_spread=scan.best_spread,
             noisy_since=scan.noisy_since,
         )
@@ -125,14 +126,16 @@ class Look:
             for data, prior in zip(spread, _forms(self.prior, self.solved), strict=True)
         )
         inflation = self.noise.inflation(self.residuals, direct)
-        slab_variance = np.einsum("lc,lcq->lq", variance.mix, stack.energy)
-        slab_variance = np.maximum(slab_variance, variance.floor * stack.energy[:, 0])
-        slab_variance = np.where(slab_variance > 0, slab_variance, np.inf)
-        slab_variance *= self.noise.inflation(self.residuals, stack.energy)
+        slab_variance = slab_variance_of(
+            np.einsum("lc,lcq->lq", variance.mix, stack.energy),
+            variance.floor * stack.energy[:, 0],
+            self.noise.inflation(self.residuals, stack.energy),
+        )
         anchored = self.prior_root @ self.solved[..., :q]
         lone = np.arange(1, len(self.prior_root) + 1) @ anchored**2
-        usable = variance.usable[:, None] & (spread[0] > 0) & np.isfinite(inflation)
-        usable &= lone / variance.lone_share <= direct[:, 0]
+        usable = is_usable(
+            variance.usable[:, None], spread[0], inflation, lone, variance.lone_share, direct[:, 0]
+        )
         moved = np.einsum("lk,lkq->lq", self.step, stack.pull[:, :-1])
         return Geometry(
             n=n,
@@ -144,7 +147,7 @@ class Look:
             estimate=np.where(scan.estimable, self.estimate, np.nan).ravel(),
             centre=np.zeros(len(n)),
             share=np.ones(len(n)),
-            std_error=np.sqrt(np.where(plain > 0, plain, np.inf)).ravel(),
+            std_error=std_error_of(plain).ravel(),
             usable=usable.ravel(),
             variance=(spread[0] * raised).ravel(),
             inflation=inflation.ravel(),
@@ -163,6 +166,27 @@ class Look:
         fitted = self.solved[0, :, : self.estimate.shape[1]]
         prior = self.prior_scales[..., None] * (fitted.T @ self.prior @ fitted)
         return fitted.T @ self.omega[0] @ fitted, prior
+
+
+@jitable
+def is_usable(
+    settled: Any, variance: Any, inflation: Any, lone: Any, lone_share: float, energy: Any
+) -> Any:
+    """Whether the interval is finite. The rows that raised the rank carry `lone` of `energy`."""
+    return settled & (variance > 0) & (inflation < np.inf) & (lone / lone_share <= energy)
+
+
+@jitable
+def slab_variance_of(mixed: Any, floor: Any, inflation: Any) -> Any:
+    """Σw²v with its guards. It is infinite until a row has had weight."""
+    floored = np.maximum(mixed, floor)
+    return pick(floored > 0, floored, np.inf) * inflation
+
+
+@jitable
+def std_error_of(variance: Any) -> Any:
+    """A variance of zero means that no noise has shown yet, not that there is none."""
+    return np.sqrt(pick(variance > 0, variance, np.inf))
 
 
 def _forms(matrix: Floats, pairs: Floats) -> tuple[Floats, Floats, Floats]:

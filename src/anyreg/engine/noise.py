@@ -6,20 +6,15 @@ shrunken residual, λ the share that it borrows from other rows, and m its epoch
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from anyreg.arrays import Flags, Floats
-from anyreg.engine.formulas import (
-    LONE_SHARE,
-    is_settled,
-    rarity_of,
-    spread_of,
-    tail_factor,
-    unseen_outlier,
-)
+from anyreg.engine.guards import LONE_SHARE, is_settled, regression_guard, regression_inflation
+from anyreg.engine.solve import jitable
 
+# The four terms.
 KINDS = 4
 
 # The Gaussian mode's grid of a: the best is about √(surprise/rows).
@@ -35,24 +30,32 @@ class Residuals:
     sum_of_squares: Floats
     tallies: Floats
     noisy: Flags
-    best_spread: Floats | float
+    best_spread: float
     noisy_since: float
 
     @property
     def mean_square(self) -> Floats:
-        return self.sum_of_squares / np.maximum(self.n - self.rank, 1)
+        mean_square: Floats = mean_square_of(self.sum_of_squares, self.n, self.rank)
+        return mean_square
 
-    @property
-    def settled(self) -> Flags:
-        spread = spread_of(self.tallies[0], self.tallies[2])
-        settled: Flags = self.noisy & is_settled(self.n, spread, self.best_spread, self.noisy_since)
-        return settled
 
-    def tail_factor(self, rarity: Floats) -> Floats:
-        """The factor (L, q) on squared widths, for contrasts that one row in `rarity` carries."""
-        squares, cubes, fourths = self.tallies[:3, :, None]
-        factor: Floats = tail_factor(self.n[:, None], squares, cubes, fourths, rarity)
-        return factor
+@jitable
+def mean_square_of(sum_of_squares: Any, n: Any, rank: int) -> Any:
+    """s²."""
+    return sum_of_squares / np.maximum(n - rank, 1)
+
+
+@jitable
+def equal_mix(variance: Any) -> tuple[Any, ...]:
+    """The mix that gives every row the same variance."""
+    return variance, 0.0, 0.0, 0.0
+
+
+def _by_look(mix: tuple[Any, ...], looks: int) -> Floats:
+    table = np.empty((looks, KINDS))
+    for kind, weight in enumerate(mix):
+        table[:, kind] = weight
+    return table
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,7 @@ class Gaussian(Noise):
     (1 + 2a)^(−½). Ville's inequality for each a of a grid then bounds σ².
     """
 
+    # Pays for the chance that σ² exceeds its bound.
     share: ClassVar[float] = 0.1
 
     def variance(self, residuals: Residuals) -> Variance:
@@ -132,10 +136,8 @@ class Gaussian(Noise):
 
 
 def _equal(variance: Floats, plain: Floats, usable: Flags) -> Variance:
-    only_ones = np.eye(KINDS)[0]
-    return Variance(
-        np.outer(variance, only_ones), np.outer(plain * usable, only_ones), variance, usable
-    )
+    mix, plain_mix = (_by_look(equal_mix(each), len(usable)) for each in (variance, plain * usable))
+    return Variance(mix, plain_mix, variance, usable)
 
 
 @dataclass(frozen=True)
@@ -144,18 +146,24 @@ class Robust(Noise):
 
     def variance(self, residuals: Residuals) -> Variance:
         squares, _, fourths = residuals.tallies[:3]
-        s2, one = residuals.mean_square, np.ones_like(squares)
-        outlier = unseen_outlier(residuals.n, squares, fourths)
+        n, s2, noisy = residuals.n, residuals.mean_square, residuals.noisy
+        mix = regression_guard(n, squares, fourths, s2)
+        earlier = residuals.best_spread, residuals.noisy_since
         return Variance(
-            mix=np.array([0 * one, one, s2, outlier]).T,
-            plain_mix=np.array([0 * one, one, s2, 0 * one]).T * residuals.noisy[:, None],
+            mix=_by_look(mix, len(n)),
+            # A standard error leaves out the unseen outlier.
+            plain_mix=_by_look((*mix[:3], 0.0), len(n)) * noisy[:, None],
             scale=s2,
-            usable=residuals.settled,
+            usable=is_settled(n, squares, fourths, noisy, *earlier),
             lone_share=LONE_SHARE,
         )
 
     def inflation(self, residuals: Residuals, energy: Floats) -> Floats:
-        return residuals.tail_factor(rarity_of(energy[:, 0], energy[:, 3], residuals.rank))
+        n, (squares, cubes, fourths) = residuals.n[:, None], residuals.tallies[:3, :, None]
+        factor: Floats = regression_inflation(
+            n, residuals.rank, squares, cubes, fourths, energy[:, 0], energy[:, 3]
+        )
+        return factor
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from anyreg.arrays import Flags, Floats, Integers
 from anyreg.engine.epoch import Epoch
-from anyreg.engine.formulas import spread_of
+from anyreg.engine.guards import spread_of
 from anyreg.engine.noise import KINDS
 from anyreg.engine.solve import or_one
 

@@ -1,11 +1,30 @@
-"""Small numerical routines that the sequences share."""
+"""Small numerical routines that the sequences share.
 
-from collections.abc import Callable
-from typing import Any
+A `jitable` formula serves NumPy's arrays and compiled code's numbers alike. Where the two need
+different words it uses `pick`, `each`, `summed`, `lowest` and `everywhere`, whose compiled
+counterparts are in `jit.py`.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from anyreg.arrays import Floats, Integers
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+JITABLE: list[Callable[..., Any]] = []
+# Roots are found to this error, so that a p-value and its interval agree to rounding.
+ROOT_TOLERANCE = 1e-12
+# Ends a search that NaN keeps from settling. Newton's method needs about five steps.
+MOST_STEPS = 100
+
+
+def jitable(function: F) -> F:
+    """Lists a function for compiled code to call, without importing numba."""
+    JITABLE.append(function)
+    return function
 
 
 def pick(condition: Any, yes: Any, no: Any) -> Any:
@@ -13,6 +32,26 @@ def pick(condition: Any, yes: Any, no: Any) -> Any:
     return np.where(condition, yes, no)
 
 
+def each(count: int) -> Iterable[Any]:
+    """Indices of a first axis: NumPy takes them all at once, and compiled code one at a time."""
+    return (slice(count),)
+
+
+def summed(values: Any) -> Any:
+    """The sum over what one index from `each` took."""
+    return values.sum(axis=0)
+
+
+def lowest(values: Any) -> Any:
+    """The minimum over what one index from `each` took."""
+    return values.min(axis=0)
+
+
+def everywhere(condition: Any) -> Any:
+    return condition.all()
+
+
+@jitable
 def or_one(divisor: Any) -> Floats:
     """A divisor that is safe where it, and so its numerator, is zero."""
     safe: Floats = pick(divisor > 0, divisor, 1.0)
@@ -31,24 +70,6 @@ def log_mean(logs: Floats) -> float:
     return float(log_sum(logs)[0] - np.log(len(logs)))
 
 
-def descend(
-    parts: Callable[[Floats], tuple[Floats, Floats]], start: Floats, target: Floats | float
-) -> Floats:
-    """Where a mixture's log reaches `target`, by Newton's method from a `start` above it.
-
-    `parts` gives the components' logs and slopes. They are convex, so the steps only descend.
-    """
-    point = start
-    for _ in range(100):
-        logs, slopes = parts(point)
-        reached, shares = log_sum(logs)
-        step = np.maximum(reached - target, 0.0) / (shares * slopes).sum(axis=0)
-        point = point - step
-        if np.all((step <= 1e-8 * point) & (reached - target < 1e-6 * (1 + np.abs(reached)))):
-            break
-    return point
-
-
 def crossing(rising: Callable[[Floats, Integers], Floats], most: Floats) -> Floats:
     """For each i, where `rising(x, i)` reaches 0 in [0, most[i]], or 0 if it starts there."""
     from scipy.optimize.elementwise import find_root
@@ -60,7 +81,7 @@ def crossing(rising: Callable[[Floats, Integers], Floats], most: Floats) -> Floa
             rising,
             (points[index], most[index]),
             args=(index,),
-            tolerances={"xatol": 1e-12, "xrtol": 1e-12},
+            tolerances={"xatol": ROOT_TOLERANCE, "xrtol": ROOT_TOLERANCE},
         ).x
     return points
 

@@ -9,8 +9,7 @@ import numpy as np
 from anyreg.arrays import Flags, Floats, Integers
 from anyreg.engine.boundary import Boundary
 from anyreg.engine.experiment.pairs import Method, Pair
-from anyreg.engine.formulas import UNSEEN_OUTLIERS, spread_of
-from anyreg.engine.noise import Residuals
+from anyreg.engine.guards import experiment_guard
 from anyreg.engine.solve import or_one
 
 # Residual variance below this share of the outcome's is rounding error.
@@ -147,25 +146,8 @@ class Effects:
     ) -> "Effects":
         """`n` counts the rows at each look. A `planned` last row needs the information's growth."""
         m = Measure(*np.array(measures, dtype=np.float64).T)
-        rows, variance, kurtosis = (
-            np.asarray(m.rows),
-            np.asarray(m.variance),
-            np.asarray(m.kurtosis),
-        )
-        tallies = rows * np.array([np.ones(len(rows)), m.skew, kurtosis])
-        noisy = variance > 0
-        residuals = Residuals(
-            n=rows,
-            rank=0,
-            sum_of_squares=rows,
-            tallies=tallies,
-            noisy=noisy,
-            best_spread=np.maximum.accumulate(spread_of(tallies[0], tallies[2])),
-            noisy_since=rows[noisy][0] if noisy.any() else np.inf,
-        )
-        factor = residuals.tail_factor(np.maximum(rows * m.share, 1.0)[:, None])[:, 0]
-        usable = residuals.settled & np.isfinite(factor)
-        factor, unseen = np.where(usable, factor, 1.0), UNSEEN_OUTLIERS * kurtosis * variance
+        residuals = m.rows, m.variance, m.skew, m.kurtosis, m.share
+        usable, factor, unseen = experiment_guard(*map(np.asarray, residuals))
         return cls(
             boundary=boundary,
             clock=boundary.clock(_timing(n, np.asarray(m.information), planned)),

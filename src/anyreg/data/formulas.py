@@ -7,6 +7,7 @@ because that takes about a second.
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -17,10 +18,13 @@ from anyreg.data.intake import Use
 from anyreg.data.syntax import Expression, Names, column_expression, parse_expression
 from anyreg.errors import FormulaError
 
+# Guards memory and time: each epoch keeps several matrices of this side.
 MAX_COLUMNS = 2_000
+# These refuse a formula before parsing or expanding it takes minutes.
 _MAX_CHARACTERS = 50_000
 _MAX_ORDER = 8
 _MAX_PRODUCTS = 50_000
+_MAX_POWER = 64
 
 # A product of factors: each one's position, and whether it leaves out a reference level.
 Product = tuple[tuple[int, bool], ...]
@@ -75,12 +79,12 @@ def _too_large() -> FormulaError:
 
 def _parse(text: str, names: Names, columns: list[str]) -> tuple[list[Any], list[Any], bool]:
     """The factors of each term on the left and on the right, and whether `.` occurs."""
-    parser = import_module("formulaic.parser").DefaultFormulaParser(feature_flags={"twosided"})
-    for symbol in ("*", ":", "**", "^"):
-        for operator in parser.operator_resolver.operator_table[symbol]:
-            operator._to_terms = _bounded(operator._to_terms, power=symbol in ("**", "^"))
+    parser = import_module("formulaic.parser").DefaultFormulaParser(
+        operator_resolver=_bounded_resolver()(), feature_flags={"twosided"}
+    )
     try:
         has_dot = any(token.token == "." for token in parser.get_tokens(text))
+        # The key is the one that formulaic's `model_matrix` documents for `.`.
         sides = parser.get_terms(text, context={"__formulaic_variables_available__": columns})
     except FormulaError:
         raise
@@ -103,6 +107,30 @@ def _is_one(factor: Any) -> bool:
     return bool(factor.expr == "1" and factor.eval_method.value == "literal")
 
 
+@cache
+def _bounded_resolver() -> Any:
+    """formulaic's class of operators, with a bound on those that multiply terms."""
+    base: Any = import_module("formulaic.parser").DefaultOperatorResolver
+
+    def bounded(operator: Any) -> Any:
+        if operator.symbol not in ("*", ":", "**", "^"):
+            return operator
+        return type(operator)(
+            operator.symbol,
+            arity=operator.arity,
+            precedence=operator.precedence,
+            associativity=operator.associativity,
+            to_terms=_bounded(operator.to_terms, power=operator.symbol in ("**", "^")),
+        )
+
+    class BoundedResolver(base):  # type: ignore[misc]
+        @property
+        def operators(self) -> list[Any]:
+            return [bounded(operator) for operator in super().operators]
+
+    return BoundedResolver
+
+
 def _bounded(expand: Callable[..., Any], *, power: bool) -> Callable[..., Any]:
     """Refuse an expansion by its size, before formulaic spends time on it."""
 
@@ -114,8 +142,8 @@ def _bounded(expand: Callable[..., Any], *, power: bool) -> Callable[..., Any]:
             if len(left) == 1:
                 # R and formulaic silently read x^2 as x.
                 raise FormulaError("Outside I(), a power only crosses terms. Write I(x**2).")
-            size = len(left) ** min(int(exponent), 64)
-        if size > _MAX_PRODUCTS or (power and int(exponent) > 64):
+            size = len(left) ** min(int(exponent), _MAX_POWER)
+        if size > _MAX_PRODUCTS or (power and int(exponent) > _MAX_POWER):
             raise _too_large()
         return expand(left, right)
 
@@ -142,7 +170,8 @@ def products(formula: Formula, categorical: Sequence[bool]) -> list[list[Product
         {f"f{i}": pd.Categorical([0, 1]) if c else [0.0, 1.0] for i, c in enumerate(categorical)}
     )
     terms = [":".join(f"f{factor}" for factor in term) or "1" for term in formula.terms]
-    spec = import_module("formulaic").Formula(terms, _ordering="none")
+    # formulaic sorts terms by degree, as ours are already.
+    spec = import_module("formulaic").Formula(terms)
     matrix = spec.get_model_matrix(frame, output="numpy")
     return [
         [
@@ -169,25 +198,47 @@ def reduced_coding(factor: Expression, levels: list[str]) -> tuple[list[str], Fl
 
 def poly_constants(x: Floats, degree: int) -> dict[str, list[float]]:
     """The recurrence constants of the polynomials that are orthogonal on `x`."""
-    state: dict[str, Any] = {}
+    alpha: list[float] = []
+    norms2 = [float(len(x))]
+    before, current = np.zeros(len(x)), np.ones(len(x))
     with np.errstate(all="ignore"):
-        _transforms().poly(x, degree, _state=state)
-    return {key: [float(v) for _, v in sorted(values.items())] for key, values in state.items()}
+        for _ in range(degree):
+            alpha.append(float(np.sum(x * current**2) / norms2[-1]))
+            before, current = current, _next_polynomial(x, before, current, alpha[-1], norms2)
+            norms2.append(float(np.sum(current**2)))
+    return {"alpha": alpha, "norms2": norms2}
+
+
+def _next_polynomial(
+    x: Floats, before: Floats, current: Floats, alpha: float, norms2: list[float]
+) -> Floats:
+    """The three-term recurrence. `norms2` ends with the squared norm of `current`."""
+    beta = np.divide(norms2[-1], norms2[-2]) if len(norms2) > 1 else 0.0
+    return (x - alpha) * current - beta * before
+
+
+def _orthonormal(x: Floats, alpha: list[float], norms2: list[float]) -> Floats:
+    """The columns of R's poly(). formulaic's takes fixed constants only as private state."""
+    columns: list[Floats] = [np.zeros(len(x)), np.ones(len(x))]
+    for k, centre in enumerate(alpha):
+        columns.append(_next_polynomial(x, columns[-2], columns[-1], centre, norms2[: k + 1]))
+    return np.asarray(np.column_stack(columns[2:]) / np.sqrt(norms2[1:]))
 
 
 def basis(text: str, name: str, x: Floats, options: dict[str, Any]) -> Floats:
     """The columns of poly or bs with fixed constants. Rows where it is undefined are NaN."""
     if name == "poly":
-        degree, raw = options["degree"], options.get("raw", False)
-        state = {key: options[key] for key in ("alpha", "norms2")}
-        if not raw and (len(state["alpha"]), len(state["norms2"])) != (degree, degree + 1):
+        degree, alpha, norms2 = options["degree"], options["alpha"], options["norms2"]
+        if options.get("raw", False):
+            return np.array(_transforms().poly(x, degree, raw=True))
+        if (len(alpha), len(norms2)) != (degree, degree + 1):
             raise FormulaError(f"Cannot use {text}: give {degree} alpha and {degree + 1} norms2.")
-        return np.array(_transforms().poly(x, degree, raw, _state=state))
+        return _orthonormal(x, alpha, norms2)
     low, high, knots = options["lower_bound"], options["upper_bound"], options["knots"] or []
     if not (low < high and all(low <= knot <= high for knot in knots)):
         raise FormulaError(f"Cannot use {text}: the knots must lie between {low} and {high}.")
     mode = options.get("extrapolation", "raise")
     undefined = np.isnan(x) | (((x < low) | (x > high)) & (mode == "raise"))
     given = options | {"knots": sorted(knots)}
-    columns = _transforms().basis_spline(np.where(undefined, low, x), **given, _state={})
+    columns = _transforms().basis_spline(np.where(undefined, low, x), **given)
     return np.where(undefined[:, None], np.nan, np.column_stack(list(columns.values())))

@@ -7,6 +7,7 @@ import numpy as np
 
 from anyreg.online.exact import ExactSets, GlmLoss
 from anyreg.online.families import Logistic, Poisson
+from anyreg.online.newton import descend
 
 DELTA = 0.05
 SURPRISE = -math.log(DELTA)
@@ -43,8 +44,8 @@ def ofuglb_radii(family, X, y, norm_bound):
 
 def radii(rng, family):
     X, y, theta = sample(rng, family, 2000, 5)
-    exact = ExactSets(GlmLoss(family, X, y), X[:5])
-    ours = exact.log_loss + SURPRISE - exact.least_loss
+    total = GlmLoss(family, X, y)
+    ours = ExactSets(total, X[:5]).log_loss + SURPRISE - descend(total, np.zeros(5)).value
     theirs = ofuglb_radii(family, X, y, np.linalg.norm(theta) + 1)
     return ours, *theirs, *ours / theirs
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri_exp
+from scipy.special import lambertw, log_ndtr, ndtri_exp
 
 from anyreg.arrays import Floats, Integers
 from anyreg.engine.solve import MOST_STEPS, each, everywhere, jitable, pick, summed
@@ -17,6 +17,8 @@ STEEPEST_GROWTH = 8.0
 LAST_STEP = 1e-5
 # Stands for W where there is no slab, since W = 0 would make z infinite.
 IDLE_ROWS = 1000.0
+# A prior is tuned for at most this surprise, a level of 1e-152, beyond which exp underflows.
+LARGEST_SURPRISE = 350.0
 
 
 class Progress(Protocol):
@@ -103,9 +105,7 @@ class Mixture:
     @classmethod
     def narrowest_at(cls, rows: int, surprise: float) -> "Mixture":
         """The one prior that is best at `rows`: rows/ρ solves r = 2·surprise + log(1 + r)."""
-        ratio = 2 * surprise + 1
-        for _ in range(100):
-            ratio = 2 * surprise + np.log1p(ratio)
+        ratio = -1 - lambertw(-np.exp(-1 - 2 * min(surprise, LARGEST_SURPRISE)), -1).real
         return cls(np.array([rows / ratio]), np.ones(1))
 
     def clock(self, looks: Progress) -> Floats:

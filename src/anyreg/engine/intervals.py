@@ -18,6 +18,8 @@ from anyreg.online.theorem import log_martingale, threshold
 SLAB_SHARE = 0.95
 # Stands for an infinite variance where the arithmetic needs a number.
 BOUNDLESS = 1e20
+# Keeps the root of the evidence inside its bracket, which must pass a single look's z².
+BRACKET_MARGIN = 5
 
 
 class Sequence(Protocol):
@@ -74,7 +76,7 @@ class Adaptive:
             return np.minimum(reach**2 - gap2[index], 4 * gap2[index])
 
         # At this surprise the fixed-sample interval alone holds the value.
-        most = self.boundary.square(gap2 / looks.variance + 5, clock)
+        most = self.boundary.square(gap2 / looks.variance + BRACKET_MARGIN, clock)
         return self.boundary.surprise(crossing(surplus, most), clock) - cost
 
     def joint_log_evidence(self, look: Geometry, covariance: Floats, priors: Floats) -> float:

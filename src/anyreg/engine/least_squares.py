@@ -1,4 +1,4 @@
-"""Least squares from a square root of the rows seen, and the test of rank."""
+"""Least squares from a square root of the rows seen, and the rule of rank for each new row."""
 
 from dataclasses import dataclass
 
@@ -6,11 +6,10 @@ import numpy as np
 
 from anyreg.arrays import Flags, Floats, Integers
 from anyreg.engine.shift import Shift
+from anyreg.online.rank import INPUT_ROUNDING, ROW_ROUNDING
 
-# Relative errors that count as rounding: of our arithmetic on the shifted columns, and of the
-# numbers as they were given.
-ARITHMETIC_ROUNDING = 1e-12
-INPUT_ROUNDING = 2e-15
+# Stands for the slack of a column that has been all zeros, so that it can be divided by.
+LEAST_SLACK = 1e-150
 
 
 def compress(*blocks: Floats) -> Floats:
@@ -90,7 +89,7 @@ class Fit:
         square[:rank] = triangle[:rank]
         root, basis = np.empty_like(triangle), np.empty_like(square)
         root[:, order], basis[order] = triangle, np.linalg.inv(square)
-        rounding = ARITHMETIC_ROUNDING * np.sqrt(np.einsum("ij,ij->j", root, root))
+        rounding = ROW_ROUNDING * np.sqrt(np.einsum("ij,ij->j", root, root))
         rounding += INPUT_ROUNDING * np.abs(shift.offset * shift.amounts(root[:1]).sum())
         return cls(root, order, Frame(shift, basis, rank, rounding @ np.abs(basis[:, rank:])))
 
@@ -113,9 +112,11 @@ class Fit:
         if not len(outside):
             return None
         row = int(outside[0])
-        clearness = np.abs(leftovers[:, row]) / (frame.slack[1:] + 1e-150) * (excess[:, row] > 0)
+        clearness = (
+            np.abs(leftovers[:, row]) / (frame.slack[1:] + LEAST_SLACK) * (excess[:, row] > 0)
+        )
         # Among columns that were all zero, size means nothing, and the anchor must come first.
-        clearness = np.minimum(clearness, 1 / ARITHMETIC_ROUNDING)
+        clearness = np.minimum(clearness, 1 / ROW_ROUNDING)
         columns = self.order[rank + 1 :]
         clearness[columns == frame.shift.anchor] *= 2
         return row, int(columns[np.argmax(clearness)])

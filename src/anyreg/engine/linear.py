@@ -17,8 +17,11 @@ from anyreg.engine.ledger import Ledger
 from anyreg.engine.looks import Look, Reader, Stack
 from anyreg.engine.noise import Known, Noise, Robust
 
+# Bounds the memory of a path's root searches.
 INTERVALS_AT_ONCE = 4096
+# Bounds the memory of a caller who asks for ever new contrasts.
 READERS_KEPT = 64
+# An interval this many times a fixed design's is worth a note.
 MUCH_WIDER = 1.5
 # Compiling takes seconds once, and loading the result a fraction of one.
 CALLS_BEFORE_COMPILING, LOOKS_WORTH_COMPILING = 8, 20_000
@@ -39,6 +42,7 @@ class Watch:
 class LinearEstimator:
     """Least squares on a stream. `if_fixed` is the sequence that a fixed design would allow."""
 
+    # Bounds the memory of one look at many contrasts, as in a prediction.
     contrasts_at_once = 2048
 
     def __init__(

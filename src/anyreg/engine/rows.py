@@ -17,6 +17,7 @@ WELL_PREDICTED = 0.973
 COMMON = 0.973e-3
 SAMPLED = 8
 
+# The number of `tally_terms`.
 TALLIES = 5
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from anyreg.arrays import Floats, Integers
+from anyreg.online.rank import PRODUCT_ROUNDING, pseudo_inverse
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -60,6 +61,7 @@ def or_one(divisor: Any) -> Floats:
 
 def log_sum(logs: Floats) -> tuple[Floats, Floats]:
     """log Σ exp over the first axis, and each term's share of the sum."""
+    # SciPy's logsumexp takes 15 times as long on arrays this small, and root searches repeat it.
     top = logs.max(axis=0)
     parts = np.exp(logs - top)
     total = parts.sum(axis=0)
@@ -89,7 +91,7 @@ def crossing(rising: Callable[[Floats, Integers], Floats], most: Floats) -> Floa
 def wald(estimates: Floats, variances: Floats, covariance: Floats) -> Floats:
     """The Wald statistic for these `variances` and the correlations of `covariance`, or a stack."""
     scale = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))
-    inverse = np.linalg.pinv(covariance / scale[..., None] / scale[..., None, :], hermitian=True)
-    scores = estimates / np.sqrt(variances)
+    inverse, _ = pseudo_inverse(covariance, scale, PRODUCT_ROUNDING)
+    scores = scale * estimates / np.sqrt(variances)
     statistic: Floats = np.einsum("...i,...ij,...j", scores, inverse, scores)
     return statistic

@@ -10,6 +10,8 @@ from anyreg.errors import DataError, OptionError
 
 # Sums of squares of such numbers still fit in a float.
 LARGEST = 1e140
+# How far rounding may leave weights from a sum of 1, and a matrix from symmetry.
+SUM_ROUNDING, SYMMETRY_ROUNDING = 1e-9, 1e-8
 
 
 def finite(values: ArrayLike, name: str) -> Floats:
@@ -55,7 +57,7 @@ def probabilities(weights: ArrayLike | None, count: int) -> Floats:
     if not count:
         raise OptionError("A mixture needs at least one member.")
     shares = vector(np.full(count, 1 / count) if weights is None else weights, "weights", count)
-    if shares.min() < 0 or abs(shares.sum() - 1) > 1e-9:
+    if shares.min() < 0 or abs(shares.sum() - 1) > SUM_ROUNDING:
         raise OptionError(
             "weights must be non-negative and sum to 1, "
             f"but the least is {shares.min():g} and the sum is {shares.sum():.12g}."
@@ -71,7 +73,7 @@ def matrix_root(matrix: ArrayLike, name: str, size: int | None = None) -> Floats
     if array.shape != (size or len(array),) * 2 or not array.size:
         raise OptionError(f"{name} must be {size or 'd'} × {size or 'd'}, not {array.shape}.")
     scale = np.sqrt(np.abs(array.diagonal()))
-    if np.any(np.abs(array - array.T) > 1e-8 * np.outer(scale, scale)):
+    if np.any(np.abs(array - array.T) > SYMMETRY_ROUNDING * np.outer(scale, scale)):
         raise OptionError(f"{name} must be symmetric.")
     try:
         return finite(np.linalg.cholesky(array).T, name)

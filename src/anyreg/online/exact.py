@@ -42,11 +42,6 @@ class ExactSets:
         _, best = min(bounds, key=lambda pair: pair[0])
         self._profiles = Profiles(total, best.mean, best.root)
 
-    @property
-    def least_loss(self) -> float:
-        """inf L, from below."""
-        return self._profiles.minimum
-
     def interval(self, c: Floats, surprise: float) -> tuple[float, float]:
         """The range of cᵀθ over the set, for c (k,). It errs outward, and may be infinite."""
         return self._profiles.interval(np.asarray(c, np.float64), self.log_loss + surprise)

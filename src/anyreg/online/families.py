@@ -7,6 +7,9 @@ import numpy as np
 
 from anyreg.arrays import Floats
 
+# Added to an outcome so that 0 has a finite link, from which a fit can start.
+NUDGE = 0.2
+
 
 class Family(Protocol):
     """An exponential family with its canonical link. y may be a mean of several outcomes."""
@@ -41,25 +44,27 @@ class Logistic:
     name: ClassVar[str] = "logistic"
 
     def loss(self, eta: Floats, y: Floats) -> Floats:
+        # SciPy's log_expit takes a quarter longer on many rows.
         loss: Floats = np.log1p(np.exp(-np.abs(eta))) + ((eta > 0) - y) * eta
         return loss
 
     def mean(self, eta: Floats) -> Floats:
-        odds = np.exp(-np.abs(eta))
-        mean: Floats = np.where(eta > 0, 1.0, odds) / (1 + odds)
+        # Imported here, since SciPy would add 0.15 s to the start-up of `anyreg.online`.
+        from scipy.special import expit
+
+        mean: Floats = expit(eta)
         return mean
 
     def derivatives(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         # Through the rarer outcome's chance, which keeps its digits where μ rounds to 1.
-        odds = np.exp(-np.abs(eta))
-        rarer = odds / (1 + odds)
+        rarer = self.mean(-np.abs(eta))
         return (~np.signbit(eta) - y) - np.copysign(rarer, eta), rarer * (1 - rarer)
 
     def skew(self, eta: Floats) -> Floats:
         return -np.tanh(eta / 2)
 
     def start(self, y: Floats) -> Floats:
-        return np.log((y + 0.2) / (1.2 - y))
+        return np.log((y + NUDGE) / (1 + NUDGE - y))
 
     def escape(self, y: Floats) -> Floats:
         return np.where(y <= 0, -1.0, np.where(y >= 1, 1.0, 0.0))
@@ -70,8 +75,7 @@ class Logistic:
         tilted = variance / 2 - np.abs(eta)
         log_odds = np.minimum(tilted, 0)
         for _ in range(4):
-            odds = np.exp(log_odds)
-            a = odds / (1 + odds)
+            a = self.mean(log_odds)
             log_odds -= (log_odds + variance * a - tilted) / (1 + variance * a * (1 - a))
         a, sure = self.mean(log_odds), ~np.signbit(eta) - y
         bound = a * a * variance / 2 + self.loss(tilted - a * variance, np.zeros(1)) + sure * eta
@@ -99,7 +103,7 @@ class Poisson:
         return np.ones_like(eta)
 
     def start(self, y: Floats) -> Floats:
-        return np.log(y + 0.2)
+        return np.log(y + NUDGE)
 
     def escape(self, y: Floats) -> Floats:
         return np.where(y <= 0, -1.0, 0.0)

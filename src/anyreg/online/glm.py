@@ -10,6 +10,8 @@ from anyreg.online.families import Family
 
 # XᵀWX is factored directly only while that costs at most eight digits.
 LEAST_PIVOT = 1e-4
+# Rows are weighted so many at a time, which keeps them in the processor's cache.
+BLOCK_ROWS = 8192
 
 
 class GlmLoss:
@@ -46,13 +48,23 @@ class GlmLoss:
         X = (axes.T @ self.X.T).T
         return type(self)(self.family, X, self.y, self.mass, self.predictor(origin))
 
+    def products(self, weights: Floats) -> Floats:
+        """Σ weight · xxᵀ."""
+        total, scale = np.zeros((self.X.shape[1],) * 2), np.sqrt(weights)
+        for start in range(0, len(scale), BLOCK_ROWS):
+            block = self.X[start : start + BLOCK_ROWS].T * scale[start : start + BLOCK_ROWS]
+            total += block @ block.T
+        return total
+
     def root(self, curvature: Floats, extra: Floats) -> Floats:
         """The upper-triangular R with RᵀR = Σ mass · curvature · xxᵀ + extraᵀextra."""
-        rows = self.X * np.sqrt(self.mass * curvature)[:, None]
-        gram = rows.T @ rows + extra.T @ extra
+        weights = self.mass * curvature
+        gram = self.products(weights) + extra.T @ extra
         try:
             root = np.asarray(np.linalg.cholesky(gram).T, np.float64)
+            if (root.diagonal() > LEAST_PIVOT * np.sqrt(gram.diagonal())).all():
+                return root
         except np.linalg.LinAlgError:
-            return stacked(rows, extra)
-        sound = (root.diagonal() > LEAST_PIVOT * np.sqrt(gram.diagonal())).all()
-        return root if sound else stacked(rows, extra)
+            pass
+        # The products have lost the flattest direction, but the rows still hold it.
+        return stacked(self.X * np.sqrt(weights)[:, None], extra)

@@ -19,6 +19,7 @@ from anyreg.online.variational import log_loss_bound
 
 # Every point of a quadrature costs a pass over the rows, so a third dimension takes minutes.
 MOST_RANK = 2
+# Bounds the memory of the losses at many points.
 BLOCK_CELLS = 2**15
 
 

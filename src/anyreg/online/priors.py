@@ -11,6 +11,9 @@ from anyreg.errors import OptionError
 from anyreg.online import checks, quadrature
 from anyreg.online.losses import Fit, TotalLoss
 
+# Rounding may lift a convex function above its chord by this share.
+BULGE_ROUNDING = 1e-9
+
 
 class Prior(ABC):
     """Q₁ ∝ exp(−ρ)."""
@@ -82,7 +85,7 @@ class ConvexPrior(Prior):
         )
         with np.errstate(over="ignore", invalid="ignore"):
             near, middle, far = (self.rho(share * ends) for share in (0.0, 0.5, 1.0))
-            bulge = middle - (near + far) / 2 > 1e-9 * (1 + np.abs(near) + np.abs(far))
+            bulge = middle - (near + far) / 2 > BULGE_ROUNDING * (1 + np.abs(near) + np.abs(far))
         if bulge.any():
             raise OptionError(f"rho is not convex between 0 and {ends[bulge][0].tolist()}.")
 

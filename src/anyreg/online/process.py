@@ -12,6 +12,7 @@ from anyreg.online.factors import log_det, stacked
 
 # A block of rows is summed directly only while its leverage costs at most four digits.
 MOST_LEVERAGE = 1e4
+# Bounds the memory of a block, which holds a matrix for each row.
 BLOCK_CELLS = 2**17
 
 

@@ -12,15 +12,23 @@ import numpy as np
 from anyreg.arrays import Floats
 from anyreg.online.glm import GlmLoss
 from anyreg.online.newton import Descent, descend
+from anyreg.online.rank import SPAN_TOLERANCE, exceeds_rounding
 from anyreg.online.separation import Separation
-from anyreg.online.span import RANK_TOLERANCE, SPAN_TOLERANCE
 
+# Ends a search that does not settle. What it has found by then is still an outer bound.
 MOST_STAGES = 200
 # One stage may multiply the loss by this much, which Newton's method can still undo.
 MOST_GROWTH = 1e3
 # A move in η that one stage can make from the origin, and one beyond which rounding takes over.
 FIRST_MOVE, LAST_MOVE = 16.0, 1e10
-LARGEST_LOSS = 1e100
+# Beyond these a loss, or a held value, would overflow at the next stage.
+LARGEST_LOSS, LARGEST_VALUE = 1e100, 1e290
+# Within this of the level, a tangent errs by about its square, which is `SOLVED`.
+NEAR_LEVEL, SOLVED = 1e-5, 1e-10
+# A move below this share of the place is lost in rounding, and would repeat for ever.
+LEAST_MOVE = 1e-14
+# With a gap below this, Newton's next step may be all rounding error, and is not taken.
+NOISY_GAP = 1e-9
 
 
 class Profiles:
@@ -66,11 +74,11 @@ class Profiles:
             # Each tangent lies under p, so it reaches the level at or beyond the end.
             crossing = place - excess / point.pull[0] if point.pull[0] > 0 else math.inf
             # Far below the level p may be flat, and its slope all rounding error.
-            if excess > -1e-5:
+            if excess > -NEAR_LEVEL:
                 settled, end = crossing >= end, min(end, crossing)
-                if abs(excess) < 1e-5 and (point.gap < 1e-10 or settled):
+                if abs(excess) < NEAR_LEVEL and (point.gap < SOLVED or settled):
                     break
-                if abs(crossing - place) < 1e-14 * abs(place):
+                if abs(crossing - place) < LEAST_MOVE * abs(place):
                     break
             place = min(crossing, place + 3 * abs(place) + deviation)
         return float(c @ self._origin + end * (c @ direction))
@@ -80,9 +88,9 @@ class Profiles:
         """A lower bound on inf{L(θ): Cθ = values}, for C (q, k). inf if no θ solves that."""
         sizes = np.abs(C).max(axis=1, initial=0)
         sizes[sizes == 0] = 1
-        C, values = C / sizes[:, None], np.clip(values / sizes, -1e290, 1e290)
+        C, values = C / sizes[:, None], np.clip(values / sizes, -LARGEST_VALUE, LARGEST_VALUE)
         left, singular, basis = np.linalg.svd(C)
-        rank = int(np.sum(singular > RANK_TOLERANCE * singular.max(initial=0)))
+        rank = int(exceeds_rounding(singular).sum())
         if math.hypot(*values @ left[:, rank:]) > SPAN_TOLERANCE * math.hypot(*values):
             return math.inf
         if not rank:
@@ -122,7 +130,7 @@ def _advance(line: GlmLoss, last: Descent | None, place: float, level: float | N
     theta = np.zeros(line.X.shape[1])
     tangent: Floats = np.zeros(len(theta) - 1)
     if last is not None:
-        theta = last.theta + (last.step if last.gap > 1e-9 and math.isfinite(last.gap) else 0)
+        theta = last.theta + (last.step if last.gap > NOISY_GAP and math.isfinite(last.gap) else 0)
         tangent = -np.linalg.solve(last.root[:-1, :-1], last.root[:-1, -1]).astype(np.float64)
     ceiling = MOST_GROWTH * (1 + (line(theta) if last is None else last.value))
     for _ in range(100):

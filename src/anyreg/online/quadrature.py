@@ -17,10 +17,18 @@ from anyreg.errors import OptionError
 
 Function = Callable[[Floats], Floats]
 
+# Each further dimension multiplies the points by some hundreds.
 MOST_DIMENSIONS = 3
+# The error allowed in each panel, which keeps the log loss right to about nine digits.
 TOLERANCE = 3e-11
+# Ends, with an error, an integral that does not converge.
 MOST_POINTS = 2e8
+# Outer points that are integrated at once, which bounds the memory.
 CHUNK = 1000
+# One round may flatten the frame by at most this, lest it become singular.
+FLATTEST = 1e-6
+# The frame is settled once f falls by less than this, and no axis changes by this power of 2.
+LEAST_FALL, LEAST_STRETCH = 1e-3, 0.3
 # Each axis is z = sinh(u) for |u| up to this. At z = 122 no mass is left.
 REACH = 5.5
 
@@ -73,8 +81,8 @@ def _standardise(f: Function, mode: Floats) -> tuple[Floats, float, Floats]:
         if not np.isfinite(least) or np.abs(power).max() > 255:
             break
         _, sizes, axes = np.linalg.svd(2**power * fan * np.sqrt(d / len(fan)), full_matrices=False)
-        frame = axes.T * np.maximum(sizes, 1e-6 * sizes[0]) @ axes @ frame
-        if gain < 1e-3 and np.all(np.abs(np.log2(sizes)) < 0.3):
+        frame = axes.T * np.maximum(sizes, FLATTEST * sizes[0]) @ axes @ frame
+        if gain < LEAST_FALL and np.all(np.abs(np.log2(sizes)) < LEAST_STRETCH):
             return mode, least, frame
     raise OptionError(
         "The quadrature cannot locate the mass: rho must be convex and finite, exp(-rho) must have "

@@ -5,9 +5,7 @@ import math
 import numpy as np
 
 from anyreg.arrays import Floats
-
-# Shares, of scaled columns and of a contrast, that are put down to rounding error.
-RANK_TOLERANCE, SPAN_TOLERANCE = 1e-12, 1e-9
+from anyreg.online.rank import SPAN_TOLERANCE, exceeds_rounding
 
 
 class Span:
@@ -21,7 +19,7 @@ class Span:
         sizes = np.abs(A).max(axis=0, initial=0)
         self._unseen, self._scale = sizes == 0, np.where(sizes > 0, sizes, 1.0)
         self.left, values, right = np.linalg.svd(A / self._scale)
-        self.rank = int(np.sum(values > RANK_TOLERANCE * values.max(initial=0)))
+        self.rank = int(exceeds_rounding(values).sum())
         self._null = right[self.rank :]
         self.axes: Floats = right[: self.rank] / values[: self.rank, None] / self._scale
 

@@ -11,6 +11,9 @@ from anyreg.online.newton import descend, penalised_fit
 from anyreg.online.profiles import Profiles
 from anyreg.online.region import Region
 
+# A slight penalty gives a finite place to start from, even under separation.
+START_PENALTY = 0.01
+
 
 class SublevelSet(Region):
     """{θ: L(θ) ≤ level}, for X (n, d) of any rank. Separation leaves it unbounded on some sides."""
@@ -19,9 +22,8 @@ class SublevelSet(Region):
         super().__init__(stacked(total.X))
         self._total, self._level = total, level
         self._white = total.along(np.zeros(self.n_features), self._span.axes.T)
-        # A slight penalty gives a finite place to start from, even under separation.
         rank = self._span.rank
-        self._start = penalised_fit(self._white, np.zeros(rank), 0.01 * np.eye(rank))
+        self._start = penalised_fit(self._white, np.zeros(rank), START_PENALTY * np.eye(rank))
         self._profiles = Profiles(self._white, self._start.theta, self._start.root)
 
     @property

@@ -14,8 +14,11 @@ from anyreg.online.factors import log_det, stacked
 from anyreg.online.glm import GlmLoss
 from anyreg.online.newton import penalised_fit
 
-LEAST_GAIN = 1e-3
-MOST_STEPS = 200
+# The search ends at a gain that no interval can show, or after so many steps or halvings of one.
+# Ending early only loosens the bound.
+LEAST_GAIN, MOST_STEPS, MOST_HALVINGS = 1e-3, 200, 40
+# A loss this small says that the search is over, whichever way rounding went.
+ROUNDING_LOSS = 1e-6
 
 
 @dataclass(frozen=True)
@@ -54,15 +57,14 @@ def log_loss_bound(
     for _ in range(MOST_STEPS):
         target = total.root(q.curvature, root)
         gradient = (total.mass * q.slope) @ total.X + root @ (q.mean - mean) @ root
-        for _ in range(40):
+        for _ in range(MOST_HALVINGS):
             mixed = target
             if share < 1:
                 mixed = stacked(math.sqrt(1 - share) * q.root, math.sqrt(share) * target)
             step = np.linalg.solve(mixed, np.linalg.solve(mixed.T, gradient))
             trial = _approximation(total, q.mean - share * step, mixed)
             gain = best - bound(trial)
-            # A loss this small says that the search is over, whichever way rounding went.
-            if gain > -1e-6:
+            if gain > -ROUNDING_LOSS:
                 break
             share /= 2
         if gain > 0:

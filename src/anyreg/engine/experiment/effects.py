@@ -11,6 +11,7 @@ from anyreg.engine.boundary import Boundary
 from anyreg.engine.experiment.pairs import Method, Pair
 from anyreg.engine.guards import experiment_guard
 from anyreg.engine.solve import or_one
+from anyreg.online.rank import CENTRED_ROUNDING, SUMMED_ROUNDING, exceeds_rounding, pseudo_inverse
 
 # Residual variance below this share of the outcome's is rounding error.
 EXACT_FIT = 1e-11
@@ -97,11 +98,9 @@ def _inverse(pair: Pair, known: slice) -> tuple[Floats, int]:
     # A column that is constant within blocks is left with rounding error alone.
     first, second = pair.totals.products.sum(axis=0)
     sizes = np.sqrt(first.diagonal()[1:][known] * first[0, 0] / second[0, 0])
-    lengths = np.where(lengths > 1e-6 * sizes, lengths, np.inf)
-    values, vectors = np.linalg.eigh(scatter / lengths / lengths[:, None])
-    kept = values > 1e-9
-    root = vectors[:, kept] / np.sqrt(values[kept]) / lengths[:, None]
-    return root @ root.T, int(kept.sum())
+    lengths = np.where(exceeds_rounding(lengths, CENTRED_ROUNDING, sizes), lengths, np.inf)
+    inverse, rank = pseudo_inverse(scatter, lengths, SUMMED_ROUNDING, scale=1.0)
+    return inverse, int(rank)
 
 
 def skew_and_kurtosis(powers: Floats, counts: Integers) -> tuple[float, float]:

@@ -1,18 +1,37 @@
 """The rows up to one look, in whitened coordinates, and their fits by Newton's method."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from anyreg.arrays import Flags, Floats, Integers
-from anyreg.engine.least_squares import Frame, compress
+from anyreg.engine.least_squares import Frame
 from anyreg.engine.solve import or_one
+from anyreg.online.factors import stacked
 from anyreg.online.families import Family
+from anyreg.online.glm import GlmLoss
+from anyreg.online.newton import RUNNING, approach
+from anyreg.online.rank import exceeds_rounding, inverse_root
 
-BLOCK_ROWS = 8192
-MOST_STEPS = 200
 # The linearisation's ridge, in units of U₀, so that the columns' units do not matter.
 RIDGE = 0.05
+# The last move in η of the linearisation's fit, which may be rough, and of the reported one.
+ROUGH, PRECISE = 0.05, 1e-7
+# A row with less than this share of the largest curvature has been separated.
+FLAT = 1e-11
+# A contrast with more than this share along the separated directions has no finite estimate.
+ESCAPING = 1e-6
+# Its sign is known only if its speed is above this share of the fastest possible.
+CLEAR_HEADING = 1e-5
+# An expanded square below this share of its terms is rounding error.
+CANCELLED = 1e-14
+# Keeps the dispersion finite when the model expects no variance at all.
+LEAST_EXPECTED = 1e-9
+# An earlier fit whose η lies further below or above the outcomes is slower than a fresh start.
+WILD_BELOW, WILD_ABOVE = 15, 8
+# A fresh start further above every outcome would take a step for each unit to come down.
+HIGHEST_START = 30
 
 
 @dataclass(frozen=True)
@@ -51,13 +70,13 @@ class Maximum:
     def at(self, target: Floats, estimable: Flags) -> tuple[Floats, Floats]:
         """For whitened contrasts (k, q): estimates, NaN or ±inf if none exist, and V⁻¹c."""
         theta, escaping = self.coefficients.theta, self.free.T @ target
-        separated = np.sum(escaping**2, axis=0) > 1e-12 * np.sum(target**2, axis=0)
+        separated = np.sum(escaping**2, axis=0) > ESCAPING**2 * np.sum(target**2, axis=0)
         speed, most = (
             self.heading @ escaping,
             np.linalg.norm(escaping, axis=0) * np.linalg.norm(self.heading),
         )
         # Two groups that both run off leave their difference open.
-        heading = np.where(np.abs(speed) > 1e-5 * most, np.copysign(np.inf, speed), np.nan)
+        heading = np.where(np.abs(speed) > CLEAR_HEADING * most, np.copysign(np.inf, speed), np.nan)
         estimates = np.where(estimable, np.where(separated, heading, theta @ target), np.nan)
         return estimates, self.root @ (self.root.T @ target) * np.isfinite(estimates)
 
@@ -84,106 +103,65 @@ class Sample:
     weight_scale: float
     squares: Floats
 
+    @cached_property
+    def _total(self) -> GlmLoss:
+        return GlmLoss(self.family, self.Z.T, self.y, self.mass, self.offset)
+
     def predictor(self, theta: Floats) -> Floats:
         return theta @ self.Z + self.offset
 
     def ridge_fit(self, start: Coefficients | None) -> tuple[Coefficients, Floats, float]:
         """A rough fit that always exists, a root of its covariance, and the dispersion."""
         ridge = np.sqrt(RIDGE / np.arange(1, len(self.Z) + 1))
-        theta, root, _ = self._newton(start, ridge, 0.05)
+        theta, root, _ = self._fit(start, ridge, ROUGH)
         eta = self.predictor(theta)
         # A ratio of sums, which one badly fitted row cannot blow up. Uneven weights raise it too.
         expected = self.mass @ self.family.derivatives(eta, self.y)[1] * (1 - len(theta) / self.n)
-        dispersion = max(self._score_squares(eta).sum() / max(expected, 1e-9), 1.0)
+        dispersion = max(self._score_squares(eta).sum() / max(expected, LEAST_EXPECTED), 1.0)
         return Coefficients(self.frame, theta), root, dispersion
 
     def maximum(self, start: Coefficients | None) -> Maximum:
-        theta, root, step = self._newton(start, np.zeros(len(self.Z)), 1e-7)
+        theta, root, step = self._fit(start, np.zeros(len(self.Z)), PRECISE)
         eta, free = self.predictor(theta), np.zeros((len(theta), 0))
         # A separated row is still moving, or has gone so far that it no longer counts.
         curvature = self.family.derivatives(eta, self.y)[1]
-        gone = (np.abs(step @ self.Z) > 0.01) | (
-            curvature < 1e-11 * max(1.0, curvature.max(initial=0.0))
+        gone = (np.abs(step @ self.Z) > RUNNING) | (
+            curvature < FLAT * max(1.0, curvature.max(initial=0.0))
         )
         if gone.any():
-            values, vectors = _singular(self.Z[:, ~gone].T)
-            free = vectors[:, values < 1e-12]
+            _, values, vectors = np.linalg.svd(stacked(self.Z[:, ~gone].T))
+            free = vectors[~exceeds_rounding(values, scale=1.0)].T
         root -= free @ (free.T @ root)
         squares = self._score_squares(eta)
         typical = self.squares[0].sum() / or_one(self.mass.sum())
         residual_sum = float(squares.sum() / or_one(typical) * self.weight_scale)
         fit = Coefficients(self.frame, theta)
-        return Maximum(fit, root, free, free.T @ step, self._products(squares), residual_sum)
+        return Maximum(fit, root, free, free.T @ step, self._total.products(squares), residual_sum)
 
     def _score_squares(self, eta: Floats) -> Floats:
         """Σ m²(y − μ)² for each kept row, or 0 where that is only rounding error."""
         mean, (ones, hits, squares) = self.family.mean(eta), self.squares
         found: Floats = squares - mean * (2 * hits - mean * ones)
-        return np.where(found > 1e-14 * (squares + ones), found, 0.0)
+        return np.where(found > CANCELLED * (squares + ones), found, 0.0)
 
-    def _newton(
+    def _fit(
         self, start: Coefficients | None, ridge: Floats, tolerance: float
     ) -> tuple[Floats, Floats, Floats]:
         """θ, a root of the inverse information, and the last step."""
         prior, centre = ridge[:, None] * self.anchors, ridge * self.centre
-
-        def objective(theta: Floats, eta: Floats) -> float:
-            penalty = np.sum((prior @ theta - centre) ** 2) / 2
-            return float(self.mass @ self.family.loss(eta, self.y) + penalty)
-
-        theta, eta = self._start(start)
-        for _ in range(MOST_STEPS):
-            slope, curvature = self.family.derivatives(eta, self.y)
-            gradient = self.Z @ (self.mass * slope) + prior.T @ (prior @ theta - centre)
-            root = self._inverse_root(self.mass * curvature, prior)
-            step = -root @ (gradient @ root)
-            moved, gain = step @ self.Z, -float(gradient @ step)
-            farthest = np.abs(moved).max(initial=0.0)
-            # A step that moves no predictor by more than 1 always descends.
-            if farthest > 1:
-                before = objective(theta, eta)
-                while farthest > 1 and not objective(theta + step, eta + moved) <= before:
-                    step, moved, farthest = step / 2, moved / 2, farthest / 2
-            theta, eta = theta + step, eta + moved
-            if farthest < tolerance or gain < (1e-11 if farthest > 0.01 else 1e-18):
-                break
-        return theta, root, step
+        return approach(self._total, *self._start(start), prior, centre, tolerance)
 
     def _start(self, start: Coefficients | None) -> tuple[Floats, Floats]:
         """An earlier fit, unless it is wild on these rows; then least squares on the link scale."""
         near = self.family.start(self.y)
         if start is not None and (theta := start.within(self.frame)) is not None:
             eta = self.predictor(theta)
-            if np.all((near.min() - 15 < eta) & (eta < near.max() + 8)):
+            if np.all((near.min() - WILD_BELOW < eta) & (eta < near.max() + WILD_ABOVE)):
                 return theta, eta
-        weights = self.mass * self.family.derivatives(near, self.y)[1]
-        root = self._inverse_root(weights, self.anchors[:0])
-        theta = root @ (self.Z @ (weights * (near - self.offset)) @ root)
-        # An extrapolation far above every outcome would take a step for each unit to come down.
-        limit = max(near.max(initial=0.0), self.offset.max(initial=0.0)) + 30
+        curvature = self.family.derivatives(near, self.y)[1]
+        root = inverse_root(self._total.root(curvature, self.anchors[:0]))
+        theta = root @ (self.Z @ (self.mass * curvature * (near - self.offset)) @ root)
+        limit = max(near.max(initial=0.0), self.offset.max(initial=0.0)) + HIGHEST_START
         while (eta := self.predictor(theta)).max(initial=0.0) > limit:
             theta = theta / 2
         return theta, eta
-
-    def _inverse_root(self, weights: Floats, prior: Floats) -> Floats:
-        """R with RRᵀ = (Σ weight·zzᵀ + priorᵀprior)⁻¹."""
-        values, vectors = np.linalg.eigh(self._products(weights) + prior.T @ prior)
-        if values.min(initial=np.inf) > 1e-12 * values.max(initial=0.0):
-            return np.asarray(vectors / np.sqrt(values))
-        # The products have lost the flattest direction, but the rows still hold it.
-        values, vectors = _singular(np.concatenate([(self.Z * np.sqrt(weights)).T, prior]))
-        return np.asarray(vectors / np.where(values > 1e-13 * values.max(), values, np.inf))
-
-    def _products(self, weights: Floats) -> Floats:
-        """Σ weight·zzᵀ."""
-        total, scale = np.zeros((len(self.Z), len(self.Z))), np.sqrt(weights)
-        for start in range(0, len(scale), BLOCK_ROWS):
-            block = self.Z[:, start : start + BLOCK_ROWS] * scale[start : start + BLOCK_ROWS]
-            total += block @ block.T
-        return total
-
-
-def _singular(rows: Floats) -> tuple[Floats, Floats]:
-    """A singular value and a right singular vector for every column."""
-    _, values, vectors = np.linalg.svd(compress(rows, np.zeros((rows.shape[1],) * 2)))
-    return values, vectors.T

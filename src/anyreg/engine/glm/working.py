@@ -27,7 +27,18 @@ VAGUE = 0.25
 STALE = 3
 # Where the working rows hold less than this share of the information, the exact set helps.
 LEAST_SHARE = 0.5
+# How much the exact set's surprise exceeds the interval's.
 BACKUP_COST = -float(np.log(Floored.share))
+# No fit is made before two rows for each coefficient and this many more: it would be mostly prior.
+SPARE_ROWS = 10
+# Keeps exp(η), and the squares of the weights made from it, from overflowing.
+HIGHEST_PREDICTOR = 100.0
+# A flatter row is not linearised, since its working outcome divides by the curvature.
+LEAST_CURVATURE = 1e-30
+# Keeps a separated row's score from being 0/0. It cancels from the score itself.
+TINY_CURVATURE = 1e-100
+# Rows are linearised so many at a time, which keeps them in the processor's cache.
+ROWS_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True)
@@ -53,8 +64,8 @@ class Linearisation:
             sharp &= frame.inside(frame.basis[:-1].T @ shifted.T)
         linear = np.where(sharp, mapped[0], 0.0)
         eta = np.where(sharp, linear + (0.0 if rows.offset is None else rows.offset), 0.0)
-        slope, curvature = family.derivatives(np.minimum(eta, 100.0), rows.y)
-        sharp &= curvature > 1e-30
+        slope, curvature = family.derivatives(np.minimum(eta, HIGHEST_PREDICTOR), rows.y)
+        sharp &= curvature > LEAST_CURVATURE
         # The last term removes the mean of the second-order error, which would add up.
         outcome = linear - slope / np.where(sharp, curvature, 1.0) - doubt / 2 * family.skew(eta)
         return np.where(sharp, outcome, 0.0), sharp * curvature * rows.mass / self.weight_scale
@@ -91,7 +102,7 @@ class WorkingEstimator(LinearEstimator):
     def add(self, rows: Rows) -> None:
         done = 0
         while done < len(rows.y):
-            part = rows[done : done + min(self._end - self.n, 2**14)]
+            part = rows[done : done + min(self._end - self.n, ROWS_AT_ONCE)]
             outcome = weights = np.zeros(len(part.y))
             if self.linearisation is not None and not self.clustered:
                 outcome, weights = self.linearisation.working_rows(part, self.history)
@@ -105,7 +116,7 @@ class WorkingEstimator(LinearEstimator):
 
     def _renew(self) -> None:
         last = self.linearisation
-        early = self.n < 2 * self.history.design.latest().base.frame.rank + 10
+        early = self.n < 2 * self.history.design.latest().base.frame.rank + SPARE_ROWS
         if early or not (last is None or self._passed_over or self.n >= STALE * last.n):
             return
         sample = self.history.sample(self.n)
@@ -138,7 +149,7 @@ class WorkingEstimator(LinearEstimator):
                 start = look.start
 
     def _needs_backup(self, geometry: Geometry) -> Flags:
-        ready = (geometry.n >= 2 * geometry.rank + 10) & ~np.isnan(geometry.estimate)
+        ready = (geometry.n >= 2 * geometry.rank + SPARE_ROWS) & ~np.isnan(geometry.estimate)
         return ready & (~geometry.usable | (geometry.share < LEAST_SHARE)) & (not self.clustered)
 
     def _backup(self, n: int, contrasts: Floats) -> Projections:
@@ -211,5 +222,5 @@ class WorkingLook(Look):
 def _scores(sample: Sample, maximum: Maximum, solved: Floats) -> Scores:
     eta = sample.predictor(maximum.coefficients.theta)
     slope, curvature = sample.family.derivatives(eta, sample.y)
-    scale = np.sqrt(np.maximum(curvature, 1e-100) * sample.mass)
+    scale = np.sqrt(np.maximum(curvature, TINY_CURVATURE) * sample.mass)
     return Scores.of(sample.cluster, (solved.T @ sample.Z * scale).T, -slope * sample.mass / scale)

@@ -126,12 +126,12 @@ class Mixture:
 def log_mixture(priors: Floats, shares: Floats, rows: Any, square: Any) -> tuple[Any, Any]:
     """The log of the mixed martingale where z² = `square` and W = `rows`, and its slope in z²."""
     # The smallest prior has the largest exponent. Taking that out keeps the sum from overflowing.
-    steepest = rows / (rows + priors[0])
+    steepest = rows * (1 / (rows + priors[0]))
     total, slope = 0.0, 0.0
     for at in each(len(priors)):
-        gain = rows / (rows + priors[at])
-        # exp(−½ penalty), as a root because that is cheaper than a log.
-        height = shares[at] * np.sqrt(priors[at] / (rows + priors[at]))
+        inverse = 1 / (rows + priors[at])
+        # The height holds exp(−½ penalty), as a root because that is cheaper than a log.
+        gain, height = rows * inverse, shares[at] * np.sqrt(priors[at] * inverse)
         part = height * np.exp(log_martingale(square * (gain - steepest), 0.0))
         total, slope = total + summed(part), slope + summed(part * gain)
     return log_martingale(square * steepest, 0.0) + np.log(total), slope / (2 * total)

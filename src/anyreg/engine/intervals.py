@@ -132,7 +132,7 @@ def reach_of(
     along, middle, slab_variance = slab
     square, surprise, least_square = levels
     half_slab, tightest = np.sqrt(np.maximum(square, TINY) * slab_variance), np.inf
-    for at in each(len(cc)):
+    for at in each(len(PRIOR_SCALES)):
         radius = radius_of(penalty[at], surprise, inflation)
         reach = cut(along, cc[at], cp[at], pp[at], middle, half_slab, radius, side)
         tightest = np.minimum(tightest, lowest(reach))

@@ -112,11 +112,12 @@ def _iterate(
 
 def approach(
     total: GlmLoss, theta: Floats, eta: Floats, penalty: Floats, centre: Floats, tolerance: float
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Floats, Floats, Floats, Floats]:
     """Minimise L(θ) + ½‖penalty θ − centre‖² until no predictor moves by `tolerance`.
 
-    It starts from `theta`, whose predictors are `eta`, and gives θ, a root of the inverse Hessian
-    and the last step. Steps are never lengthened, so that the last one shows what is running off.
+    It starts from `theta`, whose predictors are `eta`. It gives the new θ and predictors, a root of
+    the inverse Hessian, and the last step. Steps are never lengthened, so that the last one shows
+    what is running off.
     """
     for _ in range(MOST_STEPS):
         at = _iterate(total, theta, eta, penalty, centre, floored=False)
@@ -124,7 +125,7 @@ def approach(
         theta, eta, reach = theta + length * at.step, eta + length * at.change, length * at.reach
         if reach < tolerance or at.decrement < (NEGLIGIBLE if reach > RUNNING else NO_GAIN):
             break
-    return theta, at.inverse, length * at.step
+    return theta, eta, at.inverse, length * at.step
 
 
 @np.errstate(all="ignore")

@@ -15,6 +15,8 @@ from anyreg.online.rank import CENTRED_ROUNDING, SUMMED_ROUNDING, exceeds_roundi
 
 # Residual variance below this share of the outcome's is rounding error.
 EXACT_FIT = 1e-11
+# Information's growth is measured from this share of the rows: long enough to average out noise.
+GROWTH_FROM = 0.7
 
 
 class Measure(NamedTuple):
@@ -209,7 +211,7 @@ def _timing(n: Integers, information: Floats, planned: bool) -> Timing:
     rows = np.maximum(n - waited, 1.0)
     if not planned:
         return Timing(n, waited, rows)
-    earlier = np.searchsorted(n, waited + 0.7 * rows, "right").clip(1) - 1
+    earlier = np.searchsorted(n, waited + GROWTH_FROM * rows, "right").clip(1) - 1
     growth = np.log(or_one(information) / or_one(information[earlier]))
     return Timing(n, waited, rows * np.maximum(growth / or_one(np.log(rows / rows[earlier])), 1.0))
 

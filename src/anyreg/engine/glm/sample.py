@@ -113,16 +113,15 @@ class Sample:
     def ridge_fit(self, start: Coefficients | None) -> tuple[Coefficients, Floats, float]:
         """A rough fit that always exists, a root of its covariance, and the dispersion."""
         ridge = np.sqrt(RIDGE / np.arange(1, len(self.Z) + 1))
-        theta, root, _ = self._fit(start, ridge, ROUGH)
-        eta = self.predictor(theta)
+        theta, eta, root, _ = self._fit(start, ridge, ROUGH)
         # A ratio of sums, which one badly fitted row cannot blow up. Uneven weights raise it too.
         expected = self.mass @ self.family.derivatives(eta, self.y)[1] * (1 - len(theta) / self.n)
         dispersion = max(self._score_squares(eta).sum() / max(expected, LEAST_EXPECTED), 1.0)
         return Coefficients(self.frame, theta), root, dispersion
 
     def maximum(self, start: Coefficients | None) -> Maximum:
-        theta, root, step = self._fit(start, np.zeros(len(self.Z)), PRECISE)
-        eta, free = self.predictor(theta), np.zeros((len(theta), 0))
+        theta, eta, root, step = self._fit(start, np.zeros(len(self.Z)), PRECISE)
+        free = np.zeros((len(theta), 0))
         # A separated row is still moving, or has gone so far that it no longer counts.
         curvature = self.family.derivatives(eta, self.y)[1]
         gone = (np.abs(step @ self.Z) > RUNNING) | (
@@ -146,8 +145,8 @@ class Sample:
 
     def _fit(
         self, start: Coefficients | None, ridge: Floats, tolerance: float
-    ) -> tuple[Floats, Floats, Floats]:
-        """θ, a root of the inverse information, and the last step."""
+    ) -> tuple[Floats, Floats, Floats, Floats]:
+        """θ, its predictors, a root of the inverse information, and the last step."""
         prior, centre = ridge[:, None] * self.anchors, ridge * self.centre
         return approach(self._total, *self._start(start), prior, centre, tolerance)
 

@@ -9,12 +9,14 @@ import numpy as np
 from anyreg.arrays import Flags, Floats, Integers
 from anyreg.experiment.pairs import Method, Pair
 from anyreg.inference.boundary import Boundary
-from anyreg.inference.guards import UNSEEN_OUTLIERS, spread_of
+from anyreg.inference.guards import experiment_guard
 from anyreg.inference.numerics import or_one
-from anyreg.regression.epochs.variances import Residuals
+from anyreg.online.rank import CENTRED_ROUNDING, SUMMED_ROUNDING, exceeds_rounding, pseudo_inverse
 
 # Residual variance below this share of the outcome's is rounding error.
 EXACT_FIT = 1e-11
+# Information's growth is measured from this share of the rows: long enough to average out noise.
+GROWTH_FROM = 0.7
 
 
 class Measure(NamedTuple):
@@ -98,11 +100,9 @@ def _inverse(pair: Pair, known: slice) -> tuple[Floats, int]:
     # A column that is constant within blocks is left with rounding error alone.
     first, second = pair.totals.products.sum(axis=0)
     sizes = np.sqrt(first.diagonal()[1:][known] * first[0, 0] / second[0, 0])
-    lengths = np.where(lengths > 1e-6 * sizes, lengths, np.inf)
-    values, vectors = np.linalg.eigh(scatter / lengths / lengths[:, None])
-    kept = values > 1e-9
-    root = vectors[:, kept] / np.sqrt(values[kept]) / lengths[:, None]
-    return root @ root.T, int(kept.sum())
+    lengths = np.where(exceeds_rounding(lengths, CENTRED_ROUNDING, sizes), lengths, np.inf)
+    inverse, rank = pseudo_inverse(scatter, lengths, SUMMED_ROUNDING, scale=1.0)
+    return inverse, int(rank)
 
 
 def skew_and_kurtosis(powers: Floats, counts: Integers) -> tuple[float, float]:
@@ -147,25 +147,8 @@ class Effects:
     ) -> "Effects":
         """`n` counts the rows at each look. A `planned` last row needs the information's growth."""
         m = Measure(*np.array(measures, dtype=np.float64).T)
-        rows, variance, kurtosis = (
-            np.asarray(m.rows),
-            np.asarray(m.variance),
-            np.asarray(m.kurtosis),
-        )
-        tallies = rows * np.array([np.ones(len(rows)), m.skew, kurtosis])
-        noisy = variance > 0
-        residuals = Residuals(
-            n=rows,
-            rank=0,
-            sum_of_squares=rows,
-            tallies=tallies,
-            noisy=noisy,
-            best_spread=np.maximum.accumulate(spread_of(tallies[0], tallies[2])),
-            noisy_since=rows[noisy][0] if noisy.any() else np.inf,
-        )
-        factor = residuals.tail_factor(np.maximum(rows * m.share, 1.0)[:, None])[:, 0]
-        usable = residuals.settled & np.isfinite(factor)
-        factor, unseen = np.where(usable, factor, 1.0), UNSEEN_OUTLIERS * kurtosis * variance
+        residuals = m.rows, m.variance, m.skew, m.kurtosis, m.share
+        usable, factor, unseen = experiment_guard(*map(np.asarray, residuals))
         return cls(
             boundary=boundary,
             clock=boundary.clock(_timing(n, np.asarray(m.information), planned)),
@@ -228,7 +211,7 @@ def _timing(n: Integers, information: Floats, planned: bool) -> Timing:
     rows = np.maximum(n - waited, 1.0)
     if not planned:
         return Timing(n, waited, rows)
-    earlier = np.searchsorted(n, waited + 0.7 * rows, "right").clip(1) - 1
+    earlier = np.searchsorted(n, waited + GROWTH_FROM * rows, "right").clip(1) - 1
     growth = np.log(or_one(information) / or_one(information[earlier]))
     return Timing(n, waited, rows * np.maximum(growth / or_one(np.log(rows / rows[earlier])), 1.0))
 

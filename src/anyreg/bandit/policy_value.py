@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from anyreg.arrays import Floats, Integers
-from anyreg.experiment.measuring import Effects, Measure
 from anyreg.inference.boundary import Boundary
+from anyreg.inference.effects import Effects, Measure
 from anyreg.inference.moments import Moments
 from anyreg.inference.numerics import or_one
 from anyreg.inference.schedule import next_scheduled_end

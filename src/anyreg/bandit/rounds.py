@@ -13,7 +13,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from anyreg.arrays import LARGEST, Floats, Integers
-from anyreg.jit import compiled, inlined
+from anyreg.inference.jit import compiled, inlined
 from anyreg.online.theorem import threshold
 
 register_jitable(threshold)

@@ -11,10 +11,11 @@ from anyreg.arrays import Integers
 from anyreg.errors import DataError
 from anyreg.experiment import deciding, health, measuring, pairs
 from anyreg.experiment.analysis_plan import Protocol
-from anyreg.experiment.measuring import Effects
+from anyreg.experiment.measuring import PairMeasure
 from anyreg.experiment.monitor import Monitor
 from anyreg.experiment.rows import ExperimentReader
 from anyreg.inference.boundary import Boundary
+from anyreg.inference.effects import Effects
 from anyreg.inference.evidence import Question
 from anyreg.inference.order import OrderCheck
 from anyreg.reading.spelling import sort_labels
@@ -43,6 +44,7 @@ class Comparison:
     arm: str
     n: Integers
     effects: Effects
+    last: PairMeasure
 
 
 class Analysis:
@@ -89,9 +91,8 @@ class Analysis:
             measures = self.monitor.measures(self.looks, columns, control, arms, pool=pool)
             for arm, series in zip(self.others, measures, strict=True):
                 planned = protocol.monitoring.stop_at is not None
-                found.append(
-                    Comparison(metric, arm, n, Effects.of(series, rows, self.boundary, planned))
-                )
+                effects = Effects.of([one.measure for one in series], rows, self.boundary, planned)
+                found.append(Comparison(metric, arm, n, effects, series[-1]))
         return found
 
     @cached_property

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anyreg.arrays import Floats
-from anyreg.experiment.measuring import Effects
+from anyreg.inference.effects import Effects
 
 CORRECTIONS = ("family-wise", "e-bh", "none")
 

@@ -93,7 +93,7 @@ def checks(analysis: "Analysis") -> list[Check]:
         found.append(
             Check("Arm names", False, f"{' and '.join(map(repr, alike))} count as different arms.")
         )
-    if any(one.effects.method[-1] == Method.UNEVEN_PASSES for one in analysis.comparisons):
+    if any(one.last.method == Method.UNEVEN_PASSES for one in analysis.comparisons):
         found.append(Check("Periods", False, UNEVEN_PASSES))
     disorder = (
         f"The rows look sorted by the outcome {listed(analysis.sorted_by)}, so the split is "
@@ -135,7 +135,7 @@ def remarks(analysis: "Analysis") -> list[str]:
         return [text.format(listed(chosen))] if chosen else []
 
     for method, text in METHODS.items():
-        found += sentence(text, [one.effects.method[-1] == method for one in comparisons])
+        found += sentence(text, [one.last.method == method for one in comparisons])
     found += sentence(
         "Unbounded, as the arms share no period, a denominator is 0 or no noise has shown: {}.",
         [not one.effects.usable[-1] for one in comparisons],
@@ -144,7 +144,7 @@ def remarks(analysis: "Analysis") -> list[str]:
         "Uneven propensities leave an arm with the information of under 30 rows, which makes the "
         "interval very wide for {}.",
         [
-            one.effects.method[-1] == Method.WEIGHTED and one.effects.share[-1] > 1 / 30
+            one.last.method == Method.WEIGHTED and one.last.measure.share > 1 / 30
             for one in comparisons
         ],
     )

@@ -1,53 +1,35 @@
-"""From two arms' means to the effect on one metric, its lift, and their intervals."""
+"""From two arms' means at one look to the effect on one metric, and its variances."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from anyreg.arrays import Flags, Floats, Integers
+from anyreg.arrays import Floats
 from anyreg.experiment.pairs import Method, Pair
-from anyreg.inference.boundary import Boundary
-from anyreg.inference.guards import UNSEEN_OUTLIERS, spread_of
-from anyreg.inference.numerics import or_one
-from anyreg.regression.epochs.variances import Residuals
+from anyreg.inference.effects import Measure
+from anyreg.online.rank import CENTRED_ROUNDING, SUMMED_ROUNDING, exceeds_rounding, pseudo_inverse
 
 # Residual variance below this share of the outcome's is rounding error.
 EXACT_FIT = 1e-11
 
 
-class Measure(NamedTuple):
-    """One look, before the small-sample guards. The covariances are of effect and baseline.
+class PairMeasure(NamedTuple):
+    """One look, and how the arms were compared at it."""
 
-    `vagueness` is the squared relative error of a ratio's denominator. The residuals of `rows` rows
-    have `variance`, `skew` and `kurtosis`, and the rarer arm rests on 1/`share` of them. One
-    residual of unit size would add `reach_effect` and `reach_baseline` to the two variances.
-    """
-
-    method: float = Method.POOLED
-    effect: float = np.nan
-    baseline: float = np.nan
-    var_effect: float = 0.0
-    var_baseline: float = 0.0
-    covariance: float = 0.0
-    vagueness: float = 0.0
-    rows: float = 1.0
-    variance: float = 0.0
-    skew: float = 0.0
-    kurtosis: float = 0.0
-    share: float = 1.0
-    reach_effect: float = 0.0
-    reach_baseline: float = 0.0
-    information: float = 0.0
+    method: Method
+    measure: Measure
 
 
-def measure(pair: Pair | None, arms: list[int], columns: list[int]) -> Measure:
-    """The mean of one column, or the ratio of two, adjusted for the covariates by least squares."""
+def measure(pair: Pair | None, arms: list[int], columns: list[int]) -> PairMeasure:
     if pair is None:
-        return Measure()
+        return PairMeasure(Method.POOLED, Measure())
+    return PairMeasure(pair.method, _effect(pair, arms, columns))
+
+
+def _effect(pair: Pair, arms: list[int], columns: list[int]) -> Measure:
+    """The mean of one column, or the ratio of two, adjusted for the covariates by least squares."""
     if pair.method == Method.NO_OVERLAP:
-        return Measure(pair.method)
+        return Measure()
     known = slice(pair.totals.outcomes, None)
     inverse, rank = _inverse(pair, known)
     slopes, gap = inverse @ pair.within[known, columns], pair.means[1, known] - pair.means[0, known]
@@ -57,7 +39,7 @@ def measure(pair: Pair | None, arms: list[int], columns: list[int]) -> Measure:
     levels, gradients, vagueness = adjusted[:, 0], np.ones((2, 1)), 0.0
     if len(columns) == 2:
         if not adjusted[:, 1].all():
-            return Measure(pair.method)
+            return Measure()
         levels = adjusted[:, 0] / adjusted[:, 1]
         gradients = np.array([np.ones(2), -levels]).T / adjusted[:, 1:]
         below = pair.covariances[:, columns[1], columns[1]]
@@ -73,7 +55,7 @@ def measure(pair: Pair | None, arms: list[int], columns: list[int]) -> Measure:
     variance = counts @ by_arm[:, 0, 0] / counts.sum()
     raw = np.sum(gradients**2 * pair.covariances[:, columns, columns])
     if variance <= EXACT_FIT * raw or pair.freedom <= rank:
-        return Measure(pair.method, levels[1] - levels[0], levels[0])
+        return Measure(levels[1] - levels[0], levels[0])
     covariance[0, 0] += variance * (gap @ inverse @ gap)  # the slopes' own error
     covariance *= pair.freedom / (pair.freedom - rank)
     if pair.scatter is not None:
@@ -82,7 +64,7 @@ def measure(pair: Pair | None, arms: list[int], columns: list[int]) -> Measure:
     skew, kurtosis = pair.totals.skew_and_kurtosis(arms, columns)
     reach = pair.scale * pair.share
     return Measure(
-        pair.method, levels[1] - levels[0], levels[0],
+        levels[1] - levels[0], levels[0],
         covariance[0, 0], covariance[1, 1], covariance[0, 1], vagueness,
         counts.sum(), variance, skew, kurtosis, pair.scale.max(),
         reach.sum(), reach[0], 1 / pair.scale.sum(),
@@ -98,125 +80,9 @@ def _inverse(pair: Pair, known: slice) -> tuple[Floats, int]:
     # A column that is constant within blocks is left with rounding error alone.
     first, second = pair.totals.products.sum(axis=0)
     sizes = np.sqrt(first.diagonal()[1:][known] * first[0, 0] / second[0, 0])
-    lengths = np.where(lengths > 1e-6 * sizes, lengths, np.inf)
-    values, vectors = np.linalg.eigh(scatter / lengths / lengths[:, None])
-    kept = values > 1e-9
-    root = vectors[:, kept] / np.sqrt(values[kept]) / lengths[:, None]
-    return root @ root.T, int(kept.sum())
-
-
-class Timing(NamedTuple):
-    n: Integers
-    waited: Integers
-    energy: Floats
-
-
-@dataclass(frozen=True)
-class Effects:
-    """One comparison at every look, with guarded variances. Asymptotic."""
-
-    boundary: Boundary
-    clock: Floats
-    method: Integers
-    usable: Flags
-    share: Floats
-    estimate: Floats
-    baseline: Floats
-    var_effect: Floats
-    var_baseline: Floats
-    covariance: Floats
-    vagueness: Floats
-
-    @classmethod
-    def of(
-        cls, measures: Sequence[Measure], n: Integers, boundary: Boundary, planned: bool
-    ) -> "Effects":
-        """`n` counts the rows at each look. A `planned` last row needs the information's growth."""
-        m = Measure(*np.array(measures, dtype=np.float64).T)
-        rows, variance, kurtosis = (
-            np.asarray(m.rows),
-            np.asarray(m.variance),
-            np.asarray(m.kurtosis),
-        )
-        tallies = rows * np.array([np.ones(len(rows)), m.skew, kurtosis])
-        noisy = variance > 0
-        residuals = Residuals(
-            n=rows,
-            rank=0,
-            sum_of_squares=rows,
-            tallies=tallies,
-            noisy=noisy,
-            best_spread=np.maximum.accumulate(spread_of(tallies[0], tallies[2])),
-            noisy_since=rows[noisy][0] if noisy.any() else np.inf,
-        )
-        factor = residuals.tail_factor(np.maximum(rows * m.share, 1.0)[:, None])[:, 0]
-        usable = residuals.settled & np.isfinite(factor)
-        factor, unseen = np.where(usable, factor, 1.0), UNSEEN_OUTLIERS * kurtosis * variance
-        return cls(
-            boundary=boundary,
-            clock=boundary.clock(_timing(n, np.asarray(m.information), planned)),
-            method=np.asarray(m.method, dtype=np.int64),
-            usable=usable,
-            share=np.asarray(m.share),
-            estimate=np.asarray(m.effect),
-            baseline=np.asarray(m.baseline),
-            var_effect=or_one(factor * (m.var_effect + unseen * m.reach_effect)),
-            var_baseline=factor * (m.var_baseline + unseen * m.reach_baseline),
-            covariance=factor * (m.covariance - unseen * m.reach_baseline),
-            vagueness=factor * m.vagueness,
-        )
-
-    @property
-    def lift(self) -> Floats:
-        """The effect over the size of the control's mean, so that it keeps the effect's sign."""
-        return self.estimate / np.where(self.baseline != 0, np.abs(self.baseline), np.nan)
-
-    def negated(self) -> "Effects":
-        return replace(self, estimate=-self.estimate, covariance=-self.covariance)
-
-    def ends(self, surprise: Floats | float) -> tuple[Floats, Floats]:
-        square, bounded = self._square(surprise)
-        half = np.sqrt(square * self.var_effect)
-        return _or_unbounded(bounded, self.estimate, half)
-
-    def lift_ends(self, surprise: Floats | float) -> tuple[Floats, Floats]:
-        """Fieller's interval: the lifts L for which effect − L·|baseline| could be zero."""
-        square, bounded = self._square(surprise)
-        a = self.baseline**2 - square * self.var_baseline
-        b = (
-            np.abs(self.baseline) * self.estimate
-            - square * np.sign(self.baseline) * self.covariance
-        )
-        c = self.estimate**2 - square * self.var_effect
-        half = np.sqrt(np.maximum(b**2 - a * c, 0.0))
-        return _or_unbounded(bounded & (a > 0), b / or_one(a), half / or_one(a))
-
-    def log_evidence(self) -> Floats:
-        """The largest surprise whose interval leaves out 0."""
-        t2 = np.where(self.usable, self.estimate**2 / self.var_effect, 0.0)
-        square = 4 * t2 / (1 + np.sqrt(1 + 4 * self.vagueness * t2)) ** 2
-        return np.where(self.usable, self.boundary.surprise(square, self.clock), 0.0)
-
-    def _square(self, surprise: Floats | float) -> tuple[Floats, Flags]:
-        """z², widened as in Fieller's method until a ratio's denominator could be zero."""
-        square = self.boundary.square(surprise, self.clock)
-        margin = 1 - square * self.vagueness
-        return square / or_one(margin) ** 2, self.usable & (margin > 0)
-
-
-def _or_unbounded(bounded: Flags, centre: Floats, half: Floats) -> tuple[Floats, Floats]:
-    return np.where(bounded, centre - half, -np.inf), np.where(bounded, centre + half, np.inf)
-
-
-def _timing(n: Integers, information: Floats, planned: bool) -> Timing:
-    """A comparison's clock starts when both arms have begun."""
-    waited = np.maximum.accumulate(np.where(information > 0, 0, n))
-    rows = np.maximum(n - waited, 1.0)
-    if not planned:
-        return Timing(n, waited, rows)
-    earlier = np.searchsorted(n, waited + 0.7 * rows, "right").clip(1) - 1
-    growth = np.log(or_one(information) / or_one(information[earlier]))
-    return Timing(n, waited, rows * np.maximum(growth / or_one(np.log(rows / rows[earlier])), 1.0))
+    lengths = np.where(exceeds_rounding(lengths, CENTRED_ROUNDING, sizes), lengths, np.inf)
+    inverse, rank = pseudo_inverse(scatter, lengths, SUMMED_ROUNDING, scale=1.0)
+    return inverse, int(rank)
 
 
 def describe(alone: Pair | None, columns: list[int]) -> tuple[float, float, float]:

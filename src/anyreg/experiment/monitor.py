@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from anyreg.arrays import Flags, Integers
 from anyreg.experiment import pairs
 from anyreg.experiment.keeping import RowSums, UnitTable, View
-from anyreg.experiment.measuring import Measure, measure
+from anyreg.experiment.measuring import PairMeasure, measure
 from anyreg.experiment.stream import ArmRows, ArmStream, Snapshot
 from anyreg.inference.schedule import next_scheduled_end
 from anyreg.state.saveable import distinct
@@ -122,9 +122,9 @@ class Monitor:
 
     def measures(
         self, looks: list[Look], columns: list[int], control: int, arms: list[int], *, pool: bool
-    ) -> list[list[Measure]]:
+    ) -> list[list[PairMeasure]]:
         """For each of `arms`, the metric of these outcome `columns` at every look."""
-        found: list[list[Measure]] = [[] for _ in arms]
+        found: list[list[PairMeasure]] = [[] for _ in arms]
         snapshots = [look.views[columns[0]].snapshot for look in looks]
         sizes = np.array([snapshot.n for snapshot in snapshots])
         for look, snapshot in zip(looks, snapshots, strict=True):

@@ -247,7 +247,7 @@ class _Pilot(Experiment):
         (arm,), (columns,) = analysis.arms(), analysis.columns.values()
         n, mean, sd, adjusted = arm["n"], arm["mean"], arm["sd"], arm["adjusted_sd"]
         # Compared with itself, the pilot shows its tails as the guards will see them.
-        ((own,),) = analysis.monitor.measures(analysis.looks[-1:], columns, 0, [0], pool=True)
+        (((_, own),),) = analysis.monitor.measures(analysis.looks[-1:], columns, 0, [0], pool=True)
         if not own.variance > 0:
             raise DataError(f"{arm['metric']!r} shows no noise in the pilot, so it gives no sd.")
         rate = len(columns) == 1 and np.allclose(

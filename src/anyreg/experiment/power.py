@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from anyreg.arrays import Floats, Integers
-from anyreg.experiment.measuring import Effects, Measure
 from anyreg.inference.boundary import Boundary
+from anyreg.inference.effects import Effects, Measure
 from anyreg.inference.schedule import scheduled_ends
 
 # A standard normal is taken to stay within ±FAR.

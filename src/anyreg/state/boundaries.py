@@ -11,7 +11,7 @@ def saved_mixture(mixture: Mixture) -> dict[str, Any]:
 
 def restored_mixture(saved: dict[str, Any]) -> Mixture:
     priors, shares = saved["priors"], saved["shares"]
-    if not (priors.min() > 0 and shares.min() > 0 and shares.sum() < 1 + 1e-9):
+    if not (0 < priors[0] == priors.min() and shares.min() > 0 and shares.sum() < 1 + 1e-9):
         raise ValueError("its boundary is no mixture")
     return Mixture(priors, shares)
 

@@ -7,16 +7,32 @@ ever missed, and for a peer our median final width over its own.
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import statsmodels.api as sm
-from error_rates import STREAMS
 from gbstats.frequentist.tests import SequentialConfig, SequentialTwoSidedTTest
 from gbstats.models.statistics import SampleMeanStatistic
 from savvi.linear_regression import LinearRegression
 
 import anyreg as ar
 
+sys.path.insert(0, str(Path(__file__).parent.parent))
+from tests.helpers import greedy_log, lagged_panel, random_walk
+from validation.streams import conversions, late_arm, normal, skewed, skewed_mean, split
+
+STREAMS = {
+    "Normal errors, 5,000 × 5": (split(5000, normal(), columns=5), 0),
+    "Small sample, 100 × 8": (split(100, normal(), columns=8), 0),
+    "5% arm with 10x the noise": (split(3000, normal(noisier=10), 0.05, columns=3), 0),
+    "10% arm, 1% conversions": (split(8000, conversions(0.01), 0.1), 0),
+    "10% arm with 4x lognormal(1) noise": (split(4000, skewed(1, noisier=4), 0.1), 0),
+    "Mean of lognormal(1.5)": (skewed_mean(3000), 0),
+    "Noisy arm that starts halfway": (late_arm(4000), 0),
+    "Average of 10 arms, played greedily": (lambda rng: greedy_log(rng, 1500, 10), 0),
+    "Lagged panel of 15 stores": (lambda rng: lagged_panel(rng, 15, 100), 0.5),
+    "Random walk with a trend term": (lambda rng: random_walk(rng, 2000), 1),
+}
 ALPHA, LOOKS = 0.05, 50
 UNBOUNDED = (-np.inf, np.inf)
 

@@ -1,0 +1,209 @@
+"""The formulas of docs/method.md, row by row and with plain inverses. Nothing here is anyreg's."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq, minimize_scalar
+from scipy.special import logsumexp
+from scipy.stats import norm
+
+ALPHA = 0.05
+GRID = {10 ** (k + 0.5): percent / 100 for k, percent in enumerate((10, 18, 22, 20, 15, 9, 4, 2))}
+ELLIPSOID_PRIORS = (1, 30, 1e3, 3e4)
+UNBOUNDED = (-np.inf, np.inf)
+
+
+def mixture_z(W, level=ALPHA, grid=GRID):
+    """Where the mixed martingale of a sum with variance W reaches 1/level."""
+    priors, shares = np.array(list(grid.items())).T
+
+    def log_martingale(z):
+        return logsumexp(z * z * W / (W + priors) / 2, b=shares * np.sqrt(priors / (W + priors)))
+
+    return brentq(lambda z: log_martingale(z) + np.log(level), 0, 1e4, xtol=1e-13)
+
+
+def best_grid(horizon, level=ALPHA):
+    """The one prior with the least z at the horizon."""
+    best = minimize_scalar(lambda u: mixture_z(horizon, level, {horizon / np.exp(u): 1}), (1, 3))
+    return {horizon / np.exp(best.x): 1}
+
+
+def student_factor(spread, tau):
+    return (1 + 2 / spread) * np.expm1(tau) / tau if tau < 12.3 else np.inf
+
+
+def tail_factor(n, skew, kurtosis, rarity):
+    """On squared widths, when one row in `rarity` carries the contrast."""
+    unshown = 35 * min(skew**2, kurtosis - skew**2 - 1, 4) * (1 + 2 / rarity)
+    shown = 1.5 * max(kurtosis - 3, 0) * (1 - 1 / rarity)
+    skew_factor = 1 + max(unshown - shown, 0) * rarity / n
+    return student_factor(n / kurtosis, 25 * rarity / n) * skew_factor
+
+
+def shape_of(residuals):
+    """Skewness and kurtosis about zero."""
+    unit = residuals / np.sqrt(np.mean(residuals**2))
+    return np.mean(unit**3), np.mean(unit**4)
+
+
+def around(centre, half_width):
+    return centre - half_width, centre + half_width
+
+
+def ends_of(row, prefix=""):
+    return row[prefix + "lower"], row[prefix + "upper"]
+
+
+def assert_same_ends(found, expected, tolerance=1e-6):
+    """To within a share of the width. The default allows for the two sides' root finders."""
+    width = expected[1] - expected[0]
+    assert np.isfinite(width), "the data must give a bounded interval"
+    np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * width)
+
+
+def rank_raising_rows(X):
+    found = []
+    for t in range(len(X)):
+        if len(found) < X.shape[1] and np.linalg.matrix_rank(X[[*found, t]]) > len(found):
+            found.append(t)
+    return found
+
+
+def first_prior(X):
+    """U₀."""
+    return sum(np.outer(X[t], X[t]) / k for k, t in enumerate(rank_raising_rows(X), 1))
+
+
+def scheduled_ends(n):
+    ends = [1]
+    while ends[-1] < n:
+        ends.append(ends[-1] + max(1, ends[-1] // 10))
+    return ends
+
+
+def epoch_ends(X):
+    """On schedule, and 4, 16, 64, … rows into the newest direction."""
+    raising, ends = rank_raising_rows(X), {*scheduled_ends(len(X)), len(X)}
+    end = 0
+    while end < len(X):
+        due = min(one for one in ends if one > end)
+        if earlier := [t for t in raising if t < end]:
+            due = min(due, end + 3 * (end - earlier[-1]))
+        end = min([due, *(t + 4 for t in raising if t >= end)])
+        yield end
+
+
+class Replay(NamedTuple):
+    """Each row's w, e, h, λ and m, and the rows before the contrast became estimable."""
+
+    weight: np.ndarray
+    error: np.ndarray
+    leverage: np.ndarray
+    borrowed: np.ndarray
+    start: np.ndarray
+    waited: int
+
+    @property
+    def shrunken(self):
+        return self.error / (1 + self.leverage)
+
+
+def replay(X, y, c):
+    w, e, h, borrowed, start = np.zeros((5, len(y)))
+    previous = m = waited = 0
+    for end in epoch_ends(X):
+        V, x, rows = X[:m].T @ X[:m], X[m:end], slice(m, end)
+        inverse, rank = np.linalg.pinv(V, rcond=1e-12), np.linalg.matrix_rank(V)
+        leverage = np.sum(x @ inverse * x, axis=1)
+        ordinary = np.isclose(x @ inverse @ V, x, atol=1e-6).all(axis=1) & (leverage <= 97.3)
+        counted = np.where(leverage < 0.973e-3, 8 * (np.arange(end - m) < m // 80), 1)
+        h[rows], start[rows] = np.where(ordinary, leverage, np.inf), m
+        borrowed[rows] = np.where(ordinary, counted * leverage / (1 + leverage), 1)
+        e[rows] = y[rows] - x @ inverse @ (y[:m] @ X[:m])
+        if not np.allclose(c @ inverse @ V, c, atol=1e-6):
+            waited = m
+        elif m >= rank + 2:
+            G, length = w @ X, c @ inverse @ c
+            damping = np.linalg.matrix_power(X[:previous].T @ X[:previous] @ inverse, 2)
+            steering = 3.6 * damping @ (G - c * (G @ inverse @ c) / length)
+            a = (1 - rank / m) ** 2 * inverse @ (c * np.sqrt((m - waited) / length) - steering)
+            w[rows] = ordinary * (x @ a)
+        previous, m = m, end
+    return Replay(w, e, h, borrowed, start, waited)
+
+
+class Fit:
+    """Least squares for the contrast c, with the robust variance or else a known one.
+
+    With `floored`, a variance counts as at least 1, as for a GLM's working rows.
+    """
+
+    def __init__(self, X, y, c, known=None, floored=False):
+        self.X, self.c, self.known, self.floored = X, c, known, floored
+        self.n, self.d = X.shape
+        self.rows, self.inverse = replay(X, y, c), np.linalg.inv(X.T @ X)
+        theta = self.inverse @ X.T @ y
+        self.estimate, self.residuals = c @ theta, y - X @ theta
+        self.s2 = known or max(self.residuals @ self.residuals / (self.n - self.d), floored)
+        r2 = self.rows.shrunken**2
+        kappa = max(r2 @ r2 / r2.sum() - 3 * r2.mean(), 0)
+        own = r2 + self.rows.borrowed * (self.s2 + 1.5 * kappa * self.rows.start / self.n)
+        self.v = np.full(self.n, known) if known else own
+        self.direct = X @ self.inverse @ c
+        self.variance = self.variance_of(self.direct)
+
+    def variance_of(self, w):
+        return max(w**2 @ self.v, self.floored * w @ w)
+
+    def factor(self, w):
+        if self.known:
+            return 1.0
+        rarity = max(1, w**2 @ (self.rows.borrowed * self.rows.start) / (w @ w) - self.d + 2)
+        return tail_factor(self.n, *shape_of(self.rows.shrunken), rarity)
+
+    def ellipsoids(self, level):
+        """For each prior, the M of the set {θ̂ + Au: AAᵀ = M, ‖u‖ ≤ 1}."""
+        omega = (self.X.T * self.v) @ self.X
+        raised = self.variance / (self.direct**2 @ self.v)
+        for g in ELLIPSOID_PRIORS:
+            U = g * self.s2 * first_prior(self.X)
+            radius2 = np.log(np.linalg.det(omega + U) / np.linalg.det(U) * (4 / level) ** 2)
+            shape = self.inverse @ (raised * omega + U) @ self.inverse
+            yield self.factor(self.direct) * radius2 * shape
+
+    def cut(self, alpha=ALPHA, z=mixture_z):
+        """The range of cᵀθ over the slab and the tightest ellipsoid, by Lagrange duality."""
+        w = self.rows.weight
+        G, middle = w @ self.X, w @ self.residuals
+        half = z(w @ w, 0.95 * alpha) * np.sqrt(self.factor(w) * self.variance_of(w))
+
+        def reach(c, M):
+            def dual(mu):
+                return np.sqrt((c - mu * G) @ M @ (c - mu * G)) + mu * middle + abs(mu) * half
+
+            scale = np.sqrt(c @ M @ c / (G @ M @ G))
+            return minimize_scalar(lambda t: dual(t * scale), (-1, 1), tol=1e-12).fun
+
+        shapes = list(self.ellipsoids(0.05 * alpha))
+        below, above = (min(reach(side * self.c, M) for M in shapes) for side in (-1, 1))
+        return self.estimate - below, self.estimate + above
+
+    def interval(self, alpha=ALPHA, z=mixture_z, excess=4):
+        return widened(self.cut(alpha, z), self.estimate, self.variance, alpha, excess)
+
+
+def widened(ends, estimate, variance, alpha=ALPHA, excess=4):
+    least = around(estimate, np.sqrt((norm.isf(alpha / 2) ** 2 + excess) * variance))
+    return min(ends[0], least[0]), max(ends[1], least[1])
+
+
+def fixed_z(n, freedom, q=1, grid=GRID, level=ALPHA):
+    """The root of the Wald statistic at which Lindon and others' e-value is 1/level."""
+
+    def e_value(Q):
+        r = np.array([g / (g + n) for g in grid])
+        each = r ** (q / 2) * ((freedom + Q) / (freedom + r * Q)) ** ((freedom + q) / 2)
+        return each @ list(grid.values())
+
+    return np.sqrt(brentq(lambda Q: e_value(Q) - 1 / level, 0, 200, xtol=1e-13))

@@ -11,7 +11,7 @@ N = 1000
 TREATED = np.arange(N) % 2 == 1
 NOISE = np.random.default_rng(0).standard_normal(N)
 NOISE -= np.where(TREATED, NOISE[TREATED].mean(), NOISE[~TREATED].mean())
-EFFECTS = {"weak": 0.24, "strong": 0.5, "harmed": -0.24, "same": 0.0}
+EFFECTS = {"weak": 0.24, "strong": 0.5, "stronger": 0.6, "harmed": -0.24, "same": 0.0}
 ROWS = {"arm": 1 * TREATED} | {name: NOISE + size * TREATED for name, size in EFFECTS.items()}
 JUST = np.array([0.999, 1.001])
 
@@ -25,11 +25,13 @@ def first_decisions(alphas, metrics, **options):
     return [summary(metrics, alpha=alpha, **options)["decision"][0] for alpha in alphas]
 
 
-@pytest.mark.parametrize(("correction", "shares"), [("family-wise", 3), ("e-bh", 1.5), ("none", 1)])
+@pytest.mark.parametrize(
+    ("correction", "shares"), [("family-wise", 4), ("e-bh", 4 / 3), ("none", 1)]
+)
 def test_corrections_share_alpha(correction, shares):
-    """Under e-BH two of the three are found together."""
+    """Under e-BH three of the four are found together."""
     alphas = JUST * shares * summary("weak")["p_value"][0]
-    found = first_decisions(alphas, ["weak", "strong", "same"], correction=correction)
+    found = first_decisions(alphas, ["weak", "strong", "stronger", "same"], correction=correction)
     assert found == ["continue", "better"]
 
 

@@ -108,6 +108,11 @@ def sample(kind, n, seed=0):
     X = split_design(rng, n, 2)
     if kind == "overdispersed":
         return "poisson", X, 1.0 * rng.negative_binomial(2, 1 / (3 + X[:, 0]))
+    if kind == "quiet control":  # the rows' mean variance is below the model's, but not the arm's
+        small = X[:, 0] * (np.arange(n) % 3 == 0)
+        return "poisson", np.c_[small, X[:, 1]], np.where(small, rng.choice([1.0, 7.0], n), 4.0)
+    if kind == "early burst":  # in rows that come before the first linearisation
+        return "poisson", X, rng.poisson(4, n) + 20.0 * (np.arange(n) == 5)
     if kind == "underdispersed":
         return "poisson", X, 1.0 * rng.binomial(3, 0.4 + 0.2 * X[:, 0])
     return "logistic", X, 1.0 * (rng.random(n) < {"common": 0.2, "rare": 0.03}[kind])
@@ -143,11 +148,14 @@ def test_exact_set_cuts_in_while_working_rows_hold_under_half_the_information():
     assert_same_ends(found(*data), (max(lower, exact[0]), min(upper, exact[1])), APPROXIMATE)
 
 
-def test_fixed_design_leaves_the_exact_sets_share_unspent():
-    family, X, y = sample("overdispersed", 400)
+@pytest.mark.parametrize("kind", ["overdispersed", "quiet control", "early burst"])
+def test_fixed_design_keeps_the_floors_and_the_exact_sets_share(kind):
+    family, X, y = sample(kind, 400)
     fit = Fit(*working_rows(family, X, y), FIRST, floored=True)
     theta, inverse, _ = newton(family, X, y, 0)
     sandwich = np.sum(((y - np.exp(X @ theta)) * (X @ inverse[0])) ** 2)
     variance = max(fit.variance * inverse[0, 0] / fit.inverse[0, 0], sandwich)
     half = fixed_z(400, 398, level=0.98 * ALPHA) * np.sqrt(variance * fit.factor(fit.direct))
-    assert_same_ends(found(family, X, y, design="fixed"), around(theta[0], half), 2e-4)
+    # The share moves an end by 8e-4 of the width, and only a small arm makes the ridge fits rough.
+    tolerance = APPROXIMATE if kind == "quiet control" else 2e-4
+    assert_same_ends(found(family, X, y, design="fixed"), around(theta[0], half), tolerance)

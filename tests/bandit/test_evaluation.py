@@ -11,7 +11,7 @@ from anyreg import Bounded
 from anyreg.bandit.evaluation import PolicyValue, evaluate
 from anyreg.bandit.policy_value import BETS, least_mean
 from anyreg.errors import DataError, OptionError
-from anyreg.inference.boundary import Mixture
+from anyreg.inference.boundary import MixtureBoundary
 
 BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "off_policy.py"))
 MODES = pytest.mark.parametrize("noise", ["robust", Bounded(0, 1)], ids=["robust", "exact"])
@@ -32,7 +32,7 @@ def test_a_long_log_gives_the_delta_method_interval():
     row = evaluate({"propensity": p, "reward": r}, 0.5).summary()[0]
     mean = np.average(r, weights=1 / p)
     error = np.linalg.norm((r - mean) / p) / np.sum(1 / p)
-    z = Mixture.open_ended().square(-np.log(0.05), np.array([n]))[0] ** 0.5
+    z = MixtureBoundary.open_ended().square(-np.log(0.05), np.array([n]))[0] ** 0.5
     shortfall = max(1 - np.mean(0.5 / p), 0)
     assert row["estimate"] == pytest.approx(mean)
     # The other guards are of order 100/n.

@@ -8,7 +8,7 @@ from scipy.optimize import brentq, minimize
 from scipy.stats import norm
 
 import anyreg as ar
-from anyreg.inference.boundary import Mixture
+from anyreg.inference.boundary import MixtureBoundary
 
 SHARES = np.array([0.10, 0.18, 0.22, 0.20, 0.15, 0.09, 0.04, 0.02])
 PRIORS = 10 ** np.arange(0.5, 8)
@@ -99,7 +99,7 @@ def test_interval_is_the_slab_cut_by_the_ellipsoids(n, drifting):
 
 @pytest.mark.parametrize("rows", [0.5, 30.0, 1e4, 1e8])
 def test_boundary_is_where_the_mixed_martingale_reaches_its_level(rows):
-    total = np.sqrt(Mixture.open_ended().square(np.log(20), np.array([rows]))[0] * rows)
+    total = np.sqrt(MixtureBoundary.open_ended().square(np.log(20), np.array([rows]))[0] * rows)
 
     def martingale(prior):
         peak, width = total / (rows + prior), 12 / np.sqrt(rows + prior)
@@ -113,7 +113,7 @@ def test_boundary_is_where_the_mixed_martingale_reaches_its_level(rows):
 
 
 def test_horizon_is_narrowest_where_it_says():
-    tuned = Mixture.narrowest_at(5000, np.log(20))
+    tuned = MixtureBoundary.narrowest_at(5000, np.log(20))
     assert 5000 / tuned.priors[0] == pytest.approx(8.21, abs=0.01)
     z = np.sqrt(tuned.square(np.log(20), np.array([2500.0, 5000.0, 10_000.0])))
     assert z[1] == pytest.approx(3.035, abs=1e-3)

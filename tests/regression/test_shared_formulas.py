@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from anyreg.inference.boundary import Mixture, mixture_square
+from anyreg.inference.boundary import MixtureBoundary, mixture_square
 
-MIXTURE = Mixture.open_ended()
+MIXTURE = MixtureBoundary.open_ended()
 ROWS = np.array([1e-3, 1.0, 1e3, 1e12])
 
 

@@ -9,7 +9,7 @@ from anyreg.arrays import Floats
 from anyreg.bandit.rounds import ARM, REWARD, X
 from anyreg.inference.evidence import Question
 from anyreg.regression import explanations, outcomes
-from anyreg.regression.estimator import Estimates, Estimator, Rows
+from anyreg.regression.estimator import DesignRows, Estimates, Estimator
 from anyreg.regression.options import Boundaries, Options
 from anyreg.report.notes import with_probability
 from anyreg.report.table import Table
@@ -30,7 +30,7 @@ def policy_guarantee(options: Options, *, guaranteed: bool) -> str:
     )
 
 
-class Answers:
+class ArmEstimates:
     """Takes a bandit's learnt rows in bulk. A shared model has one estimator for all arms."""
 
     def __init__(self, options: Options, *, shared: bool, forgets: bool) -> None:
@@ -43,7 +43,9 @@ class Answers:
         models = np.zeros(len(rows), np.int64) if self.shared else rows[:, ARM].astype(np.int64)
         for model in np.flatnonzero(np.bincount(models)):
             own = rows[models == model]
-            self._estimator(int(model), rows.shape[1] - X).add(Rows(own[:, X:], own[:, REWARD]))
+            self._estimator(int(model), rows.shape[1] - X).add(
+                DesignRows(own[:, X:], own[:, REWARD])
+            )
         total = rows[:, X:].sum(axis=0)
         total[: len(self._total)] += self._total
         self._total, self._count = total, self._count + len(rows)

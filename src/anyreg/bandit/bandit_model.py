@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from anyreg.arguments import count, is_number
 from anyreg.arrays import MOST_COLUMNS, Floats
 from anyreg.bandit import rounds
-from anyreg.bandit.arm_estimates import Answers, policy_guarantee
+from anyreg.bandit.arm_estimates import ArmEstimates, policy_guarantee
 from anyreg.bandit.arms import Arms
 from anyreg.bandit.contexts import Contexts
 from anyreg.bandit.decisions import Decision, Decisions, ids_of
@@ -113,7 +113,7 @@ class Bandit(Saveable):
         )  # fmt: skip
         self._contexts = Contexts(width) if formula is None else Contexts.of_formula(formula)
         self._player = Player(rules, len(self._arms.labels), self._contexts.width)
-        self._answers = Answers(options, shared=rules.shared, forgets=half_life is not None)
+        self._answers = ArmEstimates(options, shared=rules.shared, forgets=half_life is not None)
         self._log = Log() if log else None
         self._handed = 0  # rows of the player's buffer that the answers and the log have
         self._context = np.empty(width)
@@ -424,7 +424,7 @@ class Bandit(Saveable):
             self._player.clear()
             self._handed = 0
 
-    def _up_to_date(self) -> Answers:
+    def _up_to_date(self) -> ArmEstimates:
         rows = self._player.unread()[self._handed :]
         self._answers.add(rows)
         if self._log is not None:

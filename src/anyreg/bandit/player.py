@@ -62,7 +62,7 @@ class Player:
             not (self.guaranteed or rules.logistic),
         )
         prior = np.array([0.0, (rules.norm / rules.sigma) ** 2] if self.guaranteed else [1.0, 1.0])
-        self.sums = tuning.Sums(
+        self.sums = tuning.ModelSums(
             np.zeros((0, 2, 2)), np.zeros((2, 0)), prior, np.zeros(0), np.zeros(0)
         )
         self.models, self.rows = np.zeros((0, 0)), np.zeros((0, X))
@@ -172,7 +172,7 @@ class Player:
             len(recent),
         )
         names = ("products", "extremes", "prior", "counts", "noise", "discounted_rows")
-        self.sums = tuning.Sums(*(saved[name] for name in names))
+        self.sums = tuning.ModelSums(*(saved[name] for name in names))
         parts = ("covariances", "coefficients", "owed_plays", "radius_terms")
         self.models[:] = np.column_stack([saved[name] for name in parts])
         self.learnt, self._summed = saved["learnt"], saved["recent_summed"]

@@ -128,7 +128,7 @@ def _measure(moments: Moments, look: int, estimate: float, weight_error: float) 
     return Measure(
         effect=estimate,
         var_effect=scatter / total**2 + (shortfall**2 + unexplained**2 * kurtosis) * variance,
-        vagueness=weight_error * (n / total) ** 2,
+        denominator_error=weight_error * (n / total) ** 2,
         rows=n,
         variance=variance,
         skew=skew,

@@ -23,7 +23,7 @@ LEAST_PLAYS = 0.5
 
 
 @dataclass
-class Sums:
+class ModelSums:
     """Each model's Σ w·uuᵀ for u = [1, x − centre, y − base], and the range of each feature.
 
     `rows` counts the rows, discounted as the products are. `prior` is the prior variance of the
@@ -79,7 +79,7 @@ class Sums:
         return variances
 
 
-def solve(sums: Sums, state: Floats, models: Floats) -> None:
+def solve(sums: ModelSums, state: Floats, models: Floats) -> None:
     """Each model's posterior, from the sums and the prior alone."""
     size, products = len(sums.prior_variances), sums.standardised(state)
     scale = np.sqrt(np.outer(sums.prior_variances, sums.prior_variances))
@@ -97,7 +97,7 @@ def solve(sums: Sums, state: Floats, models: Floats) -> None:
         models[:, -1] = np.maximum(sums.noise, 1.0)
 
 
-def retune(sums: Sums, state: Floats, models: Floats) -> None:
+def retune(sums: ModelSums, state: Floats, models: Floats) -> None:
     """One empirical-Bayes step from the fit as it stands. Every rule is free of units."""
     size, scale = len(sums.prior_variances), state[FEATURES:].reshape(2, -1)[1]
     theta, diagonal = models[:, -2 - size : -2], np.cumsum(np.arange(size) + 1) - 1

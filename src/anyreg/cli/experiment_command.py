@@ -8,9 +8,16 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import anyreg
-from anyreg.cli.reading_flags import Reading
-from anyreg.cli.run import DAILY, READING, Daily, Run
-from anyreg.cli.shared_flags import MONITORING, RESULTS, Answers, Monitoring, Names, Results
+from anyreg.cli.reading_flags import ReadingFlags
+from anyreg.cli.run import DAILY, READING, CommandRun, DailyFlags
+from anyreg.cli.shared_flags import (
+    MONITORING,
+    RESULTS,
+    ModelCalls,
+    MonitoringFlags,
+    Names,
+    ResultFlags,
+)
 from anyreg.errors import OptionError
 
 
@@ -30,10 +37,10 @@ def experiment(
     lower_is_better: Names = None,
     margin: Names = None,
     correction: Literal["family-wise", "e-bh", "none"] = "family-wise",
-    monitoring: Monitoring = MONITORING,
-    reading: Reading = READING,
-    daily: Daily = DAILY,
-    results: Results = RESULTS,
+    monitoring: MonitoringFlags = MONITORING,
+    reading: ReadingFlags = READING,
+    daily: DailyFlags = DAILY,
+    results: ResultFlags = RESULTS,
 ) -> int:
     """Compare the arms of an A/B/n test or a bandit rollout, and decide.
 
@@ -86,10 +93,10 @@ def experiment(
         **asdict(monitoring),
     )
     answers = partial(_answers, guardrails=guardrail or [])
-    return Run(reading.file(file), answers, reading, daily, results)(model)
+    return CommandRun(reading.file(file), answers, reading, daily, results)(model)
 
 
-def _answers(model: "anyreg.Experiment", guardrails: list[str]) -> Answers:
+def _answers(model: "anyreg.Experiment", guardrails: list[str]) -> ModelCalls:
     def decisions(summary: "anyreg.Table") -> list[bool]:
         """A guardrail counts only once it shows harm, unless there are only guardrails."""
         rows = summary.to_dicts()
@@ -98,7 +105,9 @@ def _answers(model: "anyreg.Experiment", guardrails: list[str]) -> Answers:
         ]
         return [row["decision"] != "continue" for row in goals or rows]
 
-    return Answers(model.summary, model.path, model.report, decisions, partial(_lacking_arm, model))
+    return ModelCalls(
+        model.summary, model.path, model.report, decisions, partial(_lacking_arm, model)
+    )
 
 
 def _lacking_arm(model: "anyreg.Experiment") -> str | None:

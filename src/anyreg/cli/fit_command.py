@@ -7,9 +7,16 @@ from typing import Any, Literal
 
 import anyreg
 from anyreg.cli.output import notify
-from anyreg.cli.reading_flags import Reading
-from anyreg.cli.run import DAILY, READING, Daily, Run
-from anyreg.cli.shared_flags import MONITORING, RESULTS, Answers, Monitoring, Names, Results
+from anyreg.cli.reading_flags import ReadingFlags
+from anyreg.cli.run import DAILY, READING, CommandRun, DailyFlags
+from anyreg.cli.shared_flags import (
+    MONITORING,
+    RESULTS,
+    ModelCalls,
+    MonitoringFlags,
+    Names,
+    ResultFlags,
+)
 from anyreg.errors import OptionError
 
 
@@ -26,10 +33,10 @@ def fit(
     offset: str | None = None,
     trials: str | None = None,
     term: Names = None,
-    monitoring: Monitoring = MONITORING,
-    reading: Reading = READING,
-    daily: Daily = DAILY,
-    results: Results = RESULTS,
+    monitoring: MonitoringFlags = MONITORING,
+    reading: ReadingFlags = READING,
+    daily: DailyFlags = DAILY,
+    results: ResultFlags = RESULTS,
 ) -> int:
     """Fit a regression whose intervals and p-values hold however often you look.
 
@@ -77,10 +84,10 @@ def fit(
         **asdict(monitoring),
     )
     answers = partial(_answers, terms=term, may_arrive=daily.follow)
-    return Run(reading.file(file), answers, reading, daily, results)(model)
+    return CommandRun(reading.file(file), answers, reading, daily, results)(model)
 
 
-def _answers(model: "anyreg.Regression", terms: list[str] | None, may_arrive: bool) -> Answers:
+def _answers(model: "anyreg.Regression", terms: list[str] | None, may_arrive: bool) -> ModelCalls:
     def decisions(summary: "anyreg.Table") -> list[bool]:
         """Whether each interval leaves out 0. The intercept counts only if named, or alone."""
         try:
@@ -95,7 +102,7 @@ def _answers(model: "anyreg.Regression", terms: list[str] | None, may_arrive: bo
         return [bool(excludes[at]) for at, name in enumerate(summary["term"]) if name in names]
 
     report = partial(model.report, terms=terms)
-    return Answers(model.summary, partial(model.path, terms), report, decisions)
+    return ModelCalls(model.summary, partial(model.path, terms), report, decisions)
 
 
 def _noise(text: str) -> Any:

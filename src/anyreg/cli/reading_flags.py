@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @Parameter(name="*", group="Reading")
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ReadingFlags:
     """How the file is read. What is not given is detected.
 
     Parameters

@@ -12,8 +12,8 @@ from anyreg.cli.continuing import M, State, resumed
 from anyreg.cli.live import Pace, display, stop_requests
 from anyreg.cli.output import check_file, notify, show
 from anyreg.cli.progress import reading_progress
-from anyreg.cli.reading_flags import Reading
-from anyreg.cli.shared_flags import Answers, Results
+from anyreg.cli.reading_flags import ReadingFlags
+from anyreg.cli.shared_flags import ModelCalls, ResultFlags
 from anyreg.errors import DataError, OptionError
 from anyreg.reading.file import File
 
@@ -28,7 +28,7 @@ SHOW_SECONDS, SAVE_SECONDS = 0.2, 2.0
 
 @Parameter(name="*", group="Running it every day")
 @dataclass(frozen=True, kw_only=True)
-class Daily:
+class DailyFlags:
     """What is kept between runs, and when a run ends.
 
     Parameters
@@ -59,18 +59,18 @@ class Daily:
         return self.exit_code or self.stop_on_decision
 
 
-READING, DAILY = Reading(), Daily()
+READING, DAILY = ReadingFlags(), DailyFlags()
 
 
 @dataclass(frozen=True)
-class Run(Generic[M]):
+class CommandRun(Generic[M]):
     """`answers` gives the results of a model, which may be a saved one."""
 
     file: File
-    answers: Callable[[M], Answers]
-    reading: Reading
-    daily: Daily
-    results: Results
+    answers: Callable[[M], ModelCalls]
+    reading: ReadingFlags
+    daily: DailyFlags
+    results: ResultFlags
 
     def __call__(self, fresh: M) -> int:
         """Read, save and print, and return the exit code."""
@@ -132,7 +132,7 @@ class Run(Generic[M]):
                     file.blame(error)
                 raise
 
-    def _follow(self, state: State[M], answers: Answers) -> None:
+    def _follow(self, state: State[M], answers: ModelCalls) -> None:
         model, shown, decided = state.model, 0, False
 
         def refresh() -> None:
@@ -161,7 +161,7 @@ class Run(Generic[M]):
 
         return Feeder(model, notify, self.daily.overwritten)
 
-    def _check_rows(self, model: M, answers: Answers) -> None:
+    def _check_rows(self, model: M, answers: ModelCalls) -> None:
         if model.n == 0:
             source = "Standard input" if self.file.path == "-" else self.file.path
             reasons = model._counts().notes
@@ -174,6 +174,6 @@ class Run(Generic[M]):
                 raise DataError(lack)
             notify(lack)  # a later file may bring it
 
-    def _is_decided(self, answers: Answers, summary: "Table") -> bool:
+    def _is_decided(self, answers: ModelCalls, summary: "Table") -> bool:
         decisions = answers.decisions(summary)
         return any(decisions) and (self.daily.decided == "any" or all(decisions))

@@ -18,7 +18,7 @@ PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 REPORT_SUFFIXES = (".html", ".htm")
 
 
-class Answers(NamedTuple):
+class ModelCalls(NamedTuple):
     """What a command asks of its model. The first three take `simultaneous`."""
 
     summary: Callable[..., "Table"]
@@ -30,7 +30,7 @@ class Answers(NamedTuple):
 
 @Parameter(name="*", group="Monitoring")
 @dataclass(frozen=True, kw_only=True)
-class Monitoring:
+class MonitoringFlags:
     """When the data are looked at.
 
     Parameters
@@ -56,7 +56,7 @@ class Monitoring:
 
 @Parameter(name="*", group="Results")
 @dataclass(frozen=True, kw_only=True)
-class Results:
+class ResultFlags:
     """What is printed and saved.
 
     Parameters
@@ -90,10 +90,10 @@ class Results:
         if self.report:
             check_file("--report", self.report, REPORT_SUFFIXES, source)
 
-    def table(self, answers: Answers) -> "Table":
+    def table(self, answers: ModelCalls) -> "Table":
         return (answers.path if self.path else answers.summary)(simultaneous=self.simultaneous)
 
-    def write_files(self, answers: Answers) -> None:
+    def write_files(self, answers: ModelCalls) -> None:
         """Call this before printing, since a closed pipe ends the command."""
         if self.plot:
             figure = answers.path(simultaneous=self.simultaneous).plot(self.plot_kind)
@@ -103,4 +103,4 @@ class Results:
             save("--report", self.report, lambda file: file.write_text(page, encoding="utf-8"))
 
 
-MONITORING, RESULTS = Monitoring(), Results()
+MONITORING, RESULTS = MonitoringFlags(), ResultFlags()

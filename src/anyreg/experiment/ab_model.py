@@ -11,7 +11,7 @@ from anyreg.arguments import check_column_names
 from anyreg.errors import DataError, OptionError
 from anyreg.experiment import analysis_plan as checked
 from anyreg.experiment.analysis import Analysis
-from anyreg.experiment.analysis_plan import Margin, Protocol, Split
+from anyreg.experiment.analysis_plan import AnalysisPlan, Margin, Split
 from anyreg.experiment.caps import Cap
 from anyreg.experiment.keeping import RowSums, UnitTable
 from anyreg.experiment.monitor import Monitor
@@ -108,7 +108,7 @@ class Experiment(Updatable):
         guardrails = checked.names("guardrails", guardrails)
         lower_is_better = checked.names("lower_is_better", lower_is_better)
         self.arm = arm
-        self.protocol = Protocol(
+        self.protocol = AnalysisPlan(
             monitoring=Monitoring(alpha=alpha, horizon=horizon, stop_at=stop_at, every=every),
             goals=checked.goals(metrics, guardrails, lower_is_better, margin),
             control=label(control),

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from anyreg.arrays import Integers
 from anyreg.errors import DataError
 from anyreg.experiment import deciding, health, measuring, pairs
-from anyreg.experiment.analysis_plan import Protocol
+from anyreg.experiment.analysis_plan import AnalysisPlan
 from anyreg.experiment.measuring import PairMeasure
 from anyreg.experiment.monitor import Monitor
 from anyreg.experiment.rows import ExperimentReader
@@ -53,7 +53,7 @@ class Analysis:
     def __init__(
         self,
         arm: str,
-        protocol: Protocol,
+        protocol: AnalysisPlan,
         boundary: Boundary,
         reader: ExperimentReader,
         monitor: Monitor,

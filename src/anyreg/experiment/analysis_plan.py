@@ -19,7 +19,7 @@ Split = Mapping[Any, float] | Sequence[float]
 
 
 @dataclass(frozen=True)
-class Protocol:
+class AnalysisPlan:
     """How an experiment is analysed. `goals` has an entry for each metric, in order."""
 
     monitoring: Monitoring

@@ -36,14 +36,14 @@ def _effect(pair: Pair, arms: list[int], columns: list[int]) -> Measure:
     # Each arm is moved to the covariates' mean over both.
     moves = pair.scale / pair.scale.sum() * [1, -1]
     adjusted = pair.means[:, columns] + np.outer(moves, gap @ slopes)
-    levels, gradients, vagueness = adjusted[:, 0], np.ones((2, 1)), 0.0
+    levels, gradients, denominator_error = adjusted[:, 0], np.ones((2, 1)), 0.0
     if len(columns) == 2:
         if not adjusted[:, 1].all():
             return Measure()
         levels = adjusted[:, 0] / adjusted[:, 1]
         gradients = np.array([np.ones(2), -levels]).T / adjusted[:, 1:]
         below = pair.covariances[:, columns[1], columns[1]]
-        vagueness = np.max(pair.scale * below / adjusted[:, 1] ** 2)
+        denominator_error = np.max(pair.scale * below / adjusted[:, 1] ** 2)
     # How each arm's level (first axis) depends on each arm's means (second).
     jacobian = np.zeros((2, 2, pair.means.shape[1]))
     jacobian[np.arange(2)[:, None], np.arange(2)[:, None], columns] = gradients
@@ -65,7 +65,7 @@ def _effect(pair: Pair, arms: list[int], columns: list[int]) -> Measure:
     reach = pair.scale * pair.share
     return Measure(
         levels[1] - levels[0], levels[0],
-        covariance[0, 0], covariance[1, 1], covariance[0, 1], vagueness,
+        covariance[0, 0], covariance[1, 1], covariance[0, 1], denominator_error,
         counts.sum(), variance, skew, kurtosis, pair.scale.max(),
         reach.sum(), reach[0], 1 / pair.scale.sum(),
     )  # fmt: skip

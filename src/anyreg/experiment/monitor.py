@@ -20,7 +20,7 @@ RETIRED = 25
 
 
 @dataclass(frozen=True)
-class Look:
+class Checkpoint:
     """After `rows` rows, at `time`, with a view for each outcome column."""
 
     rows: int
@@ -40,7 +40,7 @@ class Look:
         }
 
     @classmethod
-    def restored(cls, saved: dict[str, Any]) -> "Look":
+    def restored(cls, saved: dict[str, Any]) -> "Checkpoint":
         if saved["row_arms"]:
             row_arms = Snapshot.restored(saved["row_arms"])
             streams = [ArmStream.restored(view["stream"]) for view in saved["views"]]
@@ -58,7 +58,7 @@ class Monitor:
     def __init__(self, source: RowSums | UnitTable, every: int | None) -> None:
         self.source, self.every = source, every
         self.rows, self._due = 0, every or 1
-        self._looks: list[Look] = []
+        self._looks: list[Checkpoint] = []
         self._time: Any = None
         self._moment = 0
 
@@ -81,7 +81,7 @@ class Monitor:
         self.source.restore(saved["kept"])
         self.rows, self._due, self._moment = saved["rows"], saved["next_look"], saved["moment"]
         self._looks, self._time = (
-            list(map(Look.restored, saved["looks"])),
+            list(map(Checkpoint.restored, saved["looks"])),
             _restored_time(saved["time"]),
         )
 
@@ -112,7 +112,7 @@ class Monitor:
             while self._due <= self.rows:
                 self._due = self._due + self.every if self.every else next_scheduled_end(self._due)
 
-    def looks(self) -> list[Look]:
+    def looks(self) -> list[Checkpoint]:
         """Every look so far, and the last row."""
         current = self._looks and self._looks[-1].rows == self.rows
         return self._looks if current else [*self._looks, self._look()]
@@ -121,7 +121,13 @@ class Monitor:
         return view.stream or self.source.streams[column]
 
     def measures(
-        self, looks: list[Look], columns: list[int], control: int, arms: list[int], *, pool: bool
+        self,
+        looks: list[Checkpoint],
+        columns: list[int],
+        control: int,
+        arms: list[int],
+        *,
+        pool: bool,
     ) -> list[list[PairMeasure]]:
         """For each of `arms`, the metric of these outcome `columns` at every look."""
         found: list[list[PairMeasure]] = [[] for _ in arms]
@@ -144,8 +150,8 @@ class Monitor:
                     series[-1] = series[max(int(np.searchsorted(sizes, last, "right")) - 1, 0)]
         return found
 
-    def _look(self) -> Look:
-        return Look(self.rows, self._time, self.source.views())
+    def _look(self) -> Checkpoint:
+        return Checkpoint(self.rows, self._time, self.source.views())
 
 
 def _retired_at(snapshot: Snapshot, arms: list[int]) -> int:

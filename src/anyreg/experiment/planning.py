@@ -265,5 +265,7 @@ class _Pilot(Experiment):
                 "rows and smallest_arm count units here. horizon and stop_at count rows: the "
                 f"pilot has {self.n / n:.3g} for each unit."
             )
-        unexplained, vagueness = (adjusted / sd) ** 2, own.vagueness * n
-        return Outcome(mean, sd, own.skew, own.kurtosis, rate, unexplained, vagueness), notes
+        unexplained, denominator_error = (adjusted / sd) ** 2, own.denominator_error * n
+        return Outcome(
+            mean, sd, own.skew, own.kurtosis, rate, unexplained, denominator_error
+        ), notes

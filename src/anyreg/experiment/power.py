@@ -27,8 +27,8 @@ TOLERANCE = 1e-3
 class Outcome:
     """One row of the control. An effect shifts it, or for a `rate` changes its chance of a 1.
 
-    Covariates leave the share `unexplained` of its variance. `vagueness` is the squared relative
-    spread of a ratio's denominator.
+    Covariates leave the share `unexplained` of its variance. `denominator_error` is the squared
+    relative spread of a ratio's denominator.
     """
 
     mean: float
@@ -37,7 +37,7 @@ class Outcome:
     kurtosis: float = 3.0
     rate: bool = False
     unexplained: float = 1.0
-    vagueness: float = 0.0
+    denominator_error: float = 0.0
 
     def moments(self, effect: float) -> Floats:
         """The second to fourth central moments (3, 2) of both arms, in units of `sd`."""
@@ -78,7 +78,7 @@ def power(
         "skew": np.sqrt(pooled[1] ** 2 / pooled[0] ** 3 + 6 / counts.sum(axis=1)),
         "kurtosis": pooled[2] / pooled[0] ** 2,
         "share": 1 / _smaller(counts),
-        "vagueness": outcome.vagueness / counts.min(axis=1),
+        "denominator_error": outcome.denominator_error / counts.min(axis=1),
         "reach_effect": np.sum(counts**-2, axis=1),
         "information": 1 / np.sum(1 / counts, axis=1),
     }

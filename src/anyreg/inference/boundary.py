@@ -21,7 +21,7 @@ IDLE_ROWS = 1000.0
 LARGEST_SURPRISE = 350.0
 
 
-class Progress(Protocol):
+class LookProgress(Protocol):
     """How far each look has come: its rows, those before its contrast began, and W."""
 
     @property
@@ -29,13 +29,13 @@ class Progress(Protocol):
     @property
     def waited(self) -> Integers: ...
     @property
-    def energy(self) -> Floats: ...
+    def weight_squares(self) -> Floats: ...
 
 
 class Boundary(Protocol):
     """Links z² to the surprise log(1/level), at a time that `clock` reads from each look."""
 
-    def clock(self, looks: Progress) -> Floats: ...
+    def clock(self, looks: LookProgress) -> Floats: ...
 
     def surprise(self, square: Floats, clock: Floats) -> Floats: ...
 
@@ -43,18 +43,18 @@ class Boundary(Protocol):
 
 
 @dataclass(frozen=True)
-class Flat:
+class FlatBoundary:
     """A flat boundary up to a planned last row, by the reflection principle. Asymptotic."""
 
     last_row: int
 
-    def clock(self, looks: Progress) -> Floats:
+    def clock(self, looks: LookProgress) -> Floats:
         """The sum's variance at the last row over its variance now, erring high.
 
         Weights of mean square k mean that information has grown like the k-th power of the rows.
         """
         rows = np.maximum(looks.n - looks.waited, 1)
-        power = np.clip(looks.energy / rows, 1.0, STEEPEST_GROWTH)
+        power = np.clip(looks.weight_squares / rows, 1.0, STEEPEST_GROWTH)
         ratio: Floats = (1 + (self.last_row - looks.n) / rows) ** power
         return ratio
 
@@ -68,13 +68,13 @@ class Flat:
 
 
 @dataclass(frozen=True)
-class Line:
+class LineBoundary:
     """The two straight boundaries that are tightest at a planned last row, by Ville. Exact."""
 
     last_row: int
 
-    def clock(self, looks: Progress) -> Floats:
-        rows: Floats = slab_rows(looks.energy)
+    def clock(self, looks: LookProgress) -> Floats:
+        rows: Floats = slab_rows(looks.weight_squares)
         return (self.last_row + rows) ** 2 / (4 * self.last_row * rows)
 
     def surprise(self, square: Floats, clock: Floats) -> Floats:
@@ -87,7 +87,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Mixture:
+class MixtureBoundary:
     """Theorem 1 in one dimension, averaged over priors U = ρ with the given shares.
 
     The smallest prior comes first.
@@ -97,19 +97,19 @@ class Mixture:
     shares: Floats
 
     @classmethod
-    def open_ended(cls) -> "Mixture":
+    def open_ended(cls) -> "MixtureBoundary":
         """At level 0.05, z is 3.4 to 3.6 from a hundred rows to ten million."""
         shares = np.array([0.10, 0.18, 0.22, 0.20, 0.15, 0.09, 0.04, 0.02])
         return cls(10.0 ** np.arange(0.5, 8), shares)
 
     @classmethod
-    def narrowest_at(cls, rows: int, surprise: float) -> "Mixture":
+    def narrowest_at(cls, rows: int, surprise: float) -> "MixtureBoundary":
         """The one prior that is best at `rows`: rows/ρ solves r = 2·surprise + log(1 + r)."""
         ratio = -1 - lambertw(-np.exp(-1 - 2 * min(surprise, LARGEST_SURPRISE)), -1).real
         return cls(np.array([rows / ratio]), np.ones(1))
 
-    def clock(self, looks: Progress) -> Floats:
-        rows: Floats = slab_rows(looks.energy)
+    def clock(self, looks: LookProgress) -> Floats:
+        rows: Floats = slab_rows(looks.weight_squares)
         return rows
 
     def surprise(self, square: Floats, clock: Floats) -> Floats:
@@ -151,6 +151,6 @@ def mixture_square(priors: Floats, shares: Floats, rows: Any, surprise: Any, gue
 
 
 @jitable
-def slab_rows(energy: Any) -> Any:
+def slab_rows(weight_squares: Any) -> Any:
     """W. Without a slab z is idle, and any count serves to index the levels by it."""
-    return pick(energy > 0, energy, IDLE_ROWS)
+    return pick(weight_squares > 0, weight_squares, IDLE_ROWS)

@@ -18,9 +18,10 @@ GROWTH_FROM = 0.7
 class Measure(NamedTuple):
     """One look, before the small-sample guards. The covariances are of effect and baseline.
 
-    `vagueness` is the squared relative error of a ratio's denominator. The residuals of `rows` rows
-    have `variance`, `skew` and `kurtosis`, and the rarer arm rests on 1/`share` of them. One
-    residual of unit size would add `reach_effect` and `reach_baseline` to the two variances.
+    `denominator_error` is the squared relative error of a ratio's denominator. The residuals of
+    `rows` rows have `variance`, `skew` and `kurtosis`, and the rarer arm rests on 1/`share` of
+    them. One residual of unit size would add `reach_effect` and `reach_baseline` to the two
+    variances.
     """
 
     effect: float = np.nan
@@ -28,7 +29,7 @@ class Measure(NamedTuple):
     var_effect: float = 0.0
     var_baseline: float = 0.0
     covariance: float = 0.0
-    vagueness: float = 0.0
+    denominator_error: float = 0.0
     rows: float = 1.0
     variance: float = 0.0
     skew: float = 0.0
@@ -42,7 +43,7 @@ class Measure(NamedTuple):
 class Timing(NamedTuple):
     n: Integers
     waited: Integers
-    energy: Floats
+    weight_squares: Floats
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Effects:
     var_effect: Floats
     var_baseline: Floats
     covariance: Floats
-    vagueness: Floats
+    denominator_error: Floats
 
     @classmethod
     def of(
@@ -76,7 +77,7 @@ class Effects:
             var_effect=or_one(factor * (m.var_effect + unseen * m.reach_effect)),
             var_baseline=factor * (m.var_baseline + unseen * m.reach_baseline),
             covariance=factor * (m.covariance - unseen * m.reach_baseline),
-            vagueness=factor * m.vagueness,
+            denominator_error=factor * m.denominator_error,
         )
 
     @property
@@ -107,13 +108,13 @@ class Effects:
     def log_evidence(self) -> Floats:
         """The largest surprise whose interval leaves out 0."""
         t2 = np.where(self.usable, self.estimate**2 / self.var_effect, 0.0)
-        square = 4 * t2 / (1 + np.sqrt(1 + 4 * self.vagueness * t2)) ** 2
+        square = 4 * t2 / (1 + np.sqrt(1 + 4 * self.denominator_error * t2)) ** 2
         return np.where(self.usable, self.boundary.surprise(square, self.clock), 0.0)
 
     def _square(self, surprise: Floats | float) -> tuple[Floats, Flags]:
         """z², widened as in Fieller's method until a ratio's denominator could be zero."""
         square = self.boundary.square(surprise, self.clock)
-        margin = 1 - square * self.vagueness
+        margin = 1 - square * self.denominator_error
         return square / or_one(margin) ** 2, self.usable & (margin > 0)
 
 

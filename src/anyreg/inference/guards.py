@@ -47,10 +47,10 @@ def regression_guard(n: Any, squares: Any, fourths: Any, mean_square: Any) -> tu
 
 @jitable
 def regression_inflation(
-    n: Any, rank: int, squares: Any, cubes: Any, fourths: Any, energy: Any, borrowed: Any
+    n: Any, rank: int, squares: Any, cubes: Any, fourths: Any, weight_squares: Any, borrowed: Any
 ) -> Any:
     """The factor on a regression's squared widths, for row weights with these Σw² and Σw²λm."""
-    rarity = np.maximum(1.0, borrowed / or_one(energy) - rank + 2)
+    rarity = np.maximum(1.0, borrowed / or_one(weight_squares) - rank + 2)
     return tail_factor(n, squares, cubes, fourths, rarity)
 
 

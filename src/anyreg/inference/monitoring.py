@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from anyreg.arguments import count, is_number
 from anyreg.errors import OptionError
-from anyreg.inference.boundary import Boundary, Flat, Mixture
+from anyreg.inference.boundary import Boundary, FlatBoundary, MixtureBoundary
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ class Monitoring:
     def boundary(self, cost: float = 0.0) -> Boundary:
         """That of a test which starts now, at a level below alpha by the factor exp(`cost`)."""
         if self.stop_at:
-            return Flat(self.stop_at)
+            return FlatBoundary(self.stop_at)
         if self.horizon:
-            return Mixture.narrowest_at(self.horizon, cost - math.log(self.alpha))
-        return Mixture.open_ended()
+            return MixtureBoundary.narrowest_at(self.horizon, cost - math.log(self.alpha))
+        return MixtureBoundary.open_ended()

@@ -43,8 +43,9 @@ SEPARATED_MARGIN = 10
 class Descent:
     """Where Newton's method stopped. The infimum lies between `value − gap` and `value`.
 
-    `step` (k,) is the next step, `root` (k, k) the Hessian's upper-triangular factor, and `pull`
-    (held,) the infimum's slope in the held coordinates: that tangent, too, is a lower bound.
+    `step` (k,) is the next step, `root` (k, k) the Hessian's upper-triangular factor, and
+    `held_slope` (held,) the infimum's slope in the held coordinates: that tangent, too, is a lower
+    bound.
     """
 
     theta: Floats
@@ -52,7 +53,7 @@ class Descent:
     gap: float
     step: Floats
     root: Floats
-    pull: Floats
+    held_slope: Floats
 
 
 @dataclass
@@ -69,7 +70,7 @@ class _Iterate:
     slope: Floats
     root: Floats
     inverse: Floats
-    pull: Floats
+    held_slope: Floats
     step: Floats
     change: Floats
     reach: float
@@ -103,10 +104,21 @@ def _iterate(
     gradient = (total.mass * slope) @ total.X + strain @ penalty
     white = gradient[:free] @ inverse
     step = np.concatenate([-inverse @ white, np.zeros(held)])
-    change, pull = total.X @ step, gradient[free:] - white @ root[:free, free:]
+    change, held_slope = total.X @ step, gradient[free:] - white @ root[:free, free:]
     reach, decrement = float(np.abs(change).max(initial=0)), float(white @ white)
     return _Iterate(
-        total, penalty, eta, strain, slope, root, inverse, pull, step, change, reach, decrement
+        total,
+        penalty,
+        eta,
+        strain,
+        slope,
+        root,
+        inverse,
+        held_slope,
+        step,
+        change,
+        reach,
+        decrement,
     )
 
 
@@ -155,7 +167,7 @@ def descend(
             theta = theta + _searched(at) * at.step
             continue
         break
-    return Descent(theta, value, gap, at.step, at.root, at.pull)
+    return Descent(theta, value, gap, at.step, at.root, at.held_slope)
 
 
 def _halved(at: _Iterate) -> float:

@@ -72,7 +72,7 @@ class Profiles:
             point = _advance(line, point, place, level)
             place, excess = point.theta[-1], point.value - point.gap - level
             # Each tangent lies under p, so it reaches the level at or beyond the end.
-            crossing = place - excess / point.pull[0] if point.pull[0] > 0 else math.inf
+            crossing = place - excess / point.held_slope[0] if point.held_slope[0] > 0 else math.inf
             # Far below the level p may be flat, and its slope all rounding error.
             if excess > -NEAR_LEVEL:
                 settled, end = crossing >= end, min(end, crossing)

@@ -11,7 +11,7 @@ from anyreg.reading.file import File
 BLOCK_BYTES = 1 << 20  # pyarrow reads up to 32 blocks ahead
 
 
-class Text:
+class DecodedText:
     """A file as UTF-8 at `path`, copied there if need be. `head` is its start, after any mark."""
 
     def __init__(

@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from anyreg.errors import DataError
 from anyreg.reading.cells import Chunk
-from anyreg.reading.decoding import BLOCK_BYTES, Text
+from anyreg.reading.decoding import BLOCK_BYTES, DecodedText
 from anyreg.reading.written import HEADER_LINES, Headed, Line, commonest, in_chunks, likely_header
 
 _SEPARATORS = "\t;|, "  # of two that fit as well, the later is likelier to be inside cells
@@ -26,7 +26,7 @@ _TAIL_BYTES = 1 << 14
 class Delimited(Headed):
     """Text with a separator between cells."""
 
-    def __init__(self, text: Text, shown: str) -> None:
+    def __init__(self, text: DecodedText, shown: str) -> None:
         super().__init__(text.file, shown)
         self._source = text
         self._lines = {one: list(self._split(one)) for one in text.file.separator or _SEPARATORS}

@@ -13,7 +13,7 @@ from anyreg.reading.file import File
 from anyreg.reading.following import Lines, arriving, look_ahead
 from anyreg.reading.intake import Progress
 from anyreg.reading.opening import UNPACKING_ERRORS, on_disk, unpacking
-from anyreg.reading.resuming import Fingerprint, NewRows, Record, Tally, blocks_of
+from anyreg.reading.resuming import FileCount, Fingerprint, NewRows, Record, blocks_of
 from anyreg.reading.sources import open_bytes, open_source
 from anyreg.reading.written import reading
 
@@ -104,11 +104,11 @@ class Feeder:
             if unheaded:
                 raise unheaded
 
-    def _tally(self, file: File, sheet: object = None) -> Tally:
+    def _tally(self, file: File, sheet: object = None) -> FileCount:
         path = os.path.realpath(os.path.expanduser(file.path)) if _is_stored(file) else None
-        return Tally(self.model.sources, file, path, sheet, self.overwritten)
+        return FileCount(self.model.sources, file, path, sheet, self.overwritten)
 
-    def _update(self, source: Source, tally: Tally, progress: Progress | None = None) -> None:
+    def _update(self, source: Source, tally: FileCount, progress: Progress | None = None) -> None:
         rows = NewRows(source, tally)
         self.model.update(rows, progress=progress)
         rows.commit()
@@ -127,7 +127,7 @@ def _sheet(file: File) -> object:
         return source.settled.sheet
 
 
-def _fingerprint(file: File, tally: Tally) -> Fingerprint:
+def _fingerprint(file: File, tally: FileCount) -> Fingerprint:
     """Of the unpacked bytes, so that compressing a counted file does not make it new."""
     whole, path = tally.fingerprint(), Path(file.path).expanduser()
     with (

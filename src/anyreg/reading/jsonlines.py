@@ -7,7 +7,7 @@ from typing import Any
 
 from anyreg.errors import DataError
 from anyreg.reading.cells import Chunk
-from anyreg.reading.decoding import Text
+from anyreg.reading.decoding import DecodedText
 from anyreg.reading.written import HEADER_LINES, Written, in_chunks, reading
 
 
@@ -16,7 +16,7 @@ class JsonLines(Written):
 
     points = True
 
-    def __init__(self, text: Text, shown: str) -> None:
+    def __init__(self, text: DecodedText, shown: str) -> None:
         super().__init__(text.file, shown)
         self._path, self._is_array = text.path, text.head.lstrip().startswith("[")
         self.preamble = None if self._is_array else text.original(0)

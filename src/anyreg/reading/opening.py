@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from anyreg.errors import DataError, OptionError
 from anyreg.reading.cells import Chunk, Source, chunk_rows
-from anyreg.reading.decoding import Text
+from anyreg.reading.decoding import DecodedText
 from anyreg.reading.delimited import Delimited
 from anyreg.reading.file import File
 from anyreg.reading.jsonlines import JsonLines
@@ -110,7 +110,7 @@ def _reader(
         from anyreg.reading.workbooks import Workbook
 
         return Workbook(file, path, shown)
-    text = Text(file, path, scratch, packed=packed)
+    text = DecodedText(file, path, scratch, packed=packed)
     if re.match("[^\r\n]*\0", text.head):
         raise not_text(shown, text.file.encoding)
     # JSON under a comment or a code fence is still JSON, and gets JSON's errors.

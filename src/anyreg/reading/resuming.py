@@ -80,7 +80,7 @@ class Fingerprint:
         return self._hash.hexdigest()[:32]
 
 
-class Tally:
+class FileCount:
     """The rows read from one file, and how many of them were counted before.
 
     `records` is the model's own list. `path` is resolved, or None for a pipe.
@@ -261,7 +261,7 @@ class NewRows(Source):
     The source continues from where the tally stands. `commit` moves the tally to its end.
     """
 
-    def __init__(self, source: Source, tally: Tally) -> None:
+    def __init__(self, source: Source, tally: FileCount) -> None:
         self._source, self._tally = source, tally
         self._rows, self._digests = tally.rows, dict(tally.digests)
         self.names, self.typed, self.is_file = source.names, source.typed, source.is_file

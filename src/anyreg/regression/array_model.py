@@ -13,7 +13,7 @@ from anyreg.inference.evidence import Question
 from anyreg.reading.counts import RowCounts
 from anyreg.reading.matrices import as_column, as_matrix, as_numbers, gaps_in, read_batch
 from anyreg.regression.base import Model
-from anyreg.regression.estimator import Rows
+from anyreg.regression.estimator import DesignRows
 from anyreg.regression.options import Options, OptionValues
 from anyreg.report.table import Table
 
@@ -77,7 +77,7 @@ class LinearModel(Model):
         self.options.check_columns(weights=weights is not None, trials=trials is not None)
         batch = read_batch(X, self.n_features, y, weights=weights, offset=offset, trials=trials)
         given = map(batch.columns.get, ("weights", "offset", "trials"))
-        rows = Rows(batch.X, batch.columns["y"], next(given), None, *given)
+        rows = DesignRows(batch.X, batch.columns["y"], next(given), None, *given)
         rows = rows[: self.options.stop_at and self.options.stop_at - self.n]
         if len(rows.y):
             self._add(rows, "y", batch.index)

@@ -18,7 +18,7 @@ from anyreg.inference.order import OrderCheck
 from anyreg.reading.counts import RowCounts
 from anyreg.regression import explanations, outcomes
 from anyreg.regression.epochs.linear import LinearEstimator
-from anyreg.regression.estimator import Estimates, Estimator, Rows
+from anyreg.regression.estimator import DesignRows, Estimates, Estimator
 from anyreg.regression.options import Boundaries, Options
 from anyreg.report.table import Table
 from anyreg.state.saveable import Saveable
@@ -163,7 +163,7 @@ class Model(Saveable):
         means = outcomes.mean_columns(self.options.family, columns, offset)
         return self._table(means, _subject(question), more)
 
-    def _add(self, rows: Rows, outcome: str, index: Integers | Sequence[int]) -> None:
+    def _add(self, rows: DesignRows, outcome: str, index: Integers | Sequence[int]) -> None:
         """`index` is each row's place in its batch, for errors."""
         rows = checked_rows(rows, self.options, outcome, index)
         self._estimator.add(rows)
@@ -231,8 +231,8 @@ class Model(Saveable):
 
 
 def checked_rows(
-    rows: Rows, options: Options, outcome: str, index: Integers | Sequence[int]
-) -> Rows:
+    rows: DesignRows, options: Options, outcome: str, index: Integers | Sequence[int]
+) -> DesignRows:
     """The rows as the engine takes them, once their outcomes are known to be possible."""
     if isinstance(options.noise, Bounded):
         options.noise.check(outcome, rows.y, index)

@@ -9,14 +9,14 @@ from scipy.sparse import csc_array
 from anyreg.arrays import Floats, Integers
 from anyreg.inference.guards import cluster_guard
 from anyreg.regression.epochs.geometry import Geometry
-from anyreg.regression.epochs.intervals import Sequence
+from anyreg.regression.epochs.intervals import ConfidenceSequence
 from anyreg.regression.epochs.least_squares import compress
 from anyreg.regression.epochs.ledger import Ledger
 from anyreg.regression.epochs.linear import LinearEstimator
 from anyreg.regression.epochs.looks import Look, Stack, std_error_of
 from anyreg.regression.epochs.variances import Classical
-from anyreg.regression.estimator import Rows
-from anyreg.regression.kept_rows import Piece, Pile
+from anyreg.regression.estimator import DesignRows
+from anyreg.regression.kept_rows import KeptRows, Piece
 
 # Scores cancel when a term singles out whole clusters. A variance below this share of the
 # classical one is then rounding error.
@@ -55,7 +55,7 @@ class Scores:
             model,
             units=np.full(len(plain), count),
             freedom=np.full(len(plain), count - 1),
-            energy=np.zeros(len(plain)),
+            weight_squares=np.zeros(len(plain)),
             std_error=std_error_of(np.where(known, plain, 0.0)),
             variance=plain + unseen,
             inflation=inflation,
@@ -72,23 +72,23 @@ class ClusteredEstimator(LinearEstimator):
 
     contrasts_at_once = CONTRASTS_AT_ONCE
 
-    def __init__(self, ledger: Ledger, sequence: Sequence) -> None:
+    def __init__(self, ledger: Ledger, sequence: ConfidenceSequence) -> None:
         super().__init__(ledger, Classical(), sequence)
-        self.pile, self.origin = Pile(_pack), np.zeros(2)
+        self.kept, self.origin = KeptRows(_pack), np.zeros(2)
 
     @property
     def residual_sum(self) -> float:
         return 0.0
 
     def saved(self) -> dict[str, Any]:
-        own = {"kind": "clustered", "rows": self.pile.saved(), "first_row": self.origin}
+        own = {"kind": "clustered", "rows": self.kept.saved(), "first_row": self.origin}
         return super().saved() | own
 
     def restore(self, saved: dict[str, Any]) -> None:
         super().restore(saved)
-        self.pile, self.origin = self.pile.restored(saved["rows"]), saved["first_row"]
+        self.kept, self.origin = self.kept.restored(saved["rows"]), saved["first_row"]
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: DesignRows) -> None:
         kept = np.column_stack([np.ones(len(rows.y)), rows.y, rows.X])
         if not self.n:
             self.origin = np.append(0.0, kept[0, 1:])
@@ -97,7 +97,7 @@ class ClusteredEstimator(LinearEstimator):
             kept *= np.sqrt(rows.weights[:, None])
         piece = Piece(kept, rows.clusters, self.n + 1 + np.arange(len(kept)))
         super().add(rows)
-        self.pile = self.pile.with_rows(piece, self.look_rows)
+        self.kept = self.kept.with_rows(piece, self.look_rows)
 
     def _look(self, stack: Stack) -> Look:
         return ClusteredLook(stack, self) if stack.n[0] else super()._look(stack)
@@ -127,7 +127,7 @@ class ClusteredLook(Look):
         first = np.zeros(len(maps))
         first[: len(origin) - 2], first[-1] = origin[2:], origin[1]
         maps = np.vstack([(first - frame.shift.offset) @ maps, maps[-1], maps[:-1]])
-        pieces = self._source.pile.through(int(self.stack.n[look]))
+        pieces = self._source.kept.through(int(self.stack.n[look]))
         mapped = np.concatenate(
             [piece.rows[:, : len(maps)] @ maps[: piece.rows.shape[1]] for piece in pieces]
         )

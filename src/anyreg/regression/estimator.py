@@ -11,7 +11,7 @@ from anyreg.inference.evidence import Question
 
 
 @dataclass(frozen=True)
-class Rows:
+class DesignRows:
     """Finite rows: X (n, width or more), the others (n,). Clusters count from 0 as they come.
 
     With `trials`, y is the share of them that succeeded.
@@ -34,9 +34,9 @@ class Rows:
     def clusters(self) -> Integers:
         return np.zeros(len(self.y), dtype=np.int64) if self.cluster is None else self.cluster
 
-    def __getitem__(self, index: Any) -> "Rows":
+    def __getitem__(self, index: Any) -> "DesignRows":
         parts: list[Any] = [None if part is None else part[index] for part in vars(self).values()]
-        return Rows(*parts)
+        return DesignRows(*parts)
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Estimator(Protocol):
     def restore(self, saved: dict[str, Any]) -> None:
         """Bring a new estimator to that state."""
 
-    def add(self, rows: Rows) -> None: ...
+    def add(self, rows: DesignRows) -> None: ...
 
     def look_rows(self, after: int) -> list[int]:
         """The row counts above `after` at which a look is scheduled."""

@@ -14,7 +14,7 @@ from anyreg.reading.numbering import Numbering
 from anyreg.regression.base import Model
 from anyreg.regression.blocks import BlockReader
 from anyreg.regression.epochs.ledger import DENSE_LOOKS
-from anyreg.regression.estimator import Rows
+from anyreg.regression.estimator import DesignRows
 from anyreg.regression.options import Options, OptionValues
 from anyreg.regression.parallel import spread
 from anyreg.report.table import Table
@@ -113,7 +113,7 @@ class Regression(Model, Updatable):
         for block in draft._reader.read(data, progress):
             before = draft.n
             cluster = None if block.cluster is None else draft._clusters.number(block.cluster)
-            rows = Rows(block.X, block.y, block.weights, cluster, block.offset, block.trials)
+            rows = DesignRows(block.X, block.y, block.weights, cluster, block.offset, block.trials)
             draft._add(rows, draft._reader.outcome.text, block.index)
             if block.time is not None:
                 if looks := draft._estimator.look_rows(after=before):

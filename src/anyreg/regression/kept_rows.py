@@ -48,7 +48,7 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Pile:
+class KeptRows:
     """An immutable store. `pack(piece, group)` may merge the rows of a group into its last ones.
 
     A group is one cluster's rows between two looks. The rows since the last look are packed again
@@ -61,14 +61,15 @@ class Pile:
     loose_rows: int = 0
     pack_at: int = PACK_AT_ROWS
 
-    def with_rows(self, piece: Piece, look_rows: Callable[[int], list[int]]) -> "Pile":
-        """This pile and `piece`. `look_rows(n)` lists the looks after row n, up to the last row."""
+    def with_rows(self, piece: Piece, look_rows: Callable[[int], list[int]]) -> "KeptRows":
+        """These rows and `piece`. `look_rows(n)` lists the looks after row n, up to the last
+        row."""
         loose, count = (*self.loose, piece), self.loose_rows + len(piece)
         if count < self.pack_at:
             if len(loose) > LOOSE_PIECES:
                 # The first piece may be long, and is spared until the next packing.
                 loose = (loose[0], Piece.join(loose[1:]))
-            return Pile(self.pack, self.settled, loose, count, self.pack_at)
+            return KeptRows(self.pack, self.settled, loose, count, self.pack_at)
         joined = Piece.join(loose)
         looks = look_rows(int(joined.stamp[0]) - 1)
         group = np.searchsorted(looks, joined.stamp) * (joined.cluster.max() + 1) + joined.cluster
@@ -76,7 +77,7 @@ class Pile:
         end = packed.through(looks[-1]) if looks else 0
         settled = (*self.settled, packed[:end]) if end else self.settled
         rest = packed[np.arange(end, len(packed))]
-        return Pile(
+        return KeptRows(
             self.pack,
             settled,
             (rest,) if len(rest) else (),
@@ -103,10 +104,10 @@ class Pile:
         )
         return {"settled": settled, "loose": loose, "pack_at": self.pack_at}
 
-    def restored(self, saved: dict[str, Any]) -> "Pile":
+    def restored(self, saved: dict[str, Any]) -> "KeptRows":
         """These rows, to be packed as this store's are."""
         settled, loose = (
             tuple(Piece(one["values"], one["clusters"], one["row_numbers"]) for one in saved[name])
             for name in ("settled", "loose")
         )
-        return Pile(self.pack, settled, loose, sum(map(len, loose)), saved["pack_at"])
+        return KeptRows(self.pack, settled, loose, sum(map(len, loose)), saved["pack_at"])

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypedDict
 
 from anyreg.arguments import one_of
 from anyreg.errors import OptionError
-from anyreg.inference.boundary import Boundary, Line, Mixture
+from anyreg.inference.boundary import Boundary, LineBoundary, MixtureBoundary
 from anyreg.inference.declared import Bounded, SubGaussian
 from anyreg.inference.monitoring import Monitoring
 from anyreg.regression.clusters import ClusteredEstimator
@@ -13,7 +13,7 @@ from anyreg.regression.epochs.fixed import Fixed, FixedToLastRow
 from anyreg.regression.epochs.intervals import Adaptive, slab_cost
 from anyreg.regression.epochs.ledger import Ledger
 from anyreg.regression.epochs.linear import LinearEstimator
-from anyreg.regression.epochs.variances import Classical, Floored, Gaussian, Known, Noise, Robust
+from anyreg.regression.epochs.variances import Classical, Floored, Known, Noise, NormalNoise, Robust
 from anyreg.regression.estimator import Estimator
 from anyreg.regression.outcomes import FAMILIES
 from anyreg.state.boundaries import (
@@ -50,7 +50,7 @@ class Boundaries:
 
     slab: Boundary
     least_excess: float
-    fixed_design: Mixture
+    fixed_design: MixtureBoundary
 
     def saved(self) -> dict[str, Any]:
         return {
@@ -130,8 +130,8 @@ class Options(Monitoring):
         """Those of a model that starts now."""
         slab = self.boundary(slab_cost(self._noise()))
         if self.stop_at and self.noise != "robust":
-            slab = Line(self.stop_at)
-        return Boundaries(slab, 0.0 if self.stop_at else LEAST_EXCESS, Mixture.open_ended())
+            slab = LineBoundary(self.stop_at)
+        return Boundaries(slab, 0.0 if self.stop_at else LEAST_EXCESS, MixtureBoundary.open_ended())
 
     def estimator(self, width: int, boundaries: Boundaries) -> Estimator:
         noise, mixture = self._noise(), boundaries.fixed_design
@@ -156,5 +156,5 @@ class Options(Monitoring):
         if isinstance(self.noise, SubGaussian | Bounded):
             return Known(self.noise.variance)
         if self.noise == "gaussian":
-            return Classical() if self.fixed else Gaussian()
+            return Classical() if self.fixed else NormalNoise()
         return Robust() if self.family == "linear" or self.clustered else Floored()

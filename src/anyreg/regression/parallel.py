@@ -24,7 +24,7 @@ from anyreg.regression.epochs import partitioned as engine
 from anyreg.regression.epochs.epoch import OpenEpoch
 from anyreg.regression.epochs.ledger import Ledger
 from anyreg.regression.epochs.shift import Shift
-from anyreg.regression.estimator import Rows
+from anyreg.regression.estimator import DesignRows
 from anyreg.regression.options import Options
 from anyreg.updatable import Partitions, relayed
 
@@ -46,7 +46,7 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class Reading:
+class WorkerSteps:
     """The steps that run on the workers."""
 
     reader: BlockReader
@@ -81,7 +81,7 @@ class Reading:
         """The pieces' sums, and the time at each one's end."""
         times: list[Any] = []
 
-        def blocks() -> Iterator[Rows]:
+        def blocks() -> Iterator[DesignRows]:
             n = edges[0]
             for block in self._blank().read(data):
                 if block.time is not None:
@@ -98,8 +98,8 @@ class Reading:
         reader.intake = reader.intake.blank()
         return reader
 
-    def _rows(self, block: Block) -> Rows:
-        rows = Rows(block.X, block.y, block.weights, offset=block.offset)
+    def _rows(self, block: Block) -> DesignRows:
+        rows = DesignRows(block.X, block.y, block.weights, offset=block.offset)
         return checked_rows(rows, self.options, self.reader.outcome.text, block.index)
 
 
@@ -118,7 +118,7 @@ def spread(model: "Regression", parts: Partitions) -> "Regression":
 def _add_steady(model: "Regression", parts: Partitions, first: int, count: int) -> int:
     """Add partitions in parallel, up to the first that changes anything. Returns how many."""
     ledger: Ledger = model._estimator.ledger  # type: ignore[attr-defined]
-    reading = Reading(model._reader, model.options, ledger.open.frozen.frame.shift)
+    reading = WorkerSteps(model._reader, model.options, ledger.open.frozen.frame.shift)
     surveys = _in_sequence(model._reader.intake, parts.each(first, [reading.survey] * count))
     starts = list(accumulate((survey.order.rows for survey in surveys), initial=ledger.n))
     stops = ledger.coming_looks(starts[-1]) | {*ledger.coming_ends(starts[-1]), *starts}

@@ -2,27 +2,27 @@
 
 from typing import Any
 
-from anyreg.inference.boundary import Boundary, Flat, Line, Mixture
+from anyreg.inference.boundary import Boundary, FlatBoundary, LineBoundary, MixtureBoundary
 
 
-def saved_mixture(mixture: Mixture) -> dict[str, Any]:
+def saved_mixture(mixture: MixtureBoundary) -> dict[str, Any]:
     return {"priors": mixture.priors, "shares": mixture.shares}
 
 
-def restored_mixture(saved: dict[str, Any]) -> Mixture:
+def restored_mixture(saved: dict[str, Any]) -> MixtureBoundary:
     priors, shares = saved["priors"], saved["shares"]
     if not (0 < priors[0] == priors.min() and shares.min() > 0 and shares.sum() < 1 + 1e-9):
         raise ValueError("its boundary is no mixture")
-    return Mixture(priors, shares)
+    return MixtureBoundary(priors, shares)
 
 
 def saved_boundary(boundary: Boundary) -> dict[str, Any]:
     match boundary:
-        case Mixture():
+        case MixtureBoundary():
             return {"kind": "mixture", **saved_mixture(boundary)}
-        case Flat():
+        case FlatBoundary():
             return {"kind": "flat", "last_row": boundary.last_row}
-        case Line():
+        case LineBoundary():
             return {"kind": "line", "last_row": boundary.last_row}
     raise TypeError(f"{boundary} is not part of the format")
 
@@ -30,4 +30,8 @@ def saved_boundary(boundary: Boundary) -> dict[str, Any]:
 def restored_boundary(saved: dict[str, Any]) -> Boundary:
     if saved["kind"] == "mixture":
         return restored_mixture(saved)
-    return Flat(saved["last_row"]) if saved["kind"] == "flat" else Line(saved["last_row"])
+    return (
+        FlatBoundary(saved["last_row"])
+        if saved["kind"] == "flat"
+        else LineBoundary(saved["last_row"])
+    )

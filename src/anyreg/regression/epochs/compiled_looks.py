@@ -29,14 +29,16 @@ share(*JITABLE, variance_terms, tally_terms, log_martingale, threshold)
 
 START, BASE_ESTIMATE, ROUNDING, BEST_SPREAD, NOISY_SINCE, LOG_DET, KNOWN = range(7)
 SLAB_SURPRISE, ELLIPSOID_SURPRISE, LEAST_SQUARE, BOUNDARY = range(7, 11)
-ESTIMATE, STD_ERROR, LOWER, UPPER, VARIANCE, INFLATION, MIDDLE, ENERGY, SLAB, ALONG = range(10)
+ESTIMATE, STD_ERROR, LOWER, UPPER, VARIANCE, INFLATION, MIDDLE, WEIGHT_SQUARES, SLAB, ALONG = range(
+    10
+)
 PRIORS = len(PRIOR_SCALES)
 LOG_SCALES = np.log(PRIOR_SCALES)
 CC, CP, PP, PENALTY, FIELDS = range(10, 10 + 5 * PRIORS, PRIORS)
 # A call's matrices, the rows of `vectors`, and the rows of its `work`.
 OMEGA, INVERSE, OUTER, TANGENTS = range(4)
-PULL, ENERGIES, WEIGHTS = range(3)
-FITTED, STRAY, TRACES, LOG_DETS, LAST_SQUARE = range(5)
+WEIGHTED_ROWS, SQUARES_BY_TERM, WEIGHTS = range(3)
+FITTED, OFF_TARGET, TRACES, LOG_DETS, LAST_SQUARE = range(5)
 # The log determinant is replaced by its tangent until Ω + U has changed by this share.
 TANGENT_RANGE = 0.02
 
@@ -92,9 +94,14 @@ def _look(
 ) -> None:  # fmt: skip
     k, length, along = fixed.shape[1], 0.0, 0.0
     for i in range(k):
-        length, along = length + fixed[0, i] ** 2, along + fixed[0, i] * vectors[PULL, i]
+        length, along = length + fixed[0, i] ** 2, along + fixed[0, i] * vectors[WEIGHTED_ROWS, i]
     along /= length
-    estimate, left, middle, model = setup[BASE_ESTIMATE], moments[0, k, k], vectors[PULL, k], 0.0
+    estimate, left, middle, model = (
+        setup[BASE_ESTIMATE],
+        moments[0, k, k],
+        vectors[WEIGHTED_ROWS, k],
+        0.0,
+    )
     for i in range(k):
         step, c, p = 0.0, 0.0, 0.0
         for j in range(np.uint64(k)):
@@ -102,10 +109,10 @@ def _look(
                 step + room[INVERSE, i, j] * moments[0, k, j],
                 c + room[INVERSE, i, j] * fixed[0, j],
             )
-            p += room[INVERSE, i, j] * (vectors[PULL, j] - along * fixed[0, j])
-        work[FITTED, i], work[STRAY, i] = c, p
+            p += room[INVERSE, i, j] * (vectors[WEIGHTED_ROWS, j] - along * fixed[0, j])
+        work[FITTED, i], work[OFF_TARGET, i] = c, p
         estimate, model = estimate + step * fixed[0, i], model + c * fixed[0, i]
-        left, middle = left - step * moments[0, i, k], middle - step * vectors[PULL, i]
+        left, middle = left - step * moments[0, i, k], middle - step * vectors[WEIGHTED_ROWS, i]
 
     squares, cubes, fourths, known = tallies[0], tallies[1], tallies[2], setup[KNOWN]
     s2 = known or mean_square_of(max(left, 0.0), n, k)
@@ -121,34 +128,47 @@ def _look(
             value = room[OMEGA, i, j]
             c, p, own = (
                 c + value * work[FITTED, j],
-                p + value * work[STRAY, j],
+                p + value * work[OFF_TARGET, j],
                 own + moments[3, i, j] * work[FITTED, j],
             )
             prior_c, prior_p = (
                 prior_c + fixed[1 + i, j] * work[FITTED, j],
-                prior_p + fixed[1 + i, j] * work[STRAY, j],
+                prior_p + fixed[1 + i, j] * work[OFF_TARGET, j],
             )
             anchored += fixed[1 + k + i, j] * work[FITTED, j]
-        cc, cp, pp = cc + work[FITTED, i] * c, cp + work[FITTED, i] * p, pp + work[STRAY, i] * p
+        cc, cp, pp = (
+            cc + work[FITTED, i] * c,
+            cp + work[FITTED, i] * p,
+            pp + work[OFF_TARGET, i] * p,
+        )
         prior_cc, prior_cp = (
             prior_cc + work[FITTED, i] * prior_c,
             prior_cp + work[FITTED, i] * prior_p,
         )
         prior_pp, borrowed, lone = (
-            prior_pp + work[STRAY, i] * prior_p,
+            prior_pp + work[OFF_TARGET, i] * prior_p,
             borrowed + work[FITTED, i] * own,
             lone + anchored**2,
         )
 
-    energy = vectors[ENERGIES, 0], vectors[ENERGIES, 1], vectors[ENERGIES, 2], vectors[ENERGIES, 3]
+    weight_squares = (
+        vectors[SQUARES_BY_TERM, 0],
+        vectors[SQUARES_BY_TERM, 1],
+        vectors[SQUARES_BY_TERM, 2],
+        vectors[SQUARES_BY_TERM, 3],
+    )
     noisy, settled, inflation, slab_inflation, lone_share = True, True, 1.0, 1.0, np.inf
     if not known:
         noisy, lone_share = is_noisy(left, setup[ROUNDING]), LONE_SHARE
         settled = is_settled(n, squares, fourths, noisy, setup[BEST_SPREAD], setup[NOISY_SINCE])
         inflation = regression_inflation(n, k, squares, cubes, fourths, model, borrowed)
-        slab_inflation = regression_inflation(n, k, squares, cubes, fourths, energy[0], energy[3])
+        slab_inflation = regression_inflation(
+            n, k, squares, cubes, fourths, weight_squares[0], weight_squares[3]
+        )
     slab = slab_variance_of(
-        _mixed(mix, energy[0], energy[1], energy[2], energy[3]), 0.0, slab_inflation
+        _mixed(mix, weight_squares[0], weight_squares[1], weight_squares[2], weight_squares[3]),
+        0.0,
+        slab_inflation,
     )
     plain = cc - mix[3] * borrowed
     out[ESTIMATE], out[STD_ERROR] = estimate, std_error_of(plain if noisy else 0.0)
@@ -158,7 +178,9 @@ def _look(
 
     shares_at, log_s2 = (len(setup) + BOUNDARY) // 2, math.log(s2)
     priors, shares, last = setup[BOUNDARY:shares_at], setup[shares_at:], work[LAST_SQUARE, 0]
-    square = mixture_square(priors, shares, slab_rows(energy[0]), setup[SLAB_SURPRISE], last)
+    square = mixture_square(
+        priors, shares, slab_rows(weight_squares[0]), setup[SLAB_SURPRISE], last
+    )
     work[LAST_SQUARE, 0] = square
     for at in range(PRIORS):
         scale = PRIOR_SCALES[at] * s2
@@ -172,7 +194,7 @@ def _look(
     above = reach_of(ellipsoids, (along, middle, slab), levels, cc, inflation, 0.0, 1.0)
     out[LOWER], out[UPPER] = estimate - below, estimate + above
     out[VARIANCE], out[INFLATION], out[MIDDLE] = cc, inflation, middle
-    out[ENERGY], out[SLAB], out[ALONG] = energy[0], slab, along
+    out[WEIGHT_SQUARES], out[SLAB], out[ALONG] = weight_squares[0], slab, along
 
 
 @inlined
@@ -196,7 +218,7 @@ def ends_now(
     fixed: Floats,
     setup: Floats,
 ) -> tuple[float, float]:
-    """The interval after an open epoch's `sums`. `vectors` holds its base's pull, energy and a."""
+    """The interval after an open epoch's `sums`. `vectors` holds its base's Σwu, Σw² and a."""
     k, moments, state = fixed.shape[1], base.copy(), vectors.copy()
     for kind in range(len(moments)):
         factor = setup[START] if kind == 3 else 1.0
@@ -205,8 +227,8 @@ def ends_now(
             for j in range(k + 1):
                 moments[kind, i, j] += factor * sums[min(kind, 2), i, j]
                 product += factor * sums[min(kind, 2), i, j] * state[WEIGHTS, j]
-            state[PULL, i] += product * (kind == 0)
-            state[ENERGIES, kind] += product * state[WEIGHTS, i]
+            state[WEIGHTED_ROWS, i] += product * (kind == 0)
+            state[SQUARES_BY_TERM, kind] += product * state[WEIGHTS, i]
     out, (room, work) = np.empty(FIELDS), _room(moments)
     _look(n, moments, state, tallies, fixed, setup, room, work, True, out)
     return out[LOWER], out[UPPER]
@@ -253,11 +275,11 @@ def follow(
         shrunken, borrowed = variance_terms(leverage, frozen[row, rank], start, n + row - start)
         for i in range(k + 1):
             own = moved[row, i]
-            vectors[PULL, i] += w * own
+            vectors[WEIGHTED_ROWS, i] += w * own
             for j in range(np.uint64(k + 1)):
                 room[OUTER, i, j] = own * moved[row, j]
         for kind, weight in enumerate((1.0, shrunken**2, borrowed, borrowed * start)):
-            vectors[ENERGIES, kind] += weight * w * w
+            vectors[SQUARES_BY_TERM, kind] += weight * w * w
             for j in range(size if weight else np.uint64(0)):
                 terms[np.uint64(kind) * size + j] += weight * outer[j]
         _downdate(room, work, moved, row)

@@ -8,7 +8,7 @@ import numpy as np
 
 from anyreg.arrays import Floats, Integers
 from anyreg.inference.numerics import jitable
-from anyreg.regression.epochs.least_squares import Fit, Frame, compress
+from anyreg.regression.epochs.least_squares import Frame, LeastSquares, compress
 from anyreg.regression.epochs.row_terms import LEVERAGE_LIMIT, TALLIES, tally_terms, variance_terms
 from anyreg.regression.epochs.shift import Shift
 
@@ -20,7 +20,7 @@ def is_noisy(residual_sum: Any, slack: float) -> Any:
 
 
 @dataclass(frozen=True)
-class Prior:
+class AnchorPrior:
     """U₀ = Σ xxᵀ/k over the rows that raised the rank, the k-th with its own k, as a root."""
 
     root: Floats
@@ -43,7 +43,7 @@ class Epoch:
     transport: Floats
     novel: Floats
     frame: Frame
-    prior: Prior
+    prior: AnchorPrior
     log_det_whitener: float
     tallies: Floats
     residual_sum: float
@@ -59,9 +59,9 @@ class OpenEpoch:
     """The epoch that rows are being added to. `span` is `frozen` with any new directions."""
 
     start: int
-    frozen: Fit
-    span: Fit
-    prior: Prior
+    frozen: LeastSquares
+    span: LeastSquares
+    prior: AnchorPrior
     sums: Floats
     novel: Floats
     tallies: Floats
@@ -69,11 +69,13 @@ class OpenEpoch:
     @classmethod
     def first(cls, width: int, shift: Shift) -> "OpenEpoch":
         nothing = np.zeros((0, width + 1))
-        fit = Fit.of(np.zeros((1, width + 1)), np.zeros(0, dtype=np.int64), shift)
-        return cls.after(0, fit, Prior(nothing), np.zeros(TALLIES))
+        fit = LeastSquares.of(np.zeros((1, width + 1)), np.zeros(0, dtype=np.int64), shift)
+        return cls.after(0, fit, AnchorPrior(nothing), np.zeros(TALLIES))
 
     @classmethod
-    def after(cls, start: int, fit: Fit, prior: Prior, tallies: Floats) -> "OpenEpoch":
+    def after(
+        cls, start: int, fit: LeastSquares, prior: AnchorPrior, tallies: Floats
+    ) -> "OpenEpoch":
         size = len(fit.order)
         sums = np.zeros((3, size, size))
         return cls(start, fit, fit, prior, sums, np.zeros((0, size)), tallies.copy())
@@ -147,10 +149,10 @@ class OpenEpoch:
         self.prior = _prior(root, self.span)
         return index
 
-    def _fit(self, root: Floats, pivots: Integers) -> Fit:
-        return Fit.of(np.concatenate([root, self.novel]), pivots, self.frozen.frame.shift)
+    def _fit(self, root: Floats, pivots: Integers) -> LeastSquares:
+        return LeastSquares.of(np.concatenate([root, self.novel]), pivots, self.frozen.frame.shift)
 
-    def close(self, end: int) -> tuple[Epoch, Fit]:
+    def close(self, end: int) -> tuple[Epoch, LeastSquares]:
         """The epoch's record and the fit to every row, if it ended here. Changes nothing."""
         old = self.frozen.frame.rank
         fit = self._fit(self.frozen.extended(self.sums[0]), self.span.pivots)
@@ -195,11 +197,11 @@ class OpenEpoch:
     def _recode(self, recode: Callable[[Floats], Floats], shift: Shift) -> None:
         """Change the columns. The whitened coordinates stay as they are, and so the sums do."""
 
-        def refit(fit: Fit) -> Fit:
+        def refit(fit: LeastSquares) -> LeastSquares:
             pivots = fit.pivots.copy()
             if shift.constant:
                 pivots[:1] = shift.anchor
-            return Fit.of(recode(fit.root), pivots, shift)
+            return LeastSquares.of(recode(fit.root), pivots, shift)
 
         kept = self.frozen.frame.rank + 1
         self.frozen, self.span = refit(self.frozen), refit(self.span)
@@ -209,5 +211,5 @@ class OpenEpoch:
         self.sums = np.pad(self.sums[:, :kept, :kept], [(0, 0), added, added])
 
 
-def _prior(root: Floats, span: Fit) -> Prior:
-    return Prior(root, 2.0 * float(np.linalg.slogdet(root[:, span.pivots]).logabsdet))
+def _prior(root: Floats, span: LeastSquares) -> AnchorPrior:
+    return AnchorPrior(root, 2.0 * float(np.linalg.slogdet(root[:, span.pivots]).logabsdet))

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import log_ndtr, stdtr, stdtrit
 
 from anyreg.arrays import Floats, Integers
-from anyreg.inference.boundary import Flat, Mixture
+from anyreg.inference.boundary import FlatBoundary, MixtureBoundary
 from anyreg.inference.numerics import MOST_STEPS, log_sum, wald
 from anyreg.regression.epochs.geometry import Geometry
 
@@ -33,7 +33,7 @@ class Fixed:
     horizon: int | None = None
     alpha: float = 0.05
     share: float = 0.0
-    open_ended: Mixture = field(default_factory=Mixture.open_ended)
+    open_ended: MixtureBoundary = field(default_factory=MixtureBoundary.open_ended)
 
     def reach(self, looks: Geometry, surprise: float) -> tuple[Floats, Floats]:
         half = self._half_width(looks, surprise, 1)
@@ -105,7 +105,7 @@ class FixedToLastRow(Fixed):
         return evidence
 
     def _scale(self, looks: Geometry) -> Floats:
-        return np.sqrt(_variance(looks) * Flat(self.last_row).clock(looks))
+        return np.sqrt(_variance(looks) * FlatBoundary(self.last_row).clock(looks))
 
 
 def _mixture_root(

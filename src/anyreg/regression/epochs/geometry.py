@@ -16,7 +16,7 @@ PRIOR_SCALES = np.array([1.0, 30.0, 1e3, 3e4])
 class Geometry:
     """The slab and the ellipsoids of some looks and contrasts, flattened to one last axis.
 
-    The slab is |`middle` − Gᵀ(θ − θ̂)| ≤ z·√`slab_variance`, with W = `energy`, and
+    The slab is |`middle` − Gᵀ(θ − θ̂)| ≤ z·√`slab_variance`, with W = `weight_squares`, and
     G = `along`·c + G⊥. The ellipsoids have the shapes M = V⁻¹(Ω+U)V⁻¹, one for each prior:
     `cc`, `cp` and `pp` are cᵀMc, cᵀMG⊥ and G⊥ᵀMG⊥. `inflation` multiplies their squared radii.
     `variance` is cᵀV⁻¹ΩV⁻¹c.
@@ -40,7 +40,7 @@ class Geometry:
     variance: Floats
     inflation: Floats
     middle: Floats
-    energy: Floats
+    weight_squares: Floats
     slab_variance: Floats
     along: Floats
     cc: Floats

@@ -22,7 +22,7 @@ BOUNDLESS = 1e20
 BRACKET_MARGIN = 5
 
 
-class Sequence(Protocol):
+class ConfidenceSequence(Protocol):
     """A confidence sequence, for looks that are usable. A *surprise* is log(1/α)."""
 
     def reach(self, looks: Geometry, surprise: float) -> tuple[Floats, Floats]:

@@ -64,7 +64,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Fit:
+class LeastSquares:
     """A triangular root of the shifted rows [x, y], and the frame that it defines.
 
     `order` lists the independent columns in the order in which they became so, then y, then the
@@ -76,7 +76,7 @@ class Fit:
     frame: Frame
 
     @classmethod
-    def of(cls, rows: Floats, pivots: Integers, shift: Shift) -> "Fit":
+    def of(cls, rows: Floats, pivots: Integers, shift: Shift) -> "LeastSquares":
         """Factor any rows with the right cross-products; `pivots` are the independent columns."""
         size, rank = rows.shape[1], len(pivots)
         dependent = np.ones(size - 1, dtype=bool)

@@ -30,7 +30,7 @@ DENSE_LOOKS = 64
 
 
 @dataclass(frozen=True)
-class Run:
+class LookRun:
     """Looks inside one epoch: `base` is the epoch had it ended earlier, and `rows` followed it.
 
     `index` counts the epochs closed before it. `rows` are blocks of ordinary rows [z, e].
@@ -40,10 +40,10 @@ class Run:
     base: Epoch
     rows: tuple[Floats, ...] = ()
 
-    def followed_by(self, block: Floats) -> "Run":
+    def followed_by(self, block: Floats) -> "LookRun":
         # Rows that come one at a time are packed now and then.
         rows = self.rows if len(self.rows) < 256 else (np.concatenate(self.rows),)
-        return Run(self.index, self.base, (*rows, block))
+        return LookRun(self.index, self.base, (*rows, block))
 
 
 class Ledger:
@@ -56,7 +56,7 @@ class Ledger:
         self.width, self.every = width, every
         self.n = 0
         self.epochs: list[Epoch] = []
-        self.runs: list[Run] = []
+        self.runs: list[LookRun] = []
         self.open = OpenEpoch.first(width, Shift(np.zeros(width + 1)))
         self._scheduled_end = self._end = 1
         self._extra_ends_from: int | None = None
@@ -123,7 +123,7 @@ class Ledger:
         self.open = restored_open_epoch(saved["open_epoch"])
         self.width = len(self.open.frozen.order) - 1
         self.runs = [
-            Run(
+            LookRun(
                 look["epoch"],
                 restored_epoch(look["base"]) if look["base"] else self.epochs[look["epoch"]],
                 tuple(look["rows"]),
@@ -141,7 +141,7 @@ class Ledger:
         ):
             raise ValueError("its rows do not fit its epochs")
 
-    def ends_epoch(self, run: Run) -> bool:
+    def ends_epoch(self, run: LookRun) -> bool:
         """Whether the run starts from a closed epoch."""
         return run.index < len(self.epochs) and run.base is self.epochs[run.index]
 
@@ -187,19 +187,19 @@ class Ledger:
             self._after_rows()
         return True
 
-    def latest(self) -> Run:
+    def latest(self) -> LookRun:
         """The look at the last row."""
         if self.epochs and self.epochs[-1].end == self.n:
-            return Run(len(self.epochs) - 1, self.epochs[-1])
+            return LookRun(len(self.epochs) - 1, self.epochs[-1])
         if self._latest is None or self._latest.end != self.n:
             self._latest = self.open.close(self.n)[0]
-        return Run(len(self.epochs), self._latest)
+        return LookRun(len(self.epochs), self._latest)
 
-    def looks(self) -> Iterator[Run]:
+    def looks(self) -> Iterator[LookRun]:
         """Runs that hold every scheduled look, in order."""
         if self.every:
             return iter(self.runs)
-        return (Run(index, epoch) for index, epoch in enumerate(self.epochs))
+        return (LookRun(index, epoch) for index, epoch in enumerate(self.epochs))
 
     def look_rows(self, after: int) -> list[int]:
         """The row counts above `after` at which a look is scheduled."""
@@ -224,7 +224,7 @@ class Ledger:
             self.runs[-1] = self.runs[-1].followed_by(mapped.T[: -1 if new_run else None].copy())
         self._after_rows()
         if self.dense and new_run:
-            self.runs.append(Run(len(self.epochs), self.open.close(self.n)[0]))
+            self.runs.append(LookRun(len(self.epochs), self.open.close(self.n)[0]))
         return int(mapped.shape[1])
 
     def _after_rows(self) -> None:

@@ -9,14 +9,14 @@ from typing import Any, Self
 import numpy as np
 
 from anyreg.arrays import Flags, Floats
-from anyreg.inference.boundary import Mixture
+from anyreg.inference.boundary import MixtureBoundary
 from anyreg.inference.evidence import Question
 from anyreg.regression.epochs.geometry import Geometry
-from anyreg.regression.epochs.intervals import Adaptive, Sequence
+from anyreg.regression.epochs.intervals import Adaptive, ConfidenceSequence
 from anyreg.regression.epochs.ledger import Ledger
-from anyreg.regression.epochs.looks import Look, Reader, Stack
+from anyreg.regression.epochs.looks import Look, LookReader, Stack
 from anyreg.regression.epochs.variances import Known, Noise, Robust
-from anyreg.regression.estimator import Estimates, Rows
+from anyreg.regression.estimator import DesignRows, Estimates
 
 # Bounds the memory of a path's root searches.
 INTERVALS_AT_ONCE = 4096
@@ -32,7 +32,7 @@ CALLS_BEFORE_COMPILING, LOOKS_WORTH_COMPILING = 8, 20_000
 class Watch:
     """A contrast whose interval is asked for again and again."""
 
-    reader: Reader
+    reader: LookReader
     calls: int = 0
     quick: Callable[[], tuple[float, float] | None] | None = None
 
@@ -50,8 +50,8 @@ class LinearEstimator:
         self,
         ledger: Ledger,
         noise: Noise,
-        sequence: Sequence,
-        if_fixed: Sequence | None = None,
+        sequence: ConfidenceSequence,
+        if_fixed: ConfidenceSequence | None = None,
     ) -> None:
         self.ledger, self.noise, self.sequence = ledger, noise, sequence
         self.if_fixed = if_fixed
@@ -77,7 +77,7 @@ class LinearEstimator:
     def restore(self, saved: dict[str, Any]) -> None:
         self.ledger.restore(saved["ledger"])
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: DesignRows) -> None:
         self.ledger.add(rows.X, rows.y, rows.weights)
 
     def look_rows(self, after: int) -> list[int]:
@@ -88,7 +88,7 @@ class LinearEstimator:
         if len(self._readers) > READERS_KEPT:
             self._readers.clear()
         if (key := contrast.tobytes()) not in self._readers:
-            self._readers[key] = Watch(Reader(contrast[None].copy()))
+            self._readers[key] = Watch(LookReader(contrast[None].copy()))
         watch = self._readers[key]
         if watch.quick and (ends := watch.quick()):
             return ends
@@ -106,15 +106,19 @@ class LinearEstimator:
         """The sequence, if its looks are among those that `quick` has compiled."""
         sequence = self.sequence
         plain = type(self) is LinearEstimator and type(self.noise) in (Robust, Known)
-        if plain and isinstance(sequence, Adaptive) and isinstance(sequence.boundary, Mixture):
+        if (
+            plain
+            and isinstance(sequence, Adaptive)
+            and isinstance(sequence.boundary, MixtureBoundary)
+        ):
             return sequence
         return None
 
     def _long_path(self, contrast: Floats, sequence: Adaptive, question: Question) -> Estimates:
         """One contrast's path in compiled code. Its evidence is worked out when first read."""
-        from anyreg.regression.epochs.quick import Path
+        from anyreg.regression.epochs.quick import CompiledPath
 
-        follow = partial(Path.of, self.ledger.copy(), contrast, sequence, question.surprise)
+        follow = partial(CompiledPath.of, self.ledger.copy(), contrast, sequence, question.surprise)
         path, last = follow(ends_only=True), self.current(contrast[None], question)
         n, estimate, std_error, lower, upper = (
             np.append(column, final)
@@ -148,7 +152,7 @@ class LinearEstimator:
             return self._long_path(contrasts[0], sequence, question)
         pending: list[Geometry] = []
         parts, size = [], 0
-        for look in self._looks(Reader(contrasts)):
+        for look in self._looks(LookReader(contrasts)):
             if size >= INTERVALS_AT_ONCE:
                 parts.append(self._estimates(Geometry.join(pending), contrasts, question))
                 pending, size = [], 0
@@ -158,7 +162,7 @@ class LinearEstimator:
         return Estimates.join(parts)
 
     def joint_log_evidence(self, contrasts: Floats) -> float:
-        look = self._latest(Reader(contrasts))
+        look = self._latest(LookReader(contrasts))
         geometry = look.geometry()
         usable = np.flatnonzero(geometry.usable)
         if not len(usable):
@@ -169,17 +173,17 @@ class LinearEstimator:
     def _look(self, stack: Stack) -> Look:
         return Look(stack, self.noise)
 
-    def _latest(self, reader: Reader) -> Look:
+    def _latest(self, reader: LookReader) -> Look:
         return self._look(next(reader.stacks(self.ledger, self.ledger.latest())))
 
     def _now(self, contrasts: Floats) -> Iterator[Geometry]:
         for part in np.array_split(contrasts, len(contrasts) // self.contrasts_at_once + 1):
-            yield self._latest(Reader(part)).geometry()
+            yield self._latest(LookReader(part)).geometry()
 
-    def _looks(self, reader: Reader) -> Iterator[Look]:
+    def _looks(self, reader: LookReader) -> Iterator[Look]:
         return map(self._look, self._stacks(reader))
 
-    def _stacks(self, reader: Reader) -> Iterator[Stack]:
+    def _stacks(self, reader: LookReader) -> Iterator[Stack]:
         last = -1
         for run in self.ledger.looks():
             for stack in reader.stacks(self.ledger, run):
@@ -205,7 +209,9 @@ class LinearEstimator:
         return Estimates(geometry.n, geometry.estimate, geometry.std_error, lower, upper, p, log_e)
 
 
-def _ends(sequence: Sequence, geometry: Geometry, question: Question) -> tuple[Floats, Floats]:
+def _ends(
+    sequence: ConfidenceSequence, geometry: Geometry, question: Question
+) -> tuple[Floats, Floats]:
     """Lower and upper ends, infinite where the look is not usable."""
     known = geometry.known
     if question.band:

@@ -11,7 +11,7 @@ from anyreg.inference.numerics import jitable, or_one, pick
 from anyreg.online.theorem import determinant_penalty
 from anyreg.regression.epochs.epoch import Epoch, is_noisy
 from anyreg.regression.epochs.geometry import PRIOR_SCALES, Geometry
-from anyreg.regression.epochs.ledger import Ledger, Run
+from anyreg.regression.epochs.ledger import Ledger, LookRun
 from anyreg.regression.epochs.row_terms import tally_terms, variance_terms
 from anyreg.regression.epochs.scan import Scan, split_along
 from anyreg.regression.epochs.variances import Noise, Residuals
@@ -31,8 +31,8 @@ class Stack:
     scan: Scan
     n: Integers
     moments: Floats
-    pull: Floats
-    energy: Floats
+    weighted_rows: Floats
+    weight_squares: Floats
     tallies: Floats
 
     @classmethod
@@ -43,7 +43,15 @@ class Stack:
         moments[0, :, :rank, :rank] = scan.moments
         moments[0, 0, rank, rank] = base.residual_sum
         n = np.array([base.end])
-        return cls(base, scan, n, moments, scan.pull[None], scan.energy[None], base.tallies[None])
+        return cls(
+            base,
+            scan,
+            n,
+            moments,
+            scan.weighted_rows[None],
+            scan.weight_squares[None],
+            base.tallies[None],
+        )
 
     def then(self, rows: Floats, a: Floats) -> "Stack":
         """A look after each of `rows`, the ordinary rows [z, e] that follow the last look."""
@@ -60,7 +68,9 @@ class Stack:
             np.array(tally_terms(leverage, residual, shrunken)).T,
         )
         for step, sums in zip(
-            steps, (self.moments, self.pull, self.energy, self.tallies), strict=True
+            steps,
+            (self.moments, self.weighted_rows, self.weight_squares, self.tallies),
+            strict=True,
         ):
             step[0] += sums[-1]
             np.cumsum(step, axis=0, out=step)
@@ -69,7 +79,7 @@ class Stack:
     def every(self, step: int) -> "Stack":
         """Only the looks whose row count is a multiple of `step`."""
         keep = slice(-int(self.n[0]) % step, None, step)
-        arrays = (self.moments, self.pull, self.energy, self.tallies)
+        arrays = (self.moments, self.weighted_rows, self.weight_squares, self.tallies)
         return Stack(self.base, self.scan, self.n[keep], *(array[keep] for array in arrays))
 
 
@@ -80,9 +90,9 @@ class Look:
         base, scan, rank = stack.base, stack.scan, stack.base.frame.rank
         self.stack, self.noise = stack, noise
         moments, cross = stack.moments[:, :, :rank, :rank], stack.moments[:, 0, :rank, rank:]
-        self.along, stray = split_along(stack.pull[:, :rank], scan.target)
-        target = np.broadcast_to(scan.target, stray.shape)
-        solved = np.linalg.solve(moments[:, 0], np.concatenate([cross, target, stray], axis=2))
+        self.along, off_target = split_along(stack.weighted_rows[:, :rank], scan.target)
+        target = np.broadcast_to(scan.target, off_target.shape)
+        solved = np.linalg.solve(moments[:, 0], np.concatenate([cross, target, off_target], axis=2))
         self.step, self.solved = solved[:, :, 0], solved[:, :, 1:]
         self.estimate = scan.estimate + self.step @ scan.target
         left = stack.moments[:, 0, rank, rank] - np.einsum("lk,lk->l", self.step, cross[:, :, 0])
@@ -127,16 +137,16 @@ class Look:
         )
         inflation = self.noise.inflation(self.residuals, direct)
         slab_variance = slab_variance_of(
-            np.einsum("lc,lcq->lq", variance.mix, stack.energy),
-            variance.floor * stack.energy[:, 0],
-            self.noise.inflation(self.residuals, stack.energy),
+            np.einsum("lc,lcq->lq", variance.mix, stack.weight_squares),
+            variance.floor * stack.weight_squares[:, 0],
+            self.noise.inflation(self.residuals, stack.weight_squares),
         )
         anchored = self.prior_root @ self.solved[..., :q]
         lone = np.arange(1, len(self.prior_root) + 1) @ anchored**2
         usable = is_usable(
             variance.usable[:, None], spread[0], inflation, lone, variance.lone_share, direct[:, 0]
         )
-        moved = np.einsum("lk,lkq->lq", self.step, stack.pull[:, :-1])
+        moved = np.einsum("lk,lkq->lq", self.step, stack.weighted_rows[:, :-1])
         return Geometry(
             n=n,
             rank=np.full(len(n), self.residuals.rank),
@@ -151,8 +161,8 @@ class Look:
             usable=usable.ravel(),
             variance=(spread[0] * raised).ravel(),
             inflation=inflation.ravel(),
-            middle=(stack.pull[:, -1] - moved).ravel(),
-            energy=stack.energy[:, 0].ravel(),
+            middle=(stack.weighted_rows[:, -1] - moved).ravel(),
+            weight_squares=stack.weight_squares[:, 0].ravel(),
             slab_variance=slab_variance.ravel(),
             along=self.along.ravel(),
             cc=cc.reshape(len(PRIOR_SCALES), looks * q),
@@ -170,10 +180,11 @@ class Look:
 
 @jitable
 def is_usable(
-    settled: Any, variance: Any, inflation: Any, lone: Any, lone_share: float, energy: Any
+    settled: Any, variance: Any, inflation: Any, lone: Any, lone_share: float, weight_squares: Any
 ) -> Any:
-    """Whether the interval is finite. The rows that raised the rank carry `lone` of `energy`."""
-    return settled & (variance > 0) & (inflation < np.inf) & (lone / lone_share <= energy)
+    """Whether the interval is finite. The rows that raised the rank carry `lone` of
+    `weight_squares`."""
+    return settled & (variance > 0) & (inflation < np.inf) & (lone / lone_share <= weight_squares)
 
 
 @jitable
@@ -197,7 +208,7 @@ def _forms(matrix: Floats, pairs: Floats) -> tuple[Floats, Floats, Floats]:
     return squares[:, :q], np.einsum("lkq,lkq->lq", pairs[..., :q], mapped[..., q:]), squares[:, q:]
 
 
-class Reader:
+class LookReader:
     """Reads looks of one ledger for fixed contrasts, resuming its scan as the ledger grows."""
 
     def __init__(self, contrasts: Floats) -> None:
@@ -210,18 +221,18 @@ class Reader:
         self._scanned = epochs
         return self._scan
 
-    def _through(self, ledger: Ledger, run: Run) -> Scan:
+    def _through(self, ledger: Ledger, run: LookRun) -> Scan:
         if ledger.ends_epoch(run):
             return self.scan_to(ledger, run.index + 1)
         return self.scan_to(ledger, run.index).after(run.base)
 
-    def stacks(self, ledger: Ledger, run: Run) -> Iterator[Stack]:
+    def stacks(self, ledger: Ledger, run: LookRun) -> Iterator[Stack]:
         """The looks of `run`. Runs must be asked for in their order."""
         stack = Stack.at(run.base, self._through(ledger, run))
         yield stack
         if run.rows:
             rows, a = np.concatenate(run.rows), self._scan.weights()
-            size = max(1, STACK_SIZE // (stack.moments.size + 4 * stack.pull.size))
+            size = max(1, STACK_SIZE // (stack.moments.size + 4 * stack.weighted_rows.size))
             for start in range(0, len(rows), size):
                 stack = stack.then(rows[start : start + size], a)
                 yield stack

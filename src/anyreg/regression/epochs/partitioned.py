@@ -12,15 +12,15 @@ import numpy as np
 
 from anyreg.arrays import Floats
 from anyreg.regression.epochs.epoch import OpenEpoch
-from anyreg.regression.epochs.least_squares import Fit, compress
+from anyreg.regression.epochs.least_squares import LeastSquares, compress
 from anyreg.regression.epochs.ledger import Ledger
 from anyreg.regression.epochs.shift import Shift
-from anyreg.regression.estimator import Rows
+from anyreg.regression.estimator import DesignRows
 
 ROWS_AT_ONCE = 4096
 
 
-def _pieces(blocks: Iterable[Rows], edges: Sequence[int]) -> Iterator[tuple[int, Rows]]:
+def _pieces(blocks: Iterable[DesignRows], edges: Sequence[int]) -> Iterator[tuple[int, DesignRows]]:
     """The rows after row `edges[0]`, each with the number of its piece."""
     n = edges[0]
     for rows in blocks:
@@ -32,7 +32,7 @@ def _pieces(blocks: Iterable[Rows], edges: Sequence[int]) -> Iterator[tuple[int,
             done, n = done + size, n + size
 
 
-def roots(blocks: Iterable[Rows], edges: Sequence[int], shift: Shift) -> list[Floats]:
+def roots(blocks: Iterable[DesignRows], edges: Sequence[int], shift: Shift) -> list[Floats]:
     """A root of each piece's shifted rows."""
     found = [np.zeros((0, len(shift.offset)))] * (len(edges) - 1)
     for piece, rows in _pieces(blocks, edges):
@@ -51,13 +51,13 @@ def empty_epochs(
         found.append(epoch)
         root = compress(root, piece_root)
         if end in epoch_ends:
-            fit = Fit.of(root, epoch.span.pivots, epoch.frozen.frame.shift)
+            fit = LeastSquares.of(root, epoch.span.pivots, epoch.frozen.frame.shift)
             epoch = OpenEpoch.after(end, fit, epoch.prior, epoch.tallies)
     return found
 
 
 def sums(
-    blocks: Iterable[Rows], edges: Sequence[int], epochs: Sequence[OpenEpoch]
+    blocks: Iterable[DesignRows], edges: Sequence[int], epochs: Sequence[OpenEpoch]
 ) -> list[OpenEpoch] | None:
     """Each piece added to its empty epoch, or None if a row raises the rank."""
     ledgers = [Ledger.within(epoch.copy(), n) for epoch, n in zip(epochs, edges, strict=False)]

@@ -7,12 +7,12 @@ from typing import cast
 import numpy as np
 
 from anyreg.arrays import Floats, Integers
-from anyreg.inference.boundary import Mixture
+from anyreg.inference.boundary import MixtureBoundary
 from anyreg.regression.epochs import compiled_looks as kernel
 from anyreg.regression.epochs.geometry import Geometry
 from anyreg.regression.epochs.intervals import SLAB_SHARE, Adaptive, slab_cost
 from anyreg.regression.epochs.ledger import Ledger
-from anyreg.regression.epochs.looks import Reader, Stack
+from anyreg.regression.epochs.looks import LookReader, Stack
 from anyreg.regression.epochs.variances import Known
 
 
@@ -29,12 +29,12 @@ class Base:
     def of(cls, stack: Stack, a: Floats, start: int, sequence: Adaptive, surprise: float) -> "Base":
         """`a` weighs the rows of the epoch that started after `start` rows."""
         epoch, scan, noise = stack.base, stack.scan, sequence.noise
-        boundary = cast(Mixture, sequence.boundary)
+        boundary = cast(MixtureBoundary, sequence.boundary)
         rank = epoch.frame.rank
         root = epoch.prior.root @ epoch.frame.basis[:, :rank]
         anchors = root * np.sqrt(np.arange(1, rank + 1))[:, None]
-        vectors = np.zeros((3, max(rank + 1, len(scan.energy))))
-        for row, vector in zip(vectors, (scan.pull, scan.energy, a), strict=True):
+        vectors = np.zeros((3, max(rank + 1, len(scan.weight_squares))))
+        for row, vector in zip(vectors, (scan.weighted_rows, scan.weight_squares, a), strict=True):
             row[: len(vector)] = vector[:, 0]
         setup = [
             start, scan.estimate[0], epoch.frame.slack[0], scan.best_spread, scan.noisy_since,
@@ -48,7 +48,7 @@ class Base:
 
 
 def watcher(
-    ledger: Ledger, reader: Reader, sequence: Adaptive, surprise: float
+    ledger: Ledger, reader: LookReader, sequence: Adaptive, surprise: float
 ) -> Callable[[], tuple[float, float] | None]:
     """A function that gives the interval at the last row, or None once it no longer can."""
     epoch, stack = (
@@ -69,7 +69,7 @@ def watcher(
 
 
 @dataclass(frozen=True)
-class Path:
+class CompiledPath:
     """One contrast's looks, as the kernel's `fields` (looks, FIELDS)."""
 
     n: Integers
@@ -84,9 +84,9 @@ class Path:
         surprise: float,
         *,
         ends_only: bool,
-    ) -> "Path":
+    ) -> "CompiledPath":
         """The looks that `every` asks for, before the last row."""
-        step, reader = ledger.every or 1, Reader(contrast[None])
+        step, reader = ledger.every or 1, LookReader(contrast[None])
         fields = np.empty((ledger.n // step, kernel.VARIANCE if ends_only else kernel.FIELDS))
         for run in ledger.runs:
             stack, first = next(reader.stacks(ledger, run)), run.base.end
@@ -127,6 +127,6 @@ class Path:
             share=zero + 1, usable=zero == 0, estimate=fields[kernel.ESTIMATE],
             std_error=fields[kernel.STD_ERROR], variance=fields[kernel.VARIANCE],
             inflation=fields[kernel.INFLATION], middle=fields[kernel.MIDDLE],
-            energy=fields[kernel.ENERGY], slab_variance=fields[kernel.SLAB],
+            weight_squares=fields[kernel.WEIGHT_SQUARES], slab_variance=fields[kernel.SLAB],
             along=fields[kernel.ALONG], cc=cc, cp=cp, pp=pp, penalty=penalty,
         )  # fmt: skip

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from anyreg.regression.epochs.epoch import Epoch, OpenEpoch, Prior
-from anyreg.regression.epochs.least_squares import Fit, Frame
+from anyreg.regression.epochs.epoch import AnchorPrior, Epoch, OpenEpoch
+from anyreg.regression.epochs.least_squares import Frame, LeastSquares
 from anyreg.regression.epochs.shift import Shift
 
 
@@ -68,7 +68,7 @@ def _saved_sums(epoch: Epoch | OpenEpoch) -> dict[str, Any]:
 
 
 def _restored_sums(saved: dict[str, Any]) -> dict[str, Any]:
-    prior = Prior(saved["prior_root"], saved["prior_log_det"])
+    prior = AnchorPrior(saved["prior_root"], saved["prior_log_det"])
     return dict(  # noqa: C408, as these are arguments
         start=saved["start"],
         sums=saved["sums"],
@@ -78,9 +78,9 @@ def _restored_sums(saved: dict[str, Any]) -> dict[str, Any]:
     )
 
 
-def _saved_fit(fit: Fit) -> dict[str, Any]:
+def _saved_fit(fit: LeastSquares) -> dict[str, Any]:
     return saved_frame(fit.frame) | {"root": fit.root, "column_order": fit.order}
 
 
-def _restored_fit(saved: dict[str, Any]) -> Fit:
-    return Fit(saved["root"], saved["column_order"], restored_frame(saved))
+def _restored_fit(saved: dict[str, Any]) -> LeastSquares:
+    return LeastSquares(saved["root"], saved["column_order"], restored_frame(saved))

@@ -18,9 +18,9 @@ FEEDBACK = 3.6
 class Scan:
     """The state after some epochs, in the frame at the last one's end, for q contrasts.
 
-    Each row has the weight w = aᵀz, with `a` fixed at its epoch's start. `pull` (k+1, q) is
-    Σ w[z, e], `energy` (KINDS, q) is Σ w² and `moments` (KINDS, k, k) is Σ zzᵀ, each times the
-    row's 1, r², λ and λm. `target` (k, q) is the whitened contrasts, zero where not estimable.
+    Each row has the weight w = aᵀz, with `a` fixed at its epoch's start. `weighted_rows` (k+1, q) is
+    Σ w[z, e], `weight_squares` (KINDS, q) is Σ w² and `moments` (KINDS, k, k) is Σ zzᵀ, each times
+    the row's 1, r², λ and λm. `target` (k, q) is the whitened contrasts, zero where not estimable.
     `fresh` (k_before, k) is the transport that led here.
     """
 
@@ -30,8 +30,8 @@ class Scan:
     estimate: Floats
     estimable: Flags
     waited: Integers
-    pull: Floats
-    energy: Floats
+    weighted_rows: Floats
+    weight_squares: Floats
     moments: Floats
     fresh: Floats
     best_spread: float
@@ -47,8 +47,8 @@ class Scan:
             estimate=np.zeros(q),
             estimable=np.zeros(q, dtype=bool),
             waited=np.zeros(q, dtype=np.int64),
-            pull=np.zeros((1, q)),
-            energy=np.zeros((KINDS, q)),
+            weighted_rows=np.zeros((1, q)),
+            weight_squares=np.zeros((KINDS, q)),
             moments=np.zeros((KINDS, 0, 0)),
             fresh=np.zeros((0, 0)),
             best_spread=0.0,
@@ -61,14 +61,14 @@ class Scan:
         if self.n < rank + 2:
             return np.zeros_like(self.target)
         length = or_one(np.einsum("kq,kq->q", self.target, self.target))
-        stray = split_along(self.pull[:-1], self.target)[1]
+        off_target = split_along(self.weighted_rows[:-1], self.target)[1]
         # Steering overshoots in a direction that is filling quickly, so it is damped by the
         # square of the share that the direction already had an epoch ago.
         for _ in range(2):
-            stray = self.fresh.T @ (self.fresh @ stray)
+            off_target = self.fresh.T @ (self.fresh @ off_target)
         rows = np.maximum(self.n - self.waited, 0)
         aim = self.target * np.sqrt(rows / length)
-        weights: Floats = (1 - rank / self.n) ** 2 * (aim - FEEDBACK * stray)
+        weights: Floats = (1 - rank / self.n) ** 2 * (aim - FEEDBACK * off_target)
         return weights
 
     def after(self, epoch: Epoch) -> "Scan":
@@ -91,8 +91,9 @@ class Scan:
             estimate=estimate,
             estimable=estimable,
             waited=np.where(estimable, self.waited, epoch.end),
-            pull=epoch.transport.T @ (self.pull + products[0]),
-            energy=self.energy + by_kind * np.einsum("ckq,kq->cq", products[:, :rank], a),
+            weighted_rows=epoch.transport.T @ (self.weighted_rows + products[0]),
+            weight_squares=self.weight_squares
+            + by_kind * np.einsum("ckq,kq->cq", products[:, :rank], a),
             moments=moments,
             fresh=carry,
             best_spread=max(self.best_spread, float(spread_of(epoch.tallies[0], epoch.tallies[2]))),

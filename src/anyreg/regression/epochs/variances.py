@@ -83,9 +83,9 @@ class Noise(ABC):
     @abstractmethod
     def variance(self, residuals: Residuals) -> Variance: ...
 
-    def inflation(self, residuals: Residuals, energy: Floats) -> Floats:
-        """The factor (L, q) on squared widths. `energy` (L, KINDS, q) is Σ w² by term."""
-        return np.ones_like(energy[:, 0])
+    def inflation(self, residuals: Residuals, weight_squares: Floats) -> Floats:
+        """The factor (L, q) on squared widths. `weight_squares` (L, KINDS, q) is Σ w² by term."""
+        return np.ones_like(weight_squares[:, 0])
 
     def allowance(self, predicted: Floats, surprise: Floats | float) -> Floats:
         """A further factor that depends on the level, after `predicted` well-predicted rows."""
@@ -112,7 +112,7 @@ class Classical(Noise):
 
 
 @dataclass(frozen=True)
-class Gaussian(Noise):
+class NormalNoise(Noise):
     """Normal errors of one unknown variance, bounded above at every n. Exact.
 
     An error e of a frozen fit is noise plus a predictable shift, so E exp(−a e²/σ²) is at most
@@ -158,10 +158,10 @@ class Robust(Noise):
             lone_share=LONE_SHARE,
         )
 
-    def inflation(self, residuals: Residuals, energy: Floats) -> Floats:
+    def inflation(self, residuals: Residuals, weight_squares: Floats) -> Floats:
         n, (squares, cubes, fourths) = residuals.n[:, None], residuals.tallies[:3, :, None]
         factor: Floats = regression_inflation(
-            n, residuals.rank, squares, cubes, fourths, energy[:, 0], energy[:, 3]
+            n, residuals.rank, squares, cubes, fourths, weight_squares[:, 0], weight_squares[:, 3]
         )
         return factor
 

@@ -12,9 +12,9 @@ from anyreg.inference.schedule import scheduled_ends
 from anyreg.online.families import Family
 from anyreg.regression.epochs.epoch import Epoch
 from anyreg.regression.epochs.ledger import Ledger
-from anyreg.regression.estimator import Rows
+from anyreg.regression.estimator import DesignRows
 from anyreg.regression.glm.sample import Coefficients, Maximum, Sample
-from anyreg.regression.kept_rows import Piece, Pile
+from anyreg.regression.kept_rows import KeptRows, Piece
 
 # A kept row is these numbers and then x. All but the offset add up when equal rows are merged.
 # With weight w, mass m = w × trials and a mean outcome y: w, m, my, then m², m²y and m²y².
@@ -27,7 +27,7 @@ class History:
     """Kept rows, and a ledger of the design alone for its rank, coordinates and prior."""
 
     def __init__(self, family: Family, width: int, every: int | None) -> None:
-        self.family, self.design, self.pile = family, Ledger(width, every), Pile(_merge)
+        self.family, self.design, self.kept = family, Ledger(width, every), KeptRows(_merge)
         self.first_offset = 0.0
         self._latest: tuple[int, Maximum] | None = None
 
@@ -39,15 +39,15 @@ class History:
     def saved(self) -> dict[str, Any]:
         return {
             "design": self.design.saved(),
-            "rows": self.pile.saved(),
+            "rows": self.kept.saved(),
             "first_offset": self.first_offset,
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
         self.design.restore(saved["design"])
-        self.pile, self.first_offset = self.pile.restored(saved["rows"]), saved["first_offset"]
+        self.kept, self.first_offset = self.kept.restored(saved["rows"]), saved["first_offset"]
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: DesignRows) -> None:
         count, start = len(rows.y), self.design.n
         kept = np.empty((count, DESIGN + rows.X.shape[1]))
         kept[:, DESIGN:], kept[:, OFFSET] = rows.X, 0.0 if rows.offset is None else rows.offset
@@ -59,7 +59,7 @@ class History:
             self.first_offset = float(kept[0, OFFSET])
         self.design.add(rows.X, np.zeros(count))
         piece = Piece(kept, rows.clusters, start + 1 + np.arange(count))
-        self.pile = self.pile.with_rows(piece, self.look_rows)
+        self.kept = self.kept.with_rows(piece, self.look_rows)
 
     def look_rows(self, after: int) -> list[int]:
         if self.design.every:
@@ -69,7 +69,7 @@ class History:
     def sample(self, n: int) -> Sample:
         """The rows up to the look at row `n`, whitened."""
         epoch = self._epoch_at(n)
-        frame, pieces = epoch.frame, self.pile.through(n)
+        frame, pieces = epoch.frame, self.kept.through(n)
         whitener, origin = frame.basis[:-1, : frame.rank], frame.shift.offset[:-1]
         ends = np.cumsum([0, *map(len, pieces)])
         Z, numbers = np.empty((frame.rank, ends[-1])), np.empty((DESIGN, ends[-1]))

@@ -8,7 +8,7 @@ import numpy as np
 from anyreg.arrays import Flags, Floats
 from anyreg.inference.evidence import Question
 from anyreg.online.exact import ExactSets, GlmLoss
-from anyreg.regression.estimator import Estimates, Rows
+from anyreg.regression.estimator import DesignRows, Estimates
 from anyreg.regression.glm.history import History
 from anyreg.regression.glm.sample import Coefficients, Sample
 
@@ -70,7 +70,7 @@ class ExactEstimator:
     def restore(self, saved: dict[str, Any]) -> None:
         self.history.restore(saved["history"])
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: DesignRows) -> None:
         self.history.add(rows)
 
     def look_rows(self, after: int) -> list[int]:

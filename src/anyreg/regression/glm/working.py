@@ -13,13 +13,13 @@ from anyreg.inference.schedule import next_scheduled_end
 from anyreg.regression import clusters
 from anyreg.regression.clusters import Scores
 from anyreg.regression.epochs.geometry import Geometry
-from anyreg.regression.epochs.intervals import Sequence
+from anyreg.regression.epochs.intervals import ConfidenceSequence
 from anyreg.regression.epochs.ledger import Ledger
 from anyreg.regression.epochs.linear import LinearEstimator
-from anyreg.regression.epochs.looks import Look, Reader, Stack
+from anyreg.regression.epochs.looks import Look, LookReader, Stack
 from anyreg.regression.epochs.saved_epochs import restored_frame, saved_frame
 from anyreg.regression.epochs.variances import Floored
-from anyreg.regression.estimator import Rows
+from anyreg.regression.estimator import DesignRows
 from anyreg.regression.glm.history import History
 from anyreg.regression.glm.projections import Projections
 from anyreg.regression.glm.sample import Coefficients, Maximum, Sample
@@ -67,7 +67,7 @@ class Linearisation:
         coefficients = Coefficients(restored_frame(saved["frame"]), saved["coefficients"])
         return cls(saved["rows"], coefficients, saved["covariance_root"], saved["weight_scale"])
 
-    def working_rows(self, rows: Rows, history: History) -> tuple[Floats, Floats]:
+    def working_rows(self, rows: DesignRows, history: History) -> tuple[Floats, Floats]:
         """The working outcome and weight of each row. One that is too vague has weight 0."""
         frame, family = self.coefficients.frame, history.family
         width, whitener = len(frame.basis) - 1, frame.basis[:-1, : frame.rank]
@@ -92,7 +92,12 @@ class WorkingEstimator(LinearEstimator):
     """Asymptotic, and robust to overdispersion. It reports the maximum-likelihood estimate."""
 
     def __init__(
-        self, history: History, sequence: Sequence, if_fixed: Sequence | None, *, clustered: bool
+        self,
+        history: History,
+        sequence: ConfidenceSequence,
+        if_fixed: ConfidenceSequence | None,
+        *,
+        clustered: bool,
     ) -> None:
         super().__init__(
             Ledger(history.design.width, history.design.every), Floored(), sequence, if_fixed
@@ -135,7 +140,7 @@ class WorkingEstimator(LinearEstimator):
         if not self.history.design.n == self.n < self._end:
             raise ValueError("its working rows are not its kept rows")
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: DesignRows) -> None:
         done = 0
         while done < len(rows.y):
             part = rows[done : done + min(self._end - self.n, ROWS_AT_ONCE)]
@@ -177,7 +182,7 @@ class WorkingEstimator(LinearEstimator):
     def _look(self, stack: Stack) -> Look:
         return WorkingLook(stack, self, self.start)
 
-    def _looks(self, reader: Reader) -> Iterator[Look]:
+    def _looks(self, reader: LookReader) -> Iterator[Look]:
         due, start = {*self.look_rows(0), self.n}, None
         for stack in self._stacks(reader):
             if stack.n[0] in due:

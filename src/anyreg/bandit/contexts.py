@@ -101,7 +101,7 @@ class Contexts:
                 taken = {use.column for use in uses}
                 columns = [name for name in source.names if name and name not in taken]
                 reader.design = Design.of(parse_terms(self.formula, columns))
-            parts = list(reader.matrices(source, uses)) if source.size != 0 else []
+            parts = list(reader.matrices(reader.ordered(source, uses))) if source.size != 0 else []
         width, start = max(reader.design.width, self.width), 0
         matrix = np.zeros((sum(len(rows) for rows, _ in parts), width))
         for rows, part in parts:

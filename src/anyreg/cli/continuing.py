@@ -56,6 +56,8 @@ def _load(fresh: M, path: Path) -> M:
             f"{path} holds a saved {type(saved).__name__}, but this command needs a saved "
             f"{type(fresh).__name__}. Name another --state file."
         )
+    if isinstance(saved, anyreg.Experiment):
+        _declare(saved, fresh.settings)
     differences = [
         f"{_flag(name)} {saved.settings.get(name)!r}, but this run has {value!r}"
         for name, value in fresh.settings.items()
@@ -69,6 +71,18 @@ def _load(fresh: M, path: Path) -> M:
             "A file that holds them too will count them again."
         )
     return saved
+
+
+def _declare(saved: "Experiment", given: dict[str, Any]) -> None:
+    """A run may add to what was declared, since a withheld decision asks for that."""
+    added = {
+        option: given[option]
+        for option in saved.DECLARATIONS
+        if not (before := saved.settings[option])
+        or (isinstance(before, list) and set(before) <= set(given[option]))
+    }
+    if any(added.values()):
+        saved.declare(**added)
 
 
 def _same(option: str, saved: Any, given: Any) -> bool:

@@ -33,8 +33,10 @@ def experiment(
     split: str | None = None,
     unit: str | None = None,
     pooled: bool = False,
+    independent: bool = False,
     guardrail: Annotated[Names, Parameter(alias="--guardrails")] = None,
     lower_is_better: Names = None,
+    higher_is_better: Names = None,
     margin: Names = None,
     correction: Literal["family-wise", "e-bh", "none"] = "family-wise",
     monitoring: MonitoringFlags = MONITORING,
@@ -54,10 +56,11 @@ def experiment(
     arm
         The column that says which arm a row was given.
     metric
-        Columns or expressions, such as "revenue / orders" or "cap(revenue, 99%)"; with --unit
-        also "mean(rating)" and "max(clicked)".
+        Columns or expressions, such as "revenue / orders", "cap(revenue, 99%)",
+        "coalesce(revenue, 0)" or "observed(rating)"; with --unit also "any(spend > 0)",
+        "mean(rating)", "count()", sum, min and max.
     control
-        The arm to compare with. By default one called control, or else the first in order.
+        The arm to compare with. By default the one with a usual name, such as control, old or A.
     covariate
         Columns known before the arm was chosen. They narrow the intervals.
     propensity
@@ -65,13 +68,17 @@ def experiment(
     split
         The intended shares, for the sample-ratio check: a=95,b=5, or 95/5 with the control first.
     unit
-        A column that names who was randomised. A unit's rows are summed.
+        A column that names who was randomised. A bare column is summed over its rows.
     pooled
         Declare that the split never changed.
+    independent
+        Declare that rows are unrelated, although a column that repeats seems to fix their arm.
     guardrail
         Metrics that are only watched for harm.
     lower_is_better
         The metrics and guardrails for which a rise is bad.
+    higher_is_better
+        Those for which a rise is good. A guardrail needs one of the two to pass on a rise.
     margin
         The largest difference that counts as equivalent: 0.5, a lift such as 2%, or METRIC=2%.
     correction
@@ -86,8 +93,10 @@ def experiment(
         split=None if split is None else parse_split(split),
         unit=unit,
         pooled=pooled,
+        independent=independent,
         guardrails=guardrail,
         lower_is_better=lower_is_better,
+        higher_is_better=higher_is_better,
         margin=_margins(margin or [], [*(metric or ()), *(guardrail or ())]),
         correction=correction,
         **asdict(monitoring),
@@ -97,13 +106,13 @@ def experiment(
 
 
 def _answers(model: "anyreg.Experiment", guardrails: list[str]) -> ModelCalls:
-    def decisions(summary: "anyreg.Table") -> list[bool]:
+    def decisions(summary: "anyreg.Table") -> list[str]:
         """A guardrail counts only once it shows harm, unless there are only guardrails."""
         rows = summary.to_dicts()
         goals = [
             row for row in rows if row["metric"] not in guardrails or row["decision"] == "worse"
         ]
-        return [row["decision"] != "continue" for row in goals or rows]
+        return [row["decision"] for row in goals or rows]
 
     return ModelCalls(
         model.summary, model.path, model.report, decisions, partial(_lacking_arm, model)

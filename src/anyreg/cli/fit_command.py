@@ -88,8 +88,10 @@ def fit(
 
 
 def _answers(model: "anyreg.Regression", terms: list[str] | None, may_arrive: bool) -> ModelCalls:
-    def decisions(summary: "anyreg.Table") -> list[bool]:
-        """Whether each interval leaves out 0. The intercept counts only if named, or alone."""
+    from anyreg.report.verdicts import verdicts
+
+    def decisions(summary: "anyreg.Table") -> list[str]:
+        """Each term's verdict. The intercept counts only if it is named, or alone."""
         try:
             slopes = set(model.terms) - {"Intercept"} or {"Intercept"}
             names = set(model.path(terms)["term"]) if terms else slopes
@@ -98,8 +100,7 @@ def _answers(model: "anyreg.Regression", terms: list[str] | None, may_arrive: bo
                 raise
             notify(f"No decision yet. {error}")
             return []
-        excludes = (summary["lower"] > 0) | (summary["upper"] < 0)
-        return [bool(excludes[at]) for at, name in enumerate(summary["term"]) if name in names]
+        return [one.decision for one in verdicts(summary) if one.label in names]
 
     report = partial(model.report, terms=terms)
     return ModelCalls(model.summary, partial(model.path, terms), report, decisions)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from anyreg import Table
     from anyreg.reading.feeding import Feeder
 
-UNDECIDED, DOUBTFUL = 3, 4
+DECIDED, UNDECIDED, DOUBTFUL, HARM = 0, 3, 4, 5
 # The least pauses of --follow, so that drawing and saving do not hold up the reading.
 SHOW_SECONDS, SAVE_SECONDS = 0.2, 2.0
 
@@ -40,7 +40,8 @@ class DailyFlags:
     follow
         Keep reading a growing CSV or JSON Lines file, or a slow pipe, until Ctrl-C.
     exit_code
-        Exit with 0 after a decision, 3 without one, and 4 after a decision with an alert.
+        Exit with 0 after a decision with no harm, 3 to keep going, 4 if one is withheld or there
+        is an alert, and 5 on harm.
     stop_on_decision
         End --follow at a decision. It implies --exit-code.
     decided
@@ -95,9 +96,11 @@ class CommandRun(Generic[M]):
         if not state.model.n:
             return UNDECIDED
         summary = answers.summary(simultaneous=self.results.simultaneous)
-        if not self._is_decided(answers, summary):
-            return UNDECIDED
-        return DOUBTFUL if summary.alerts else 0
+        if "worse" in answers.decisions(summary):
+            return HARM
+        if summary.alerts:
+            return DOUBTFUL
+        return DECIDED if self._is_decided(answers, summary) else UNDECIDED
 
     def _check_flags(self) -> None:
         daily, source = self.daily, str(self.file.path)
@@ -176,4 +179,7 @@ class CommandRun(Generic[M]):
 
     def _is_decided(self, answers: ModelCalls, summary: "Table") -> bool:
         decisions = answers.decisions(summary)
-        return any(decisions) and (self.daily.decided == "any" or all(decisions))
+        decided = [decision not in ("continue", "withheld") for decision in decisions]
+        return "worse" in decisions or (
+            any(decided) and (self.daily.decided == "any" or all(decided))
+        )

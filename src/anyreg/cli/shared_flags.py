@@ -24,7 +24,7 @@ class ModelCalls(NamedTuple):
     summary: Callable[..., "Table"]
     path: Callable[..., "Table"]
     report: Callable[..., str]
-    decisions: Callable[["Table"], list[bool]]  # for each row of a summary that counts
+    decisions: Callable[["Table"], list[str]]  # for each row of a summary that counts
     lack: Callable[[], str | None] = lambda: None  # why the rows so far are not enough
 
 

@@ -2,21 +2,25 @@
 
 import copy
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
 from os import PathLike
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from anyreg.arguments import check_column_names
-from anyreg.errors import DataError, OptionError
+from anyreg.arguments import check_column_names, one_of
+from anyreg.errors import DataError
 from anyreg.experiment import analysis_plan as checked
+from anyreg.experiment.aggregates import UnitMetrics
 from anyreg.experiment.analysis import Analysis
 from anyreg.experiment.analysis_plan import AnalysisPlan, Margin, Split
 from anyreg.experiment.caps import Cap
-from anyreg.experiment.keeping import RowSums, UnitTable
+from anyreg.experiment.keeping import RowSums
 from anyreg.experiment.monitor import Monitor
+from anyreg.experiment.readout import Readout
 from anyreg.experiment.rows import ExperimentReader, Observations
 from anyreg.experiment.stream import ArmRows
+from anyreg.experiment.units import UnitTable
 from anyreg.inference.monitoring import Monitoring
 from anyreg.inference.order import OrderCheck
 from anyreg.reading.counts import RowCounts
@@ -39,10 +43,11 @@ class Experiment(Updatable):
     arm
         The column that says which arm a row was given.
     metrics
-        Columns or expressions: "revenue", "revenue / orders", "cap(revenue, 99%)", and with
-        `unit` also "mean(rating)" and "max(clicked)".
+        Columns or expressions: "revenue", "revenue / orders", "cap(revenue, 99%)",
+        "coalesce(revenue, 0)", "observed(rating)", and with `unit` aggregates of its rows, as in
+        "any(spend > 0)", "mean(rating)" and "sum(spend) / count()".
     control
-        The arm to compare with. By default one called control, or else the first in order.
+        The arm to compare with. By default the one with a usual name, such as control, old or A.
     covariates
         Columns known before the arm was chosen. They narrow the intervals.
     propensity
@@ -50,15 +55,18 @@ class Experiment(Updatable):
     split
         The intended shares, such as {"a": 95, "b": 5}, for the sample-ratio check.
     unit
-        A column that names who was randomised. A unit's rows are summed.
+        A column that names who was randomised. A bare column is summed over its rows.
     time
         A column that orders each batch. Rows of one time value have no order among themselves.
     pooled
         Declares that the split never changed.
+    independent
+        Declares that rows are unrelated, although a column that repeats seems to fix their arm.
     guardrails
         Metrics that are only watched for harm.
-    lower_is_better
-        The metrics and guardrails for which a rise is bad.
+    lower_is_better, higher_is_better
+        The metrics and guardrails for which a rise is bad, or good. A guardrail needs one of them
+        to pass on a rise.
     margin
         The largest difference that counts as equivalent: a number, a lift such as "2%", or a
         dict of these by metric.
@@ -76,6 +84,14 @@ class Experiment(Updatable):
     """
 
     _saved_kind = "experiment"
+    DECLARATIONS = (
+        "control",
+        "split",
+        "pooled",
+        "independent",
+        "lower_is_better",
+        "higher_is_better",
+    )
 
     def __init__(
         self,
@@ -89,8 +105,10 @@ class Experiment(Updatable):
         unit: str | None = None,
         time: str | None = None,
         pooled: bool = False,
+        independent: bool = False,
         guardrails: str | Iterable[str] | None = (),
         lower_is_better: str | Iterable[str] | None = (),
+        higher_is_better: str | Iterable[str] | None = (),
         margin: Margin | Mapping[str, Margin] | None = None,
         correction: Literal["family-wise", "e-bh", "none"] = "family-wise",
         alpha: float = 0.05,
@@ -99,43 +117,33 @@ class Experiment(Updatable):
         every: int | None = None,
     ) -> None:
         check_column_names(arm=arm or "", propensity=propensity, unit=unit, time=time)
-        if pooled and propensity:
-            raise OptionError("pooled declares a steady split, which needs no propensity.")
-        metrics, covariates = (
-            checked.names("metrics", metrics),
-            checked.names("covariates", covariates),
-        )
-        guardrails = checked.names("guardrails", guardrails)
-        lower_is_better = checked.names("lower_is_better", lower_is_better)
-        self.arm = arm
-        self.protocol = AnalysisPlan(
-            monitoring=Monitoring(alpha=alpha, horizon=horizon, stop_at=stop_at, every=every),
-            goals=checked.goals(metrics, guardrails, lower_is_better, margin),
-            control=label(control),
-            split=checked.split_of(split),
-            pooled=pooled,
-            correction=correction,
-            has_units=unit is not None,
-        )
-        protocol, monitoring = self.protocol, self.protocol.monitoring
+        monitoring = Monitoring(alpha=alpha, horizon=horizon, stop_at=stop_at, every=every)
+        lists = {
+            "metrics": metrics,
+            "covariates": covariates,
+            "guardrails": guardrails,
+            "lower_is_better": lower_is_better,
+            "higher_is_better": higher_is_better,
+        }
         super().__init__(
-            arm=arm, metrics=metrics, control=protocol.control, covariates=covariates,
-            propensity=propensity, split=protocol.split, unit=unit, time=time, pooled=pooled,
-            guardrails=guardrails, lower_is_better=lower_is_better, correction=correction,
-            margin=dict(margin) if isinstance(margin, Mapping) else margin, alpha=monitoring.alpha,
-            horizon=monitoring.horizon, stop_at=monitoring.stop_at, every=monitoring.every,
+            arm=arm, control=label(control), propensity=propensity, split=checked.split_of(split),
+            unit=unit, time=time, pooled=pooled, independent=independent, correction=correction,
+            margin=dict(margin) if isinstance(margin, Mapping) else margin, **asdict(monitoring),
+            **{option: checked.names(option, given) for option, given in lists.items()},
         )  # fmt: skip
+        self.arm, self.protocol = arm, AnalysisPlan.of(self.settings)
         self._boundary = monitoring.boundary()
         self._reader = ExperimentReader(
             arm,
             list(self.protocol.goals),
-            covariates,
+            self.settings["covariates"],
             control=self.protocol.control,
             propensity=propensity,
             unit=unit,
             time=time,
-            stop_at=self.protocol.monitoring.stop_at,
+            stop_at=monitoring.stop_at,
         )
+        self._earlier_control: str | None = None  # the one that a saved state has been using
         self._monitor: Monitor | None = None
         self._arms, self._units = Numbering(), Numbering()
         self._orders = [OrderCheck() for _ in self.protocol.goals]
@@ -144,6 +152,19 @@ class Experiment(Updatable):
     def n(self) -> int:
         """The number of rows used."""
         return self._monitor.rows if self._monitor else 0
+
+    def declare(self, **options: Any) -> Self:
+        """Settle what a withheld decision asks about, without reading the rows again.
+
+        It takes `control`, `split`, `pooled`, `independent`, `lower_is_better` and
+        `higher_is_better`. Declare what was true from the start, not what the results suggest.
+        """
+        for option in options:
+            one_of("declaration", option, self.DECLARATIONS)
+        declared = Experiment(**self.settings | options)
+        declared.protocol.shares(self._arms.names, None)
+        self.settings, self.protocol = declared.settings, declared.protocol
+        return self
 
     def _update(self, data: object, progress: Progress | None) -> None:
         draft = copy.copy(self)
@@ -164,7 +185,7 @@ class Experiment(Updatable):
         return {
             "boundary": saved_boundary(self._boundary),
             "reader": self._reader.saved(),
-            "definitions": self._reader.definitions,
+            "control": self._earlier_control,
             "arms": self._arms.names,
             "units": self._units.names,
             "orders": [order.saved() for order in self._orders],
@@ -174,13 +195,13 @@ class Experiment(Updatable):
     def _restore(self, saved: dict[str, Any]) -> None:
         self._boundary = restored_boundary(saved["boundary"])
         self._reader.restore(saved["reader"])
-        self._reader.define(saved["definitions"])
+        self._earlier_control = saved["control"]
         self._arms, self._units = Numbering.of(saved["arms"]), Numbering.of(saved["units"])
         self._orders = list(map(OrderCheck.restored, saved["orders"]))
         if saved["monitor"]:
             self._monitor = self._new_monitor()
             self._monitor.restore(saved["monitor"])
-            quantities = sum(map(len, self._reader.metrics))
+            quantities = sum(map(len, self._reader.columns))
             metrics = {len(self._reader.metrics), len(self._orders), len(self.protocol.goals)}
             if quantities != len(self._monitor.source.caps) or len(metrics) > 1:
                 raise ValueError("its sums are not those of its metrics")
@@ -190,25 +211,25 @@ class Experiment(Updatable):
 
         The intervals and p-values are each comparison's own, unless `simultaneous`.
         """
-        return self._analysis().summary(simultaneous)
+        return self._readout().summary(simultaneous)
 
     def path(self, *, simultaneous: bool = False) -> Table:
         """A row for each look, metric and arm. `.plot()` draws it."""
-        return self._analysis().path(simultaneous)
+        return self._readout().path(simultaneous)
 
     def arms(self) -> Table:
         """Each arm's count, plain mean and standard deviation for each metric."""
-        return self._analysis().arms()
+        return self._readout().arms()
 
     def checks(self) -> Table:
         """The health checks: a row for each, with `passed` and what was found."""
-        return self._analysis().checks()
+        return self._readout().checks()
 
     def report(self, path: str | PathLike[str] | None = None, *, simultaneous: bool = False) -> str:
         """One self-contained HTML page of the results, which is also written to `path`."""
         from anyreg.report.page import page, written
 
-        found = self._analysis()
+        found = self._readout()
         tables = found.summary(simultaneous), found.path(simultaneous), found.arms(), found.checks()
         return written(page(*tables), path)
 
@@ -218,7 +239,7 @@ class Experiment(Updatable):
             raise DataError(
                 f"{self.arm!r} has over {MOST_ARMS} values, the limit for arms. Is it an id?"
             )
-        self.protocol.shares(self._arms.names)
+        self.protocol.shares(self._arms.names, None)
         outcomes, present = block.outcomes, block.present
         if block.time is None and block.units is None:
             for order, (column, *_) in zip(self._orders, self._reader.columns, strict=True):
@@ -235,29 +256,20 @@ class Experiment(Updatable):
         self._monitor.add(rows, present, units, block.time)
 
     def _new_monitor(self) -> Monitor:
-        quantities = [part for metric in self._reader.metrics for part in metric]
+        metrics, every = self._reader.metrics, self.protocol.monitoring.every
+        quantities = [part for metric in metrics for part in metric.quantities]
         caps = [Cap(np.inf if part.cap is None else part.cap, part.quantile) for part in quantities]
-        combine = [part.combine for part in quantities]
-        if "max" in combine and not self.protocol.has_units:
-            raise OptionError("max(...) combines a unit's rows, so it needs unit.")
-        source = (
-            UnitTable(caps, combine)
-            if self.protocol.has_units
-            else RowSums(caps, self._reader.columns)
-        )
-        return Monitor(source, self.protocol.monitoring.every)
+        if self.protocol.has_units:
+            return Monitor(UnitTable(caps, UnitMetrics.of(metrics)), every)
+        return Monitor(RowSums(caps, self._reader.columns), every)
 
     def _analysis(self) -> Analysis:
         monitor = self._monitor or Monitor(RowSums([]), None)
-        return Analysis(
-            self.arm,
-            self.protocol,
-            self._boundary,
-            self._reader,
-            monitor,
-            self._arms.names,
-            self._orders,
-        )
+        plan = replace(self.protocol, control=self.protocol.control or self._earlier_control)
+        return Analysis(plan, self._boundary, self._reader, monitor, self._arms.names, self._orders)
+
+    def _readout(self) -> Readout:
+        return Readout(self.arm, self._analysis())
 
     def __repr__(self) -> str:
         return f"Experiment({self.arm!r}, {list(self.protocol.goals)!r}, n={self.n})"

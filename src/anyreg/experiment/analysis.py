@@ -1,76 +1,65 @@
-"""An experiment's comparisons at every look, as tables."""
+"""An experiment's comparisons at every look, before any doubt about the data is weighed."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from anyreg.arrays import Integers
 from anyreg.errors import DataError
-from anyreg.experiment import deciding, health, measuring, pairs
+from anyreg.experiment import deciding, sample_ratio
 from anyreg.experiment.analysis_plan import AnalysisPlan
+from anyreg.experiment.comparisons import Comparison, Reading
+from anyreg.experiment.control import first_regular_arm, recognised_control
+from anyreg.experiment.deciding import Ruling
 from anyreg.experiment.measuring import PairMeasure
 from anyreg.experiment.monitor import Monitor
+from anyreg.experiment.pairs import Method
 from anyreg.experiment.rows import ExperimentReader
+from anyreg.experiment.units import UnitTable
 from anyreg.inference.boundary import Boundary
-from anyreg.inference.effects import Effects
-from anyreg.inference.evidence import Question
 from anyreg.inference.order import OrderCheck
 from anyreg.reading.spelling import sort_labels
-from anyreg.report.table import Table
 from anyreg.wording import suggest
 
 # A control that has not appeared among this many rows of other arms was misnamed.
 PATIENCE = 100
-NUMBERS = (
-    "estimate",
-    "lower",
-    "upper",
-    "lift",
-    "lift_lower",
-    "lift_upper",
-    "p_value",
-    "log_e_value",
-)
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """One arm against the control on one metric. `n` counts its rows or units at each look."""
-
-    metric: str
-    arm: str
-    n: Integers
-    effects: Effects
-    last: PairMeasure
+# The sample-ratio check stops a launch, so it should rarely fire by chance.
+SAMPLE_RATIO_ALPHA = 0.01
+_MOVED = (Method.BLOCKS, Method.UNEVEN_PASSES)
 
 
 class Analysis:
-    """`names` lists the arms in order of first appearance."""
+    """`names` lists the arms in order of first appearance, and then those with only blanks.
+
+    `undefined` counts, for each metric, the units at which it has no finite value.
+    """
 
     def __init__(
         self,
-        arm: str,
-        protocol: AnalysisPlan,
+        plan: AnalysisPlan,
         boundary: Boundary,
         reader: ExperimentReader,
         monitor: Monitor,
         names: list[str],
         orders: list[OrderCheck],
     ) -> None:
-        self.arm, self.protocol, self.reader, self.monitor = arm, protocol, reader, monitor
-        self.boundary, self.names, self.looks = boundary, names, monitor.looks()
-        self.control = protocol.control_among(names)
-        if self.control not in names and len(names) > 1 and monitor.rows >= PATIENCE:
-            raise DataError(
-                f"No row has the control {self.control!r}. {suggest(str(self.control), names)}"
-            )
-        self.others = [name for name in sort_labels(names) if name != self.control]
-        self.columns = (
-            dict(zip(protocol.goals, reader.columns, strict=False)) if monitor.rows else {}
+        self.plan, self.boundary, self.reader, self.monitor = plan, boundary, reader, monitor
+        self.looks, source = monitor.looks(), monitor.source
+        self.blanks, self.undefined = (
+            source.gaps(names)
+            if isinstance(source, UnitTable)
+            else (reader.blanks, [0] * len(orders))
         )
+        self.names = list(dict.fromkeys([*names, *self.blanks.rows]))
+        self.sizes = {name: self.blanks.rows.get(name, 0) for name in self.names}
+        self.known_control = plan.control or recognised_control(self.sizes)
+        self.control = self.known_control or first_regular_arm(self.sizes)
+        if self.control not in self.names and len(self.names) > 1 and monitor.rows >= PATIENCE:
+            hint = suggest(str(self.control), self.names)
+            raise DataError(f"No row has the control {self.control!r}. {hint}")
+        self.others = [name for name in sort_labels(self.names) if name != self.control]
+        self.columns = dict(zip(plan.goals, reader.columns, strict=False)) if monitor.rows else {}
+        self.metrics = dict(zip(self.columns, reader.metrics, strict=False))
+        self.shares = plan.shares(self.names, self.control)
         self.sorted_by = [
             metric
             for (metric, (column, *_)), order in zip(self.columns.items(), orders, strict=False)
@@ -78,129 +67,79 @@ class Analysis:
         ]
 
     @cached_property
-    def comparisons(self) -> list[Comparison]:
-        names, protocol, found = self.names, self.protocol, []
-        control = names.index(self.control) if self.control in names else len(names)
-        rows, arms = (
-            np.array([look.rows for look in self.looks]),
-            list(map(names.index, self.others)),
-        )
-        for metric, columns in self.columns.items():
-            n = np.array([look.views[columns[0]].snapshot.n for look in self.looks])
-            pool = protocol.pooled or metric in self.sorted_by
-            measures = self.monitor.measures(self.looks, columns, control, arms, pool=pool)
-            for arm, series in zip(self.others, measures, strict=True):
-                planned = protocol.monitoring.stop_at is not None
-                effects = Effects.of([one.measure for one in series], rows, self.boundary, planned)
-                found.append(Comparison(metric, arm, n, effects, series[-1]))
-        return found
+    def fits_split(self) -> bool:
+        """Whether a split was declared, and the arms' sizes agree with it."""
+        if not self.shares:
+            return False
+        counts = np.array([self.sizes.get(arm, 0) for arm in self.shares])
+        evidence = sample_ratio.log_evidence(counts, np.array([*self.shares.values()]))
+        return bool(evidence < -np.log(SAMPLE_RATIO_ALPHA))
 
-    @cached_property
-    def decisions(self) -> NDArray[np.object_]:
-        """(looks, comparisons)."""
-        protocol, all_effects = self.protocol, [one.effects for one in self.comparisons]
-        if not all_effects:
-            return np.empty((len(self.looks), 0), dtype=object)
-        goals, alpha = (
-            [protocol.goals[one.metric] for one in self.comparisons],
-            protocol.monitoring.alpha,
-        )
-        level = deciding.levels(all_effects, goals, alpha, protocol.correction)
-        each = zip(all_effects, goals, strict=True)
-        return np.array(
-            [deciding.decide(one, goal, level, alpha / self.sharing) for one, goal in each]
-        ).T
+    @property
+    def steady(self) -> bool:
+        """Whether the split is known never to have changed, whatever the rows' order suggests."""
+        return self.plan.pooled or (self.fits_split and not self.reader.intake.time)
 
     @property
     def sharing(self) -> int:
         """How many comparisons share alpha in a decision."""
-        return 1 if self.protocol.correction == "none" else max(len(self.comparisons), 1)
+        return 1 if self.plan.correction == "none" else max(len(self.comparisons), 1)
 
-    def summary(self, simultaneous: bool) -> Table:
-        columns = self._columns(simultaneous)
-        last = {name: column[-1] for name, column in columns.items() if name != "time"}
-        first = (self.decisions == self.decisions[-1]).argmax(axis=0)
-        first[[one.metric in self.sorted_by for one in self.comparisons]] = len(self.looks) - 1
-        for name, source in (("decided_at", "n"), ("decided_on", "time")):
-            if source in columns:
-                when = columns[source][first, np.arange(len(first))].astype(object)
-                last[name] = np.where(self.decisions[-1] == "continue", None, when)
-        return self._table(last, simultaneous)
+    def places(self, arm: str) -> list[int]:
+        """The control's number, and the arm's."""
+        names = self.names
+        return [
+            names.index(self.control) if self.control in names else len(names),
+            names.index(arm),
+        ]
 
-    def path(self, simultaneous: bool) -> Table:
-        columns = {name: column.ravel() for name, column in self._columns(simultaneous).items()}
-        return self._table(columns, simultaneous)
-
-    def arms(self) -> Table:
-        rows = []
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        found = []
         for metric, columns in self.columns.items():
-            view = self.looks[-1].views[columns[0]]
-            stream, counts = self.monitor.stream(view, columns[0]), view.snapshot.totals.count
-            for name in sorted(self.names, key=[self.control, *self.others].index):
-                arm = self.names.index(name)
-                alone = measuring.describe(pairs.pooled(stream, view.snapshot, [arm]), columns)
-                rows.append((metric, name, int(counts[arm : arm + 1].sum()), *alone))
-        kinds = {
-            "metric": object,
-            "arm": object,
-            "n": np.int64,
-            "mean": float,
-            "sd": float,
-            "adjusted_sd": float,
-        }
-        table = {
-            name: np.array([row[at] for row in rows], kind)
-            for at, (name, kind) in enumerate(kinds.items())
-        }
-        return Table(table, title=f"The arms of {self.arm}", alpha=self.protocol.monitoring.alpha)
-
-    def checks(self) -> Table:
-        found = health.checks(self)
-        kinds = {"check": object, "passed": bool, "finding": object}
-        columns = {
-            name: np.array([getattr(c, name) for c in found], kind) for name, kind in kinds.items()
-        }
-        return Table(columns, title="Health checks")
-
-    def _columns(self, simultaneous: bool) -> dict[str, NDArray[Any]]:
-        """Each column as (looks, comparisons)."""
-        shape, monitoring = self.decisions.shape, self.protocol.monitoring
-        question = Question(monitoring.alpha, together=max(shape[1], 1) if simultaneous else 1)
-        numbers = np.empty((len(NUMBERS), *shape))
-        for at, one in enumerate(comparison.effects for comparison in self.comparisons):
-            ends = one.ends(question.surprise)
-            evidence = question.evidence(one.log_evidence(), *ends)
-            numbers[..., at] = (
-                one.estimate,
-                *ends,
-                one.lift,
-                *one.lift_ends(question.surprise),
-                *evidence,
+            n = np.array([look.views[columns[0]].snapshot.n for look in self.looks])
+            chosen = self._measures(
+                metric, self.others, pool=self.steady or metric in self.sorted_by
             )
-        if monitoring.stop_at:
-            numbers[-1] = np.nan
-        columns: dict[str, NDArray[Any]] = {
-            name: np.broadcast_to(
-                np.array([getattr(one, name) for one in self.comparisons], object), shape
-            )
-            for name in ("metric", "arm")
-        }
-        columns["n"] = (
-            np.array([one.n for one in self.comparisons], np.int64).reshape(shape[::-1]).T
-        )
-        if self.looks[-1].time is not None:
-            columns["time"] = np.broadcast_to(np.array([[look.time] for look in self.looks]), shape)
-        return columns | dict(zip(NUMBERS, numbers, strict=True)) | {"decision": self.decisions}
+            for arm, series in zip(self.others, chosen, strict=True):
+                # A drift along the file may be a ramp-up, or the trace of a sort by a later event.
+                unsettled = self.fits_split or not self.reader.intake.time
+                moved = unsettled and any(one.method in _MOVED for one in series)
+                each = [series, *(self._measures(metric, [arm], pool=True) if moved else ())]
+                found.append(
+                    Comparison(metric, arm, n, tuple(self._reading(metric, one) for one in each))
+                )
+        return found
 
-    def _table(self, columns: dict[str, NDArray[Any]], simultaneous: bool) -> Table:
-        alpha, found = self.protocol.monitoring.alpha, health.checks(self)
-        alerts = [check.finding for check in found if not check.passed]
-        return Table(
-            columns,
-            title=f"{self.arm}: each arm against {self.control}" if self.control else self.arm,
-            guarantee=health.guarantee(self, simultaneous),
-            alerts=alerts,
-            notes=health.remarks(self),
-            alpha=alpha,
-            threshold=float(np.log((1 if simultaneous else self.sharing) / alpha)),
+    @cached_property
+    def rulings(self) -> list[Ruling]:
+        plan, comparisons, alpha = self.plan, self.comparisons, self.plan.monitoring.alpha
+        if not comparisons:
+            return []
+        goals = [plan.goals[one.metric] for one in comparisons]
+        level = deciding.levels(comparisons, goals, alpha, plan.correction)
+        each = zip(comparisons, goals, strict=True)
+        return [deciding.decide(one, goal, level, alpha / self.sharing) for one, goal in each]
+
+    def only_last_look_counts(self, one: Comparison) -> bool:
+        """Whether the rows are known not to be in their order of arrival."""
+        if one.metric in self.sorted_by or not self.steady:
+            return one.metric in self.sorted_by
+        columns, (control, arm) = self.columns[one.metric], self.places(one.arm)
+        ((last,),) = self.monitor.measures(self.looks[-1:], columns, control, [arm], pool=False)
+        return last.method in _MOVED
+
+    def _measures(self, metric: str, arms: list[str], *, pool: bool) -> list[list[PairMeasure]]:
+        if not arms:
+            return []
+        places = list(map(self.names.index, arms))
+        control = self.places(arms[0])[0]
+        return self.monitor.measures(self.looks, self.columns[metric], control, places, pool=pool)
+
+    def _reading(self, metric: str, series: list[PairMeasure]) -> Reading:
+        rows, planned = (
+            np.array([look.rows for look in self.looks]),
+            bool(self.plan.monitoring.stop_at),
         )
+        log_scale = self.metrics[metric].log_scale
+        return Reading.of(series, rows, self.boundary, planned=planned, log_scale=log_scale)

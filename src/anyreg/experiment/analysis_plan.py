@@ -27,20 +27,38 @@ class AnalysisPlan:
     control: str | None
     split: dict[str, float] | tuple[float, ...] | None
     pooled: bool
+    independent: bool
     correction: str
     has_units: bool
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "AnalysisPlan":
+        """From `Experiment`'s options, whose lists and split have been checked."""
+        named = (
+            settings[name]
+            for name in ("metrics", "guardrails", "lower_is_better", "higher_is_better")
+        )
+        metrics, guardrails, lower, higher = named
+        if settings["pooled"] and settings["propensity"]:
+            raise OptionError("pooled declares a steady split, which needs no propensity.")
+        return cls(
+            monitoring=Monitoring(
+                **{name: settings[name] for name in ("alpha", "horizon", "stop_at", "every")}
+            ),
+            goals=goals(metrics, guardrails, lower, higher, settings["margin"]),
+            has_units=settings["unit"] is not None,
+            **{
+                name: settings[name]
+                for name in ("control", "split", "pooled", "independent", "correction")
+            },
+        )
 
     def __post_init__(self) -> None:
         one_of("correction", self.correction, CORRECTIONS)
         if self.correction == "e-bh" and self.monitoring.stop_at:
             raise OptionError("e-bh needs e-values, which stop_at does not give. Use horizon.")
 
-    def control_among(self, arms: Sequence[str]) -> str | None:
-        """The one named, or else one that is called so, or else the first in order."""
-        called = [arm for arm in arms if arm.casefold() in ("control", "ctrl", "baseline")]
-        return self.control or next(iter(sort_labels(called or arms)), None)
-
-    def shares(self, arms: Sequence[str]) -> dict[str, float] | None:
+    def shares(self, arms: Sequence[str], control: str | None) -> dict[str, float] | None:
         """Each arm's declared share. A plain list gives the control's first, then the others'."""
         if self.split is None or isinstance(self.split, dict):
             for arm in arms:
@@ -53,7 +71,6 @@ class AnalysisPlan:
             raise DataError(
                 f"split has {len(self.split)} shares, but the arms are {sort_labels(arms)}."
             )
-        control = self.control_among(arms)
         named = list(dict.fromkeys([control, *sort_labels(arms)])) if control else []
         named += [f"(an arm with no rows, {k})" for k in range(len(named) + 1, len(self.split) + 1)]
         return dict(zip(named, self.split, strict=False))
@@ -73,6 +90,7 @@ def goals(
     metrics: list[str],
     guardrails: list[str],
     lower_is_better: list[str],
+    higher_is_better: list[str],
     margin: Margin | Mapping[str, Margin] | None,
 ) -> dict[str, Goal]:
     """A goal for each metric and guardrail."""
@@ -80,10 +98,18 @@ def goals(
     if not everything:
         raise OptionError("Give at least one metric.")
     margins = margin if isinstance(margin, Mapping) else dict.fromkeys(everything, margin)
-    for name in (*lower_is_better, *margins):
+    for name in (*lower_is_better, *higher_is_better, *margins):
         one_of("metric", name, everything)
+    if both := [name for name in lower_is_better if name in higher_is_better]:
+        raise OptionError(f"{both[0]!r} is in both lower_is_better and higher_is_better.")
+    declared = {*lower_is_better, *higher_is_better}
     return {
-        name: Goal(name in lower_is_better, name in guardrails, *_margin(margins.get(name)))
+        name: Goal(
+            name in lower_is_better,
+            name in declared,
+            name in guardrails,
+            *_margin(margins.get(name)),
+        )
         for name in everything
     }
 

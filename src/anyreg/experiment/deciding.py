@@ -1,22 +1,27 @@
 """Decisions at every look, with errors controlled over all comparisons."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from anyreg.arrays import Floats
-from anyreg.inference.effects import Effects
+from anyreg.arrays import Flags, Floats
+from anyreg.experiment.comparisons import Comparison, Ends
 
 CORRECTIONS = ("family-wise", "e-bh", "none")
+DECIDED = ("better", "worse", "equivalent")
 
 
 @dataclass(frozen=True)
 class Goal:
-    """What is wanted of a metric. A `relative` margin is on the lift."""
+    """What is wanted of a metric. Until it is `declared`, higher is taken for better.
+
+    A `relative` margin is on the lift.
+    """
 
     lower_is_better: bool = False
+    declared: bool = False
     guardrail: bool = False
     margin: float | None = None
     relative: bool = False
@@ -26,18 +31,33 @@ class Goal:
         needed: Floats = np.log((1 / level + 1) / 2 if self.guardrail else 1 / level)
         return needed
 
+    def gains(self, ends: Ends) -> Ends:
+        return (-ends[1], -ends[0]) if self.lower_is_better else ends
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """The decision at each look, and the looks at which it is withheld for either of two reasons:
+    a guardrail with no direction has risen, or the readings of the rows conflict."""
+
+    decisions: NDArray[np.object_]
+    undirected: Flags
+    conflicting: Flags
+
 
 def levels(
-    effects: Sequence[Effects], goals: Sequence[Goal], alpha: float, correction: str
+    comparisons: Sequence[Comparison], goals: Sequence[Goal], alpha: float, correction: str
 ) -> Floats:
     """The level at which each look tests every comparison for a difference."""
-    count, looks = len(effects), len(effects[0].clock)
+    count, looks = len(comparisons), len(comparisons[0].n)
     if correction != "e-bh":
         return np.full(looks, alpha / (count if correction == "family-wise" else 1))
     # e-BH: the largest k for which k e-values reach count/(alpha·k).
     evidence = [
-        np.where(goal.guardrail & (_gains(one, goal).estimate >= 0), -np.inf, one.log_evidence())
-        for one, goal in zip(effects, goals, strict=True)
+        np.where(
+            goal.guardrail & (goal.gains((one.estimate,) * 2)[0] >= 0), -np.inf, one.log_evidence
+        )
+        for one, goal in zip(comparisons, goals, strict=True)
     ]
     found = np.full(looks, alpha / count)
     for k in range(2, count + 1):
@@ -49,20 +69,26 @@ def levels(
     return found
 
 
-def decide(effects: Effects, goal: Goal, level: Floats, margin_level: float) -> NDArray[np.object_]:
-    """better, worse, equivalent or continue. A guardrail asks only about harm."""
-    gains = _gains(effects, goal)
-    lower, upper = gains.ends(goal.surprise(level))
-    decision = np.full(len(lower), "continue", dtype=object)
-    decision[upper < 0] = "worse"
-    decision[(lower > 0) & (not goal.guardrail)] = "better"
+def decide(one: Comparison, goal: Goal, level: Floats, margin_level: float) -> Ruling:
+    """better, worse, equivalent, continue or withheld. A guardrail asks only about harm."""
+    lower, upper = goal.gains(one.ends(goal.surprise(level)))
+    decisions = np.full(len(lower), "continue", dtype=object)
+    decisions[upper < 0] = "worse"
+    decisions[(lower > 0) & (not goal.guardrail)] = "better"
     if goal.margin is not None:
-        lower, upper = (gains.lift_ends if goal.relative else gains.ends)(
-            goal.surprise(margin_level)
-        )
-        decision[(-goal.margin < lower) & ((upper < goal.margin) | goal.guardrail)] = "equivalent"
-    return decision
-
-
-def _gains(effects: Effects, goal: Goal) -> Effects:
-    return effects.negated() if goal.lower_is_better else effects
+        ends = (one.lift_ends if goal.relative else one.ends)(goal.surprise(margin_level))
+        least, most = goal.gains(ends)
+        may_rise = goal.guardrail and goal.declared
+        decisions[(-goal.margin < least) & ((most < goal.margin) | may_rise)] = "equivalent"
+    waiting = decisions == "continue"
+    undirected = waiting & (lower > 0) & (goal.guardrail and not goal.declared)
+    conflicting = np.zeros(len(lower), dtype=bool)
+    if len(one.readings) > 1:
+        # More rows will not help once one reading decides and rules out the other's estimate.
+        for own, other in zip(one.readings, one.readings[::-1], strict=True):
+            alone, estimate = replace(one, readings=(own,)), other.effects.estimate
+            least, most = own.ends(goal.surprise(level))
+            decides = decide(alone, goal, level, margin_level).decisions != "continue"
+            conflicting |= waiting & decides & ((estimate < least) | (most < estimate))
+    decisions[undirected | conflicting] = "withheld"
+    return Ruling(decisions, undirected, conflicting)

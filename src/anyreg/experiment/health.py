@@ -1,176 +1,312 @@
-"""What an experiment's result assumes, and what may be wrong with its data."""
+"""What may be wrong with an experiment's data, and which decisions that withholds.
 
-from typing import TYPE_CHECKING, NamedTuple
+Each finding says what to write for each reading. The thresholds are set so that all the checks
+together hold up under 1% of clean experiments.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import xlogy
 
-from anyreg.experiment import sample_ratio
-from anyreg.experiment.keeping import UnitTable
-from anyreg.experiment.pairs import Method
+from anyreg.experiment.analysis import Analysis
+from anyreg.experiment.comparisons import Comparison
+from anyreg.experiment.pairs import Blocks, Method
+from anyreg.experiment.units import UnitTable
+from anyreg.formula.syntax import uses_of
+from anyreg.inference.numerics import or_one
+from anyreg.reading.intake import quote
 from anyreg.reading.spelling import lookalikes
-from anyreg.report.notes import final_row, with_probability
 from anyreg.wording import listed
 
-if TYPE_CHECKING:
-    from anyreg.experiment.analysis import Analysis
-
-# The sample-ratio check stops a launch, so it should rarely fire by chance.
-SAMPLE_RATIO_ALPHA = 0.01
-
-METHODS = {
-    Method.WEIGHTED: "Rows are weighted by their logged propensities, which are taken as true.",
-    Method.NO_OVERLAP: (
-        "The propensities show that some rows had no chance of one of the arms, so there is no "
-        "estimate for {}. Log the chance of the row's own arm, and keep every arm's above a floor."
-    ),
-    Method.BLOCKS: (
-        "The split moved over time, so arms are compared within blocks of neighbouring rows for "
-        "{}. This assumes that a row's arm does not follow the outcomes just before it."
-    ),
-    Method.SORTED: (
-        "The rows are sorted by arm, so arms are compared within each pass through them. This "
-        "assumes that the rows of one pass were randomised together, over the same period, with "
-        "a steady split. If they were not, give time."
-    ),
-}
-UNEVEN_PASSES = (
-    "The rows are sorted by arm in several passes, whose splits differ. Arms are compared within "
-    "each pass, which is wrong if one pass spans periods, as when a day lacks an arm. Give time."
-)
-CORRECTIONS = {
-    "family-wise": "The chance that any of the {} decisions is ever wrong is at most {}.",
-    "e-bh": "Among {} comparisons, e-BH keeps the false discovery rate at most {}.",
-    "none": "Each of the {} decisions has its own chance of being wrong, at most {}.",
-}
+# Blanks in more than this share of the rows are many, and may be a left join's zeros,
+MANY_BLANKS = 0.1
+# unless there are this many real zeros for each blank. Fewer may be free orders.
+REAL_ZEROS = 0.02
+# The z² at which two arms differ in their gaps. A daily look for a year passes it in 1 of 1,000.
+UNEQUAL_GAPS = 18.0
+# The same for a covariate's means or the weights' sums, which are many and have heavier tails.
+IMBALANCE = 30.0
+# With fewer rows in an arm, their own variance is too rough for that.
+LEAST_ROWS = 50
+# Sums of weights that differ by less than this share cannot move a result.
+UNEQUAL_WEIGHTS = 0.2
+# If more of the units cross arms than this share, they were not what was randomised.
+MANY_CROSSED = 0.1
 
 
 class Check(NamedTuple):
     check: str
     passed: bool
     finding: str
+    withholds: Callable[[Comparison], bool] = lambda comparison: False
 
 
-def guarantee(analysis: "Analysis", simultaneous: bool) -> str:
-    protocol = analysis.protocol
-    last = protocol.monitoring.stop_at
-    subject = (
-        "all the effects' intervals together hold"
-        if simultaneous
-        else "each comparison's own interval holds"
-    )
-    return (
-        f"{with_probability(protocol.monitoring.alpha)}, {subject} the "
-        f"truth at every look{f' up to row {last:,}' if last else ''}; the guarantee is "
-        f"asymptotic, and assumes independent {'units' if protocol.has_units else 'rows'} with "
-        "finite variances whose arms were assigned without regard to their own outcomes."
-    )
-
-
-def checks(analysis: "Analysis") -> list[Check]:
+def checks(analysis: Analysis) -> list[Check]:
     """The sample ratio comes first."""
-    found, source = [], analysis.monitor.source
-    if shares := analysis.protocol.shares(analysis.names):
-        counts = dict.fromkeys(shares, 0) | dict(
-            zip(analysis.names, source.arm_counts.tolist(), strict=True)
+    each = (
+        _sample_ratio, _control, _blanks, _lost_rows, _units, _covariates, _weights, _rulings,
+        _caps, _names, _order,
+    )  # fmt: skip
+    return [check for find in each for check in find(analysis)]
+
+
+def _doubt(name: str, finding: str, metric: str | None = None, arm: str | None = None) -> Check:
+    """A failed check that withholds the decisions of this metric and arm, or of all."""
+    return Check(
+        name, False, finding, lambda one: metric in (None, one.metric) and arm in (None, one.arm)
+    )
+
+
+def _sample_ratio(analysis: Analysis) -> Iterator[Check]:
+    if not (shares := analysis.shares):
+        return
+    sizes, total = analysis.sizes, max(sum(analysis.sizes.values()), 1)
+    seen = listed(
+        [f"{arm} has {sizes.get(arm, 0) / total:.1%} against {shares[arm]:.1%}" for arm in shares]
+    )
+    if analysis.fits_split:
+        yield Check("Sample ratio", True, f"The arms fit the split: {seen}.")
+    else:
+        yield _doubt(
+            "Sample ratio",
+            f"Sample ratio mismatch: {seen}. Find the rows that were lost or added or, if the "
+            "split was another one, correct split.",
         )
-        log_e = sample_ratio.log_evidence(
-            np.array([*counts.values()]), np.array([*shares.values()])
+
+
+def _control(analysis: Analysis) -> Iterator[Check]:
+    if analysis.others and not analysis.known_control:
+        arms = listed([repr(arm) for arm in (analysis.control, *analysis.others)])
+        yield _doubt(
+            "Control", f"The names {arms} do not say which arm is the control. Give control."
         )
-        total = max(sum(counts.values()), 1)
-        seen = listed(
-            [f"{arm} has {counts[arm] / total:.1%} against {shares[arm]:.1%}" for arm in shares]
+
+
+def _blanks(analysis: Analysis) -> Iterator[Check]:
+    counts, source, total = analysis.blanks, analysis.monitor.source, sum(analysis.sizes.values())
+    what = "units" if analysis.reader.unit else "rows"
+    sides = (
+        source.metrics.sides
+        if isinstance(source, UnitTable)
+        else [one.expressions for one in analysis.reader.metrics]
+    )
+    for metric, own, doubtful, undefined in zip(
+        analysis.columns, sides, counts.doubtful, analysis.undefined, strict=False
+    ):
+        if undefined:
+            yield _doubt(
+                "Blanks",
+                f"{metric} has no finite value for {undefined:,} units, as after log(0) or a "
+                "division by 0. Change it so that it has one or, to leave them out, write "
+                f"observed({metric}).",
+                metric,
+            )
+        if not doubtful:
+            continue
+        use = max(uses_of(own), key=lambda use: counts.blanks.get(use.column, 0))
+        blanks, zeros = counts.blanks.get(use.column, 0), counts.zeros.get(use.column, 0)
+        part = (
+            metric
+            if use.role == "label"
+            else use.column
+            if analysis.reader.unit
+            else quote(use.column)
         )
-        passed = log_e < -np.log(SAMPLE_RATIO_ALPHA)
-        alarm = f"Sample ratio mismatch: {seen}. Do not trust these results until you know why."
-        found.append(
-            Check("Sample ratio", passed, f"The arms fit the split: {seen}." if passed else alarm)
+        remedy = (
+            f"If a blank means 0, write coalesce({part}, 0), and to compare only the {what} that "
+            f"have a value, write observed({part})."
         )
-    if isinstance(source, UnitTable):
-        crossed = f"Units seen in more than one arm: {source.crossed:,} of {source.count:,}."
+        if (share := sum(doubtful.values()) / total) > MANY_BLANKS and zeros <= REAL_ZEROS * blanks:
+            often = "seldom" if zeros else "never"
+            finding = f"{metric} is blank in {share:.0%} of the {what}, and {often} 0."
+            yield _doubt("Blanks", f"{finding} {remedy}", metric)
+            continue
+        for arm, shares in _unequal(analysis, doubtful, analysis.sizes):
+            yield _doubt("Blanks", f"{metric} is blank in {shares}. {remedy}", metric, arm)
+
+
+def _lost_rows(analysis: Analysis) -> Iterator[Check]:
+    """Rows that lack their time, unit or propensity may be those with no purchase."""
+    counts, required = analysis.reader.intake.counts, analysis.reader.intake.required or ()
+    if not counts.left_out_by:
+        return
+    row_arms = analysis.looks[-1].views[0].rows if analysis.columns else None
+    kept = (
+        dict(zip(analysis.names, row_arms.totals.count.tolist(), strict=False))
+        if row_arms
+        else analysis.sizes
+    )
+    rows = {arm: kept.get(arm, 0) + counts.left_out_by.get(arm, 0) for arm in analysis.names}
+    columns = " or ".join(
+        name
+        for name in counts.missing
+        if name in required and name != analysis.reader.intake.groups
+    )
+    for arm, shares in _unequal(analysis, counts.left_out_by, rows):
+        finding = (
+            f"{columns} is blank in {shares}, so the rows that are left differ between the arms."
+        )
+        yield _doubt(
+            "Rows left out",
+            f"{finding} Fill it in, or leave out the option that names it.",
+            arm=arm,
+        )
+
+
+def _unequal(
+    analysis: Analysis, gaps: Mapping[str, int], sizes: Mapping[str, int]
+) -> Iterator[tuple[str, str]]:
+    """Each arm whose share of gaps is not the control's, by the G-test, and both shares in
+    words."""
+    for arm in analysis.others:
+        both = (arm, str(analysis.control))
+        lacking, rows = (
+            np.array([counts.get(name, 0) for name in both]) for counts in (gaps, sizes)
+        )
+        seen = np.array([lacking, rows - lacking])
+        expected = np.outer(seen.sum(axis=1), rows) / max(rows.sum(), 1)
+        if 2 * xlogy(seen, seen / or_one(expected)).sum() > UNEQUAL_GAPS:
+            own, other = lacking / rows
+            yield arm, f"{own:.1%} of {arm} but {other:.1%} of {analysis.control}"
+
+
+def _units(analysis: Analysis) -> Iterator[Check]:
+    source, name = analysis.monitor.source, "One arm for each unit"
+    if not isinstance(source, UnitTable):
+        return
+    crossed = f"Units seen in more than one arm: {source.crossed:,} of {source.entered:,}."
+    if source.crossed > MANY_CROSSED * source.entered:
+        yield _doubt(
+            name, f"{crossed} Name as unit what was randomised or, if each row was, leave unit out."
+        )
+    else:
         kept = " Each counts for its first arm, which dilutes the effect." if source.crossed else ""
-        found.append(Check("One arm for each unit", not source.crossed, crossed + kept))
+        yield Check(name, not source.crossed, crossed + kept)
+
+
+def _covariates(analysis: Analysis) -> Iterator[Check]:
+    """A covariate that differs between the arms came after them, or steered them."""
+    names, everyone = (
+        analysis.reader.indicators.names(analysis.reader.design),
+        sum(analysis.sizes.values()),
+    )
+    for arm in analysis.others if names else ():
+        # A metric that leaves rows out may do so unequally, and then says nothing of this.
+        whole = [
+            one
+            for one in analysis.comparisons
+            if one.arm == arm and one.n[-1] >= (1 - MANY_BLANKS) * everyone
+        ]
+        pair = max(whole, key=lambda one: one.n[-1]).last.pair if whole else None
+        if pair is None or pair.scale.max() > 1 / LEAST_ROWS:
+            continue
+        known = slice(pair.totals.outcomes, None)
+        own = pair.covariances.diagonal(axis1=1, axis2=2)[:, known]
+        variance = np.maximum(
+            pair.scale @ own, pair.scale.sum() * (own.T @ (1 / pair.scale)) / np.sum(1 / pair.scale)
+        )
+        if pair.scatter is not None:
+            variance = np.maximum(variance, pair.scatter.diagonal()[known])
+        gaps = np.diff(pair.means[:, known], axis=0)[0]
+        squares = np.where(
+            np.abs(gaps) > 1e-9 * np.abs(pair.means[:, known]).max(axis=0), gaps**2, 0.0
+        )
+        if apart := sorted(
+            {name for name, far in zip(names, squares > IMBALANCE * variance, strict=False) if far}
+        ):
+            yield _doubt(
+                "Covariates",
+                f"The covariate {listed(apart)} differs between {arm} and {analysis.control} by "
+                "more than chance allows. If the arm can change it, or whether it is blank, "
+                "leave it out, and if it steered who got which arm, give propensity.",
+                arm=arm,
+            )
+
+
+def _weights(analysis: Analysis) -> Iterator[Check]:
+    """With true propensities, every arm's weights add up to the same."""
+    everyone = sum(analysis.sizes.values())
+    for arm in analysis.others:
+        last = next(
+            (one.last for one in analysis.comparisons if one.arm == arm and one.n[-1] == everyone),
+            None,
+        )
+        if last is None or last.pair is None or last.method != Method.WEIGHTED:
+            continue
+        totals = last.pair.totals[analysis.places(arm)]
+        sums, squares = totals.products[:, :, 0, 0].T
+        varying = np.any(squares * totals.count > (1 + 1e-6) * sums**2)
+        if varying and np.ptp(sums) > max(
+            UNEQUAL_WEIGHTS * sums.max(), np.sqrt(IMBALANCE * squares.sum())
+        ):
+            yield _doubt(
+                "Propensities",
+                f"The weights add up to {sums[1]:,.0f} in {arm} but {sums[0]:,.0f} in "
+                f"{analysis.control}, which true propensities rule out. Give each row's chance of "
+                "its own arm, not of the treatment.",
+                arm=arm,
+            )
+
+
+def _rulings(analysis: Analysis) -> Iterator[Check]:
+    """The reasons for which a decision is withheld at this look alone."""
+    for one, ruling in zip(analysis.comparisons, analysis.rulings, strict=True):
+        if ruling.undirected[-1]:
+            yield Check(
+                "Direction",
+                False,
+                f"The guardrail {one.metric} has risen in {one.arm}. If that is bad, name it in "
+                "lower_is_better, and if it is good, in higher_is_better.",
+            )
+        if ruling.conflicting[-1]:
+            within, pooled = (reading.effects.estimate[-1] for reading in one.readings)
+            yield Check(
+                "Changing split",
+                False,
+                f"The split moves along the rows. If it was ramped up, the effect on {one.label} "
+                f"is {within:.4g}: give time, as when each row got its arm. If it was steady and "
+                f"the rows are sorted by a later event, it is {pooled:.4g}: give pooled, or split "
+                "with no time.",
+            )
+
+
+def _caps(analysis: Analysis) -> Iterator[Check]:
+    """A row's percentile cap comes from the rows before it, which a sort makes unlike it."""
+    monitor = analysis.monitor
+    for metric, columns in () if analysis.reader.unit else analysis.columns.items():
+        caps = [cap for column in columns if (cap := monitor.source.caps[column]).quantile]
+        stream = monitor.source.streams[columns[0]]
+        if caps and (metric in analysis.sorted_by or Blocks(stream, stream.now).sorted):
+            yield _doubt(
+                "Caps",
+                f"The rows are sorted, so the percentile in {metric} was not the same for every "
+                f"arm. Write the cap as a number, such as {caps[0].value:.4g}, or give the rows "
+                "in order of arrival.",
+                metric,
+            )
+
+
+def _names(analysis: Analysis) -> Iterator[Check]:
     if alike := lookalikes(analysis.names):
-        found.append(
-            Check("Arm names", False, f"{' and '.join(map(repr, alike))} count as different arms.")
+        yield Check(
+            "Arm names", False, f"{' and '.join(map(repr, alike))} count as different arms."
         )
+
+
+def _order(analysis: Analysis) -> Iterator[Check]:
     if any(one.last.method == Method.UNEVEN_PASSES for one in analysis.comparisons):
-        found.append(Check("Periods", False, UNEVEN_PASSES))
-    disorder = (
-        f"The rows look sorted by the outcome {listed(analysis.sorted_by)}, so the split is "
-        "taken as steady, and only the last look means anything."
-    )
-    in_order = not analysis.sorted_by
-    found.append(
-        Check(
-            "Row order", in_order, "The rows are not sorted by a metric." if in_order else disorder
+        yield Check(
+            "Periods",
+            False,
+            "The rows are sorted by arm in several passes, whose splits differ. Comparing within "
+            "each pass is wrong if one spans periods, as when a day lacks an arm. Give time.",
         )
-    )
-    return found
-
-
-def remarks(analysis: "Analysis") -> list[str]:
-    protocol, comparisons = analysis.protocol, analysis.comparisons
-    counts = analysis.reader.intake.counts
-    found = final_row(protocol.monitoring, analysis.monitor.rows, counts.past_stop)
-    if analysis.control not in analysis.names or not analysis.others:
-        found.append("There is nothing to compare until the control and another arm have rows.")
-    elif protocol.control is None:
-        found.append(
-            f"The control is taken to be {analysis.control!r}. Name another to change that."
+    finding = "The rows are not sorted by a metric."
+    if analysis.sorted_by:
+        finding = (
+            f"The rows look sorted by the outcome {listed(analysis.sorted_by)}, so the split is "
+            "taken as steady, and only the last look means anything."
         )
-    if len(comparisons) > 1:
-        found.append(
-            CORRECTIONS[protocol.correction].format(len(comparisons), protocol.monitoring.alpha)
-        )
-    if guardrails := [name for name, goal in protocol.goals.items() if goal.guardrail]:
-        found.append(f"Guardrails are tested on one side, for harm: {listed(guardrails)}.")
-    if protocol.has_units:
-        found.append(f"n counts units, which have had {analysis.monitor.rows:,} rows.")
-    if protocol.pooled:
-        found.append("The split is declared steady, so all rows are pooled.")
-    labels = [f"{one.metric} in {one.arm}" for one in comparisons]
-
-    def sentence(text: str, applies: list[bool]) -> list[str]:
-        chosen = [label for label, holds in zip(labels, applies, strict=True) if holds]
-        return [text.format(listed(chosen))] if chosen else []
-
-    for method, text in METHODS.items():
-        found += sentence(text, [one.last.method == method for one in comparisons])
-    found += sentence(
-        "Unbounded, as the arms share no period, a denominator is 0 or no noise has shown: {}.",
-        [not one.effects.usable[-1] for one in comparisons],
-    )
-    found += sentence(
-        "Uneven propensities leave an arm with the information of under 30 rows, which makes the "
-        "interval very wide for {}.",
-        [
-            one.last.method == Method.WEIGHTED and one.last.measure.share > 1 / 30
-            for one in comparisons
-        ],
-    )
-    waiting = analysis.decisions[-1] == "continue"
-    surprise = -np.log(protocol.monitoring.alpha)
-    found += sentence(
-        "The interval leaves out 0, but a decision asks for more, for {}.",
-        [
-            still and one.effects.log_evidence()[-1] > surprise
-            for still, one in zip(waiting, comparisons, strict=True)
-        ],
-    )
-    if analysis.monitor.rows == protocol.monitoring.stop_at:
-        found += sentence("The experiment has ended without a decision for {}.", list(waiting))
-    lapsed = waiting & (analysis.decisions != "continue").any(axis=0)
-    found += sentence(
-        "An earlier look had reached a decision that no longer holds for {}.", list(lapsed)
-    )
-    for metric, columns in analysis.columns.items():
-        for cap in (analysis.monitor.source.caps[column] for column in columns):
-            if cap.quantile is not None:
-                found.append(
-                    f"The cap of {metric} is now {cap.value:.4g}, from its positive values. "
-                    "The rows before the first ten of those set it, and are not counted."
-                )
-    if counts.missing and len({one.n[-1] for one in comparisons}) > 1:
-        cells = listed([f"{name}: {count:,}" for name, count in counts.missing.items()])
-        found.append(f"A row that lacks a metric is left out of that metric alone ({cells}).")
-    return [*found, *analysis.reader.notes]
+    yield Check("Row order", not analysis.sorted_by, finding)

@@ -14,22 +14,35 @@ EXACT_FIT = 1e-11
 
 
 class PairMeasure(NamedTuple):
-    """One look, and how the arms were compared at it."""
+    """One look, and the `pair` that it was measured from.
+
+    For a yes/no metric, `rates` (2, 2) holds the arms' shares of yeses and their effective rows.
+    """
 
     method: Method
     measure: Measure
+    pair: Pair | None = None
+    rates: Floats | None = None
+    constant_arm: bool = False
 
 
 def measure(pair: Pair | None, arms: list[int], columns: list[int]) -> PairMeasure:
-    if pair is None:
-        return PairMeasure(Method.POOLED, Measure())
-    return PairMeasure(pair.method, _effect(pair, arms, columns))
+    if pair is None or pair.method in (Method.NO_OVERLAP, Method.NO_SHARED_PERIOD):
+        return PairMeasure(pair.method if pair else Method.NO_ROWS, Measure())
+    found = PairMeasure(pair.method, _effect(pair, arms, columns), pair)
+    first = pair.totals.origin[arms, 1 + columns[0]]
+    if len(columns) > 1 or not set(first.tolist()) <= {0.0, 1.0}:
+        return found
+    # Measured from a first value of 0 or 1, the other one is s = ±1, and u²(u − s)² is 0 for both.
+    _, squares, cubes, fourths = pair.totals.powers[arms, :, columns[0]].T
+    if (fourths - 2 * (1 - 2 * first) * cubes + squares).any():
+        return found
+    shares = np.where(squares > 0, np.clip(pair.means[:, columns[0]], 0.0, 1.0), first)
+    return found._replace(rates=np.array([shares, 1 / pair.scale]), constant_arm=not squares.all())
 
 
 def _effect(pair: Pair, arms: list[int], columns: list[int]) -> Measure:
     """The mean of one column, or the ratio of two, adjusted for the covariates by least squares."""
-    if pair.method == Method.NO_OVERLAP:
-        return Measure()
     known = slice(pair.totals.outcomes, None)
     inverse, rank = _inverse(pair, known)
     slopes, gap = inverse @ pair.within[known, columns], pair.means[1, known] - pair.means[0, known]

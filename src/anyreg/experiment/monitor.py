@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from anyreg.arrays import Flags, Integers
 from anyreg.experiment import pairs
-from anyreg.experiment.keeping import RowSums, UnitTable, View
+from anyreg.experiment.keeping import RowSums, View
 from anyreg.experiment.measuring import PairMeasure, measure
 from anyreg.experiment.stream import ArmRows, ArmStream, Snapshot
+from anyreg.experiment.units import UnitTable
 from anyreg.inference.schedule import next_scheduled_end
 from anyreg.state.saveable import distinct
 
@@ -136,14 +137,16 @@ class Monitor:
         for look, snapshot in zip(looks, snapshots, strict=True):
             stream, rows = self.stream(view := look.views[columns[0]], columns[0]), view.rows
             by_row = rows and pairs.Blocks(self.source.streams[0], rows)
-            blocks = None if pool or stream.weighted else pairs.Blocks(stream, snapshot)
+            blocks = None if stream.weighted else pairs.Blocks(stream, snapshot)
             for arm, series in zip(arms, found, strict=True):
                 both = [control, arm]
                 pair = pairs.pooled(stream, snapshot, both)
-                # An arm that makes units busier makes them appear sooner. That is an effect, and no
-                # change of split: a real one shows in the rows' arms too.
-                if pair and blocks and (not by_row or by_row.sorted or by_row.split_moves(both)):
-                    pair = pairs.choose(pair, blocks, both, columns)
+                if pair and blocks:
+                    pair = blocks.allowing_for_runs(pair, both)
+                    # An arm that makes units busier makes them appear sooner. That is an effect,
+                    # and no change of split: a real one shows in the rows' arms too.
+                    if not pool and (not by_row or by_row.sorted or by_row.split_moves(both)):
+                        pair = pairs.choose(pair, blocks, both, columns)
                 series.append(measure(pair, both, columns))
                 if pair is not None and stream.weighted and (last := _retired_at(snapshot, both)):
                     # Weights cannot make up for rows that an arm had no chance of getting.

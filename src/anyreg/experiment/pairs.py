@@ -1,7 +1,7 @@
 """One arm against the control at one look: their means, pooled, weighted or within blocks."""
 
-from dataclasses import dataclass
-from enum import IntEnum
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 import numpy as np
 
@@ -17,6 +17,8 @@ MOVING = 4.5
 STRETCHES, TOLERATED_BIAS = 12, 0.5
 # Arms in runs this long, as a factor on the variance of their counts, were sorted.
 SORTED = 20.0
+# Fewer neighbouring rows cannot show whether arms come in runs.
+LEAST_STEPS = 50
 # How many rows' worth of an arm's total variance backs its variance within blocks.
 PRIOR_ROWS = 10
 # With fewer effective blocks, their scatter is too noisy to raise the variance.
@@ -25,13 +27,17 @@ LEAST_BLOCKS = 10
 LACKING = 0.05
 
 
-class Method(IntEnum):
-    POOLED = 0
-    WEIGHTED = 1
-    BLOCKS = 2
-    SORTED = 3
-    NO_OVERLAP = 4
-    UNEVEN_PASSES = 5
+class Method(Enum):
+    """How two arms were compared, or why they could not be."""
+
+    POOLED = auto()
+    WEIGHTED = auto()
+    BLOCKS = auto()
+    SORTED = auto()
+    UNEVEN_PASSES = auto()
+    NO_ROWS = auto()
+    NO_SHARED_PERIOD = auto()
+    NO_OVERLAP = auto()
 
 
 @dataclass(frozen=True)
@@ -99,7 +105,8 @@ class Blocks:
         # Arms that come in runs, as households do, make their counts vary more.
         shares = look.totals.count / max(look.n, 1)
         switching = max(look.switches, 1) / max(float(look.steps * (1 - shares @ shares)), 1e-9)
-        self.stickiness = max(2 / switching - 1, 1.0) if look.steps >= 50 else 1.0
+        self.stickiness = max(2 / switching - 1, 1.0) if look.steps >= LEAST_STEPS else 1.0
+        self.in_runs = (self.stickiness - 1) ** 2 * look.switches > MOVING**2
 
     @property
     def sorted(self) -> bool:
@@ -131,11 +138,21 @@ class Blocks:
             np.any((gap**2 > TOLERATED_BIAS**2 * variance)[columns] & (variance[columns] > 0))
         )
 
-    def compare(self, plain: Pair, arms: list[int], method: Method) -> Pair | None:
+    def allowing_for_runs(self, plain: Pair, arms: list[int]) -> Pair:
+        """Rows in a run of one arm may be one user's, so the blocks show the variance too."""
+        if not self.in_runs:
+            return plain
+        cells, total = self.cells[:, arms], plain.totals.count[arms]
+        errors = cells[..., 1:] - cells[..., :1] * cells[..., 1:].sum(axis=0) / total[:, None]
+        weights = np.max(cells[..., 0] / total, axis=1)
+        errors = errors[:, 1] / total[1] - errors[:, 0] / total[0]
+        return replace(plain, scatter=_scatter(errors, weights / weights.sum()))
+
+    def compare(self, plain: Pair, arms: list[int], method: Method) -> Pair:
         """Each block's difference, weighted by its precision n₀n₁/(n₀ + n₁)."""
         weights, counts, means = self._means(self.cells[:, arms], arms)
         if not weights.any():
-            return None
+            return replace(plain, method=Method.NO_SHARED_PERIOD)
         weights /= weights.sum()
         by_arm = self.cells.transpose(1, 0, 2)
         between = (by_arm / or_one(by_arm[..., :1])).mT @ by_arm
@@ -144,8 +161,7 @@ class Blocks:
         backed = within[arms] + PRIOR_ROWS * plain.covariances
         mean = np.tensordot(weights, means, 1)
         errors = weights[:, None] * (means[:, 1] - means[:, 0] - (mean[1] - mean[0]))
-        concentration, scale = weights @ weights, weights**2 @ (1 / counts)
-        discount = (1 - concentration) * (1 + np.sqrt(2 * concentration))
+        scale = weights**2 @ (1 / counts)
         return Pair(
             method=method,
             means=mean,
@@ -155,7 +171,7 @@ class Blocks:
             within=within.sum(axis=0),
             freedom=float(freedom.sum()),
             totals=plain.totals,
-            scatter=errors.T @ errors / discount if concentration < 1 / LEAST_BLOCKS else None,
+            scatter=_scatter(errors, weights),
         )
 
     def _means(self, cells: Floats, arms: list[int]) -> tuple[Floats, Floats, Floats]:
@@ -165,7 +181,7 @@ class Blocks:
         return weights, counts, cells[..., 1:] / counts[..., None] + origin
 
 
-def choose(plain: Pair, blocks: Blocks, arms: list[int], columns: list[int]) -> Pair | None:
+def choose(plain: Pair, blocks: Blocks, arms: list[int], columns: list[int]) -> Pair:
     """Pool while the split is steady. Blocks are biased where arms follow recent outcomes."""
     if blocks.sorted:
         method = Method.UNEVEN_PASSES if blocks.split_moves(arms) else Method.SORTED
@@ -173,3 +189,12 @@ def choose(plain: Pair, blocks: Blocks, arms: list[int], columns: list[int]) -> 
     if blocks.split_moves(arms) or blocks.biases(plain, arms, columns):
         return blocks.compare(plain, arms, Method.BLOCKS)
     return plain
+
+
+def _scatter(errors: Floats, weights: Floats) -> Floats | None:
+    """A sum's covariance from its blocks' errors, less that estimate's own standard error."""
+    concentration = weights @ weights
+    if concentration >= 1 / LEAST_BLOCKS:
+        return None
+    scatter: Floats = errors.T @ errors / ((1 - concentration) * (1 + np.sqrt(2 * concentration)))
+    return scatter

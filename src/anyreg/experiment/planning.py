@@ -10,9 +10,11 @@ import numpy as np
 from anyreg.arguments import amount, count, is_number, one_of
 from anyreg.arrays import Floats
 from anyreg.errors import DataError, OptionError
+from anyreg.experiment import health
 from anyreg.experiment import power as engine
 from anyreg.experiment.ab_model import MOST_ARMS, Experiment
 from anyreg.experiment.analysis_plan import Split, names
+from anyreg.experiment.control import first_regular_arm, recognised_control
 from anyreg.experiment.deciding import Goal
 from anyreg.experiment.power import Outcome
 from anyreg.experiment.rows import ExperimentReader
@@ -185,7 +187,7 @@ def _shares(split: Split | None, control: object, arms: int | None) -> Floats:
     if arms and arms != len(shares):
         raise OptionError(f"arms is {arms}, but split has {len(shares)} shares.")
     if isinstance(shares, dict):
-        first = protocol.control_among(list(shares))
+        first = protocol.control or recognised_control(shares) or first_regular_arm(shares)
         one_of("control", first, shares)
         shares = [shares[arm] for arm in dict.fromkeys([first, *shares])]
     elif control is not None:
@@ -244,10 +246,14 @@ class _Pilot(Experiment):
         if not self.n:
             raise DataError("The pilot has no usable rows.")
         analysis = self._analysis()
-        (arm,), (columns,) = analysis.arms(), analysis.columns.values()
+        (arm,), (columns,) = self.arms(), analysis.columns.values()
+        if failed := [check for check in health.checks(analysis) if check.check == "Blanks"]:
+            raise DataError(failed[0].finding)
         n, mean, sd, adjusted = arm["n"], arm["mean"], arm["sd"], arm["adjusted_sd"]
         # Compared with itself, the pilot shows its tails as the guards will see them.
-        (((_, own),),) = analysis.monitor.measures(analysis.looks[-1:], columns, 0, [0], pool=True)
+        (((_, own, *_),),) = analysis.monitor.measures(
+            analysis.looks[-1:], columns, 0, [0], pool=True
+        )
         if not own.variance > 0:
             raise DataError(f"{arm['metric']!r} shows no noise in the pilot, so it gives no sd.")
         rate = len(columns) == 1 and np.allclose(

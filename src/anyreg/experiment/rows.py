@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,17 @@ from numpy.typing import NDArray
 
 from anyreg.arrays import Flags, Floats
 from anyreg.errors import FormulaError
-from anyreg.experiment.metrics import Quantity, parse_metric
+from anyreg.experiment.aggregates import UnitMetrics, aggregated_cells
+from anyreg.experiment.blanks import BlankCounts, complete, measured
+from anyreg.experiment.covariates import Indicators, with_gaps
+from anyreg.experiment.metrics import Metric, parse_metric
 from anyreg.formula.batches import FormulaReader
 from anyreg.formula.design import Design
 from anyreg.formula.parsing import Terms, parse_terms
 from anyreg.formula.syntax import spelt_column, uses_of
 from anyreg.reading.cells import Source
 from anyreg.reading.column_types import Labels, is_missing
+from anyreg.reading.counts import RowCounts
 from anyreg.reading.intake import Intake, Progress, Rows, Use, Uses, quote
 from anyreg.reading.propensities import read_propensities
 from anyreg.reading.sources import open_source
@@ -24,7 +29,10 @@ from anyreg.reading.sources import open_source
 
 @dataclass(frozen=True)
 class Observations:
-    """Consecutive rows. `outcomes` (quantities, rows) is 0 where they are not `present`."""
+    """Consecutive rows. `outcomes` (quantities, rows) is 0 where they are not `present`.
+
+    With units, the outcomes are what each aggregate takes from the rows.
+    """
 
     arms: Labels
     units: Labels | None
@@ -38,7 +46,7 @@ class Observations:
 class ExperimentReader(FormulaReader):
     """Its design is an intercept and the covariates. With no `arm`, all rows have the same one.
 
-    A row that lacks only some metrics is kept for the others.
+    A row that lacks only some metrics is kept for the others. With units, a row needs no arm.
     """
 
     def __init__(
@@ -53,18 +61,22 @@ class ExperimentReader(FormulaReader):
         time: str | None = None,
         stop_at: int | None = None,
     ) -> None:
-        super().__init__(Terms((), ((),)), Intake(time, room=stop_at))
-        self._arm, self._propensity, self._unit = arm, propensity, unit
+        needed = (time, unit) if unit else (time, arm, propensity)
+        required = frozenset(name for name in needed if name)
+        super().__init__(
+            Terms((), ((),)), Intake(time, room=stop_at, required=required, groups=arm)
+        )
+        self._arm, self._propensity, self.unit = arm, propensity, unit
         self._texts, self._covariates, self._control = metrics, covariates, control
         self.definitions: Sequence[str] = ()
-        self.metrics: tuple[tuple[Quantity, ...], ...] = ()
-        self._uses: Uses = {}
+        self.metrics: tuple[Metric, ...] = ()
+        self.blanks, self.indicators = BlankCounts(({},) * len(metrics)), Indicators()
 
     @property
     def columns(self) -> list[list[int]]:
         """Each metric's places among all the quantities."""
         places = itertools.count()
-        return [[next(places) for _ in metric] for metric in self.metrics]
+        return [[next(places) for _ in metric.quantities] for metric in self.metrics]
 
     def read(self, data: object, progress: Progress | None = None) -> Iterator[Observations]:
         with open_source(data) as source:
@@ -72,38 +84,30 @@ class ExperimentReader(FormulaReader):
                 return
             if not self.metrics:
                 self._meet(source)
-            for rows, matrix in self.matrices(source, self._uses, progress):
-                chances = read_propensities(rows, self._propensity) if self._propensity else None
-                yield Observations(
-                    rows.labels(self._arm) or Labels(np.zeros(len(rows), np.int32), ["all"]),
-                    rows.labels(self._unit),
-                    rows.numbers(self.intake.time),
-                    None if chances is None else 1 / chances,
-                    matrix.T[1:],
-                    *self._measured(rows),
+            keep = (lambda rows: rows) if self.unit else self._with_a_metric
+            for chunk in self.ordered(source, self._uses(), progress, keep=keep):
+                self.design, self.indicators, parts = with_gaps(
+                    self.design, self.indicators, chunk, self.learnt
                 )
+                yield from itertools.starmap(self._observations, parts)
 
-    def define(self, definitions: Sequence[str]) -> None:
-        """Fix what each metric means, once the covariates are known."""
-        self.definitions, self.metrics = definitions, tuple(map(parse_metric, definitions))
-        adjusting = uses_of(self.design.factors)
-        needed: dict[Use, tuple[str, ...]] = {}
-        if self._arm:
-            needed[Use(self._arm, "label")] = (self._control,) if self._control else ()
-        if self._propensity:
-            needed[Use(self._propensity, "number")] = ()
-        if self._unit:
-            needed.setdefault(Use(self._unit, "label"), ())
-        groups = [uses_of(part.expression for part in metric) for metric in self.metrics]
-        measured = {use: named for group in groups for use, named in group.items()}
-        later = {self._arm, *(use.column for use in measured)}
-        if clash := sorted(use.column for use in adjusting if use.column in later):
-            raise FormulaError(
-                f"{clash[0]!r} cannot be a covariate, which is known before the arm is chosen."
-            )
-        self._uses = measured | needed
-        self.intake.options = tuple(map(frozenset, groups))
-        self.intake.optional = frozenset(measured) - set(needed)
+    def saved(self) -> dict[str, Any]:
+        gaps = zip(self.indicators.factors, self.indicators.places, strict=True)
+        return super().saved() | {
+            "definitions": self.definitions,
+            "blanks": self.blanks.saved(),
+            "indicators": [{"factor": factor, "place": place} for factor, place in gaps],
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        super().restore(saved)
+        self._define(saved["definitions"])
+        self.blanks = BlankCounts.restored(saved["blanks"])
+        factors, places = (
+            tuple(one[name] for one in saved["indicators"]) for name in ("factor", "place")
+        )
+        self.indicators = Indicators(factors, places)
+        self.indicators.names(self.design)  # which fails unless they fit it
 
     def _meet(self, source: Source) -> None:
         """In the first batch, a column's exact name comes before an expression."""
@@ -113,16 +117,56 @@ class ExperimentReader(FormulaReader):
         if self._covariates:
             terms = [c if "(" in c and c not in names else quote(c) for c in self._covariates]
             self.design = Design.of(parse_terms(" + ".join(["1", *terms])))
-        self.define([spelt_column(text) if text in names else text for text in self._texts])
+        self._define([spelt_column(text) if text in names else text for text in self._texts])
 
-    def _measured(self, rows: Rows) -> tuple[Floats, Flags]:
-        count = sum(map(len, self.metrics))
-        values, present = np.zeros((count, len(rows))), np.ones((count, len(rows)), dtype=bool)
-        for metric, columns in zip(self.metrics, self.columns, strict=True):
-            complete = np.ones(len(rows), dtype=bool)
-            for use in uses_of(part.expression for part in metric):
-                complete &= ~is_missing(rows.values[use])
-            present[columns], where = complete, slice(None) if complete.all() else complete
-            for part, column in zip(metric, columns, strict=True):
-                values[column, where] = self.evaluate(part.expression, rows[where])
-        return values, present
+    def _define(self, definitions: Sequence[str]) -> None:
+        self.definitions = definitions
+        self.metrics = tuple(parse_metric(text, units=bool(self.unit)) for text in definitions)
+        self._sides = [metric.expressions for metric in self.metrics]
+        self._aggregates = UnitMetrics.of(self.metrics).aggregates
+        later = {self._arm, *(use.column for use in uses_of(itertools.chain(*self._sides)))}
+        if clash := sorted(
+            use.column for use in uses_of(self.design.factors) if use.column in later
+        ):
+            raise FormulaError(
+                f"{clash[0]!r} cannot be a covariate, which is known before the arm is chosen."
+            )
+
+    def _uses(self) -> Uses:
+        uses = uses_of(itertools.chain(*self._sides))
+        if self._arm:
+            uses[Use(self._arm, "label")] = (self._control,) if self._control else ()
+        if self._propensity:
+            uses[Use(self._propensity, "number")] = ()
+        if self.unit:
+            uses.setdefault(Use(self.unit, "label"), ())
+        return uses
+
+    def _arms(self, rows: Rows) -> Labels:
+        return rows.labels(self._arm) or Labels(np.zeros(len(rows), np.int32), ["all"])
+
+    def _with_a_metric(self, rows: Rows) -> Rows:
+        """Count the blanks up to the planned last row, and leave out the rows with no metric."""
+        kept, seen = reduce(np.logical_or, (complete(sides, rows) for sides in self._sides)), rows
+        if (room := self.intake.room) is not None:
+            seen = rows[np.cumsum(np.broadcast_to(kept, len(rows))) - kept < room]
+        self.blanks += BlankCounts.of(self._sides, seen, self._arms(seen))
+        if kept.all():
+            return rows
+        dropped, uses = rows[~kept], uses_of(itertools.chain(*self._sides))
+        missing = {use.column: int(is_missing(dropped.values[use]).sum()) for use in uses}
+        self.intake.counts += RowCounts(left_out=len(dropped), missing=missing)
+        return rows[kept]
+
+    def _observations(self, rows: Rows, covariates: Floats) -> Observations:
+        arms, weights = self._arms(rows), None
+        if self._propensity:
+            weights = 1 / read_propensities(rows, self._propensity)
+            arms = Labels(np.where(np.isnan(weights), np.int32(-1), arms.codes), arms.names)
+        outcomes, present = (
+            aggregated_cells(self._aggregates, rows) if self.unit else measured(self._sides, rows)
+        )
+        time = rows.numbers(self.intake.time)
+        return Observations(
+            arms, rows.labels(self.unit), time, weights, covariates, outcomes, present
+        )

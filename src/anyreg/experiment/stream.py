@@ -1,7 +1,8 @@
 """Per-arm sums of an experiment's rows, in total and in blocks of neighbouring rows."""
 
 import copy
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from math import isqrt
 from typing import Any
 
@@ -27,6 +28,15 @@ class ArmRows:
     values: Floats
     weights: Floats | None = None
     moment: Integers | None = None
+
+    @classmethod
+    def join(cls, parts: Sequence["ArmRows"]) -> "ArmRows":
+        """Later parts may have more columns."""
+        width = len(parts[-1].values)
+        wide = [replace(part, values=grown(part.values, (width, len(part)))) for part in parts]
+        columns = zip(*(vars(part).values() for part in wide), strict=True)
+        joined: list[Any] = [None if c[0] is None else np.concatenate(c, axis=-1) for c in columns]
+        return cls(*joined)
 
     def __len__(self) -> int:
         return len(self.arm)

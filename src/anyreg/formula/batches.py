@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
+import numpy as np
+
 from anyreg.arrays import MOST_COLUMNS, Floats
 from anyreg.errors import DataError, FormulaError
 from anyreg.formula import expressions
@@ -41,17 +43,17 @@ class FormulaReader:
         other.intake = _shallow(self.intake)
         return other
 
-    def matrices(
+    def ordered(
         self,
         source: Source,
         uses: Uses,
         progress: Progress | None = None,
         beside: Sequence[Expression] = (),
         keep: Callable[[Rows], Rows] = lambda rows: rows,
-    ) -> Iterator[tuple[Rows, Floats]]:
-        """A batch's usable rows in time order, part by part, each with its matrix.
+    ) -> Iterator[Rows]:
+        """The rows of a batch that the intake and then `keep` let through, in time order.
 
-        The rows also hold `uses`, and what the expressions `beside` the factors need.
+        They hold `uses`, and what the factors and the expressions `beside` them need.
         """
         parts = (*beside, *self.design.factors)
         learners = [node for part in parts for node in expressions.learners(part)]
@@ -61,10 +63,14 @@ class FormulaReader:
             chunks = self._gathered(chunks, learners)
         for chunk in chunks:
             self.intake.advance(chunk)
-            for rows in self.intake.before_stop(keep(chunk)).cut(width):
-                values = self._factor_values(rows)
-                self.design = self.design.admitting(values, rows)
-                yield from self.design.matrices(values, rows)
+            yield from self.intake.before_stop(keep(chunk)).cut(width)
+
+    def matrices(self, chunks: Iterable[Rows]) -> Iterator[tuple[Rows, Floats]]:
+        """Complete rows, part by part, each with its matrix."""
+        for rows in chunks:
+            values = self._factor_values(rows)
+            self.design = self.design.admitting(values, rows)
+            yield from self.design.matrices(values, rows)
 
     def known_matrices(
         self, data: object, beside: Sequence[Expression] = ()
@@ -105,7 +111,10 @@ class FormulaReader:
         if rows is None:
             return ()
         for node in learners:
-            constants = expressions.learn(node, rows, self.learnt)
+            known = expressions.has_value(node, rows)
+            constants = expressions.learn(
+                node, rows[known] if np.ndim(known) else rows, self.learnt
+            )
             self.learnt = {**self.learnt, node.value[2]: constants}
         return self.intake.sort(rows)
 

@@ -91,12 +91,21 @@ class Design:
     def admitting(self, values: list[Any], rows: Rows) -> "Design":
         """This design, with columns for the levels that these rows bring."""
         layout, seen, factors = self.layout, self.seen, self.factors
-        if not seen and factors:
+        # A factor that no row has had is given as no columns, and gets its type later.
+        untyped = [
+            not seen or not (layout.fields[at] or layout.categorical[at])
+            for at in range(len(factors))
+        ]
+        if any(untyped):
             categorical = tuple(isinstance(value, Labels) for value in values)
-            products = parsing.products(layout.formula, categorical)
-            fields = tuple(map(_suffixes, factors, values))
-            layout = Layout(layout.formula, products, categorical, fields, layout.columns)
-            seen = (frozenset(),) * len(factors)
+            fields = tuple(
+                _suffixes(factor, value) if untyped[at] else layout.fields[at]
+                for at, (factor, value) in enumerate(zip(factors, values, strict=True))
+            )
+            if (categorical, fields) != (layout.categorical, layout.fields):
+                products = parsing.products(layout.formula, categorical)
+                layout = Layout(layout.formula, products, categorical, fields, layout.columns)
+            seen = seen or (frozenset(),) * len(factors)
         fields = layout.fields
         for at, value in enumerate(values):
             if not isinstance(value, Labels) or seen[at].issuperset(value.names):
@@ -210,7 +219,7 @@ def _product(saved: dict[str, Any]) -> parsing.Product:
 
 def _suffixes(factor: Expression, value: Any) -> tuple[str, ...]:
     """What follows a numeric factor's text in the names of its columns."""
-    if isinstance(value, Labels):
+    if isinstance(value, Labels) or not value.size:
         return ()
     if value.ndim == 1:
         return ("",)

@@ -1,6 +1,7 @@
 """Evaluate translated expressions on rows, in float64, and learn their transforms' constants."""
 
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from anyreg.arrays import LARGEST, Floats
 from anyreg.errors import DataError, FormulaError
 from anyreg.formula import parsing
 from anyreg.formula.syntax import Expression, Node
-from anyreg.reading.column_types import Cells, Labels, as_numbers, read_labels
+from anyreg.reading.column_types import Cells, Labels, as_numbers, is_missing, read_labels
 from anyreg.reading.intake import Rows
 
 # The options of each transform that learns, keyed by its text, with the constants filled in.
@@ -27,6 +28,20 @@ def evaluate(expression: Expression, rows: Rows, learnt: Learnt) -> Floats | Lab
         return values
     cells = values.astype(bool) if root.kind in ("logic", "member") else values
     return read_labels(Cells(expression.text, cells))[0]
+
+
+def has_value(node: Node, rows: Rows) -> Any:
+    """Which rows have the cells that the expression needs, or just True for all."""
+    if node.kind in ("column", "member"):
+        lacking = is_missing(rows.values[node.value if node.kind == "column" else node.value[0]])
+        return ~lacking if lacking.any() else np.True_
+    found = [has_value(argument, rows) for argument in node.arguments]
+    if node.kind == "coalesce":
+        return reduce(np.logical_or, found)
+    if (node.kind, node.value) == ("function", "where") and not (found[1] & found[2]).all():
+        with np.errstate(all="ignore"):
+            return found[0] & np.where(compute(node.arguments[0], rows, {}), found[1], found[2])
+    return reduce(np.logical_and, found, np.True_)
 
 
 def learners(expression: Expression) -> list[Node]:
@@ -95,7 +110,7 @@ def _spline_constants(text: str, x: Floats, options: dict[str, Any]) -> dict[str
 
 def _finite(text: str, node: Node, rows: Rows, learnt: Learnt) -> Floats:
     with np.errstate(all="ignore"):
-        values = _compute(node, rows, learnt)
+        values = compute(node, rows, learnt)
     if np.ndim(values) == 0:
         values = np.full(len(rows), values)
     usable = np.abs(values) <= LARGEST
@@ -114,7 +129,8 @@ def _finite(text: str, node: Node, rows: Rows, learnt: Learnt) -> Floats:
     )
 
 
-def _compute(node: Node, rows: Rows, learnt: Learnt) -> Any:
+def compute(node: Node, rows: Rows, learnt: Learnt) -> Any:
+    """The values, unchecked. They mean nothing where a row lacks a cell that they need."""
     if node.kind == "constant":
         return np.float64(node.value)
     if node.kind == "column":
@@ -122,7 +138,12 @@ def _compute(node: Node, rows: Rows, learnt: Learnt) -> Any:
     if node.kind == "member":
         use, labels = node.value
         return rows.values[use].recode(dict.fromkeys(labels, 0)) + 1.0
-    arguments = [_compute(argument, rows, learnt) for argument in node.arguments]
+    arguments = [compute(argument, rows, learnt) for argument in node.arguments]
+    if node.kind in ("identity", "observed"):
+        return arguments[0]
+    if node.kind == "coalesce":
+        known = [np.broadcast_to(has_value(part, rows), len(rows)) for part in node.arguments]
+        return np.select(known, arguments, np.nan)
     if node.kind == "transform":
         name, options, text, _ = node.value
         options = learnt.get(text, options)

@@ -8,7 +8,7 @@ import keyword
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -87,7 +87,8 @@ class Node(NamedTuple):
     """One step of a computation.
 
     `kind` is constant, column (`value` is a Use), member (a Use and labels), function or logic
-    (a NumPy name), or transform (its name, options and text, and its argument's text).
+    (a NumPy name), or transform (its name, options and text, and its argument's text). Metrics
+    add coalesce, observed, identity, aggregate (its name and text) and cap.
     """
 
     kind: str
@@ -175,11 +176,9 @@ def spelt_column(name: str) -> str:
 def parse_expression(text: str, *, factor: bool = False, names: Names | None = None) -> Expression:
     """Translate `text`. Only a factor may be C(...) or give several columns."""
     names = names or Names()
-    translator = _Translator(names.show(text), names)
+    translator = Translator(names.show(text), names)
     try:
-        tree = ast.parse(names.hide(text).strip(), mode="eval").body
-        if sum(1 for _ in ast.walk(tree)) > _MAX_NODES:
-            raise translator.refuse(f"it has more than {_MAX_NODES} parts")
+        tree = translator.parsed(names.hide(text))
         if factor and isinstance(tree, ast.Call) and _called(tree) == "C":
             return translator.categorical(tree)
         if factor and (name := translator.column(tree)) is not None:
@@ -194,9 +193,18 @@ def _called(tree: ast.expr) -> str:
 
 
 @dataclass
-class _Translator:
+class Translator:
+    """From Python's syntax tree to nodes."""
+
     text: str
     names: Names
+    own_calls: ClassVar[tuple[str, ...]] = ("I", "C")
+
+    def parsed(self, hidden: str) -> ast.expr:
+        tree = ast.parse(hidden.strip(), mode="eval").body
+        if sum(1 for _ in ast.walk(tree)) > _MAX_NODES:
+            raise self.refuse(f"it has more than {_MAX_NODES} parts")
+        return tree
 
     def refuse(self, reason: str) -> FormulaError:
         return FormulaError(f"Cannot use {self.text[:200]}: {reason.removesuffix('.')}.")
@@ -277,7 +285,7 @@ class _Translator:
         if name == "C" or (name in ("poly", "bs") and not wide):
             raise self.refuse(f"{name}(...) must stand on its own, to the right of ~")
         if name not in TRANSFORMS:
-            hint = suggest(name, ["I", "C", *TRANSFORMS, *FUNCTIONS]).rstrip("?")
+            hint = suggest(name, [*self.own_calls, *TRANSFORMS, *FUNCTIONS]).rstrip("?")
             raise self.refuse(f"{self.names.show(name)} is not a known transform. {hint}")
         given = self.bind(tree, TRANSFORMS[name], skip=1)
         options = TRANSFORMS[name] | {key: self.literal(value) for key, value in given.items()}

@@ -1,7 +1,7 @@
 """From a measured effect at each look to its intervals, its lift and its evidence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -84,9 +84,6 @@ class Effects:
     def lift(self) -> Floats:
         """The effect over the size of the control's mean, so that it keeps the effect's sign."""
         return self.estimate / np.where(self.baseline != 0, np.abs(self.baseline), np.nan)
-
-    def negated(self) -> "Effects":
-        return replace(self, estimate=-self.estimate, covariance=-self.covariance)
 
     def ends(self, surprise: Floats | float) -> tuple[Floats, Floats]:
         square, bounded = self._square(surprise)

@@ -41,13 +41,20 @@ class Labels:
         return Labels(self.codes[rows], self.names)
 
     def used(self) -> list[str]:
-        """The names that occur, in order of first appearance. No cell may be missing."""
+        """The names that occur, in order of first appearance."""
         codes, first = np.unique(self.codes, return_index=True)
-        return [self.names[code] for code in codes[np.argsort(first)]]
+        return [self.names[code] for code in codes[np.argsort(first)] if code >= 0]
 
     def recode(self, positions: dict[str, int]) -> NDArray[np.int32]:
-        """Each row's entry in `positions`, or -1. No cell may be missing."""
-        return np.array([positions.get(name, -1) for name in self.names], np.int32)[self.codes]
+        """Each row's entry in `positions`, or -1."""
+        return np.array([*(positions.get(name, -1) for name in self.names), -1], np.int32)[
+            self.codes
+        ]
+
+    def counts(self) -> dict[str, int]:
+        """How often each name occurs, if it does."""
+        counts = np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:].tolist()
+        return {name: count for name, count in zip(self.names, counts, strict=True) if count}
 
 
 Column = NDArray[Any] | Labels
@@ -59,12 +66,17 @@ def is_missing(column: Column) -> Flags:
 
 
 def concatenate(parts: Sequence[Any]) -> Column:
-    """Join chunks of one column that have no missing cells."""
-    if not isinstance(parts[0], Labels):
-        return np.concatenate(parts)
-    names = list(dict.fromkeys(name for part in parts for name in part.names))
+    """Join chunks of one column. Those that came before its type was known are all missing."""
+    last = parts[-1]
+    if not isinstance(last, Labels):
+        return np.concatenate([p if p.dtype == last.dtype else p.astype(last.dtype) for p in parts])
+    names = list(dict.fromkeys(name for part in parts for name in getattr(part, "names", ())))
     positions = {name: code for code, name in enumerate(names)}
-    return Labels(np.concatenate([part.recode(positions) for part in parts]), names)
+    codes = [
+        part.recode(positions) if isinstance(part, Labels) else np.full(len(part), -1, np.int32)
+        for part in parts
+    ]
+    return Labels(np.concatenate(codes), names)
 
 
 def as_numbers(values: NDArray[Any]) -> Floats:

@@ -11,13 +11,15 @@ from anyreg.wording import listed
 @dataclass(frozen=True)
 class RowCounts:
     """`left_out` rows lacked a cell, and `missing` counts such cells by column. `zero_weight`
-    rows were complete but counted for nothing, and `past_stop` came after the planned last row."""
+    rows were complete but counted for nothing, and `past_stop` came after the planned last row.
+    `left_out_by` counts by group, such as an arm, the rows that lacked a required cell."""
 
     read: int = 0
     left_out: int = 0
     zero_weight: int = 0
     past_stop: int = 0
     missing: Mapping[str, int] = field(default_factory=dict)
+    left_out_by: Mapping[str, int] = field(default_factory=dict)
 
     def __add__(self, other: "RowCounts") -> "RowCounts":
         return RowCounts(
@@ -25,7 +27,8 @@ class RowCounts:
             self.left_out + other.left_out,
             self.zero_weight + other.zero_weight,
             self.past_stop + other.past_stop,
-            dict(Counter(self.missing) + Counter(other.missing)) if other.missing else self.missing,
+            added(self.missing, other.missing),
+            added(self.left_out_by, other.left_out_by),
         )
 
     @property
@@ -53,9 +56,14 @@ class RowCounts:
             "zero_weight": self.zero_weight,
             "past_stop": self.past_stop,
             "missing": dict(self.missing),
+            "left_out_by": dict(self.left_out_by),
         }
 
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> Self:
-        names = ("read", "left_out", "zero_weight", "past_stop", "missing")
+        names = ("read", "left_out", "zero_weight", "past_stop", "missing", "left_out_by")
         return cls(*(saved[name] for name in names))
+
+
+def added(counts: Mapping[str, int], more: Mapping[str, int]) -> Mapping[str, int]:
+    return dict(Counter(counts) + Counter(more)) if more else counts

@@ -28,7 +28,7 @@ Uses = Mapping[Use, tuple[str, ...]]
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows with no missing cell. `index` is each row's place in its batch, from 0."""
+    """Typed rows. `index` is each row's place in its batch, from 0."""
 
     values: dict[Use, Any]
     index: Integers
@@ -66,8 +66,8 @@ class Intake:
     weights: str | None = None
     trials: str | None = None
     room: int | None = None  # rows until the planned last one
-    options: tuple[frozenset[Use], ...] = ()  # a row needs just one of these groups complete
-    optional: frozenset[Use] = frozenset()  # the uses that only `options` ask for
+    required: frozenset[str] | None = None  # the columns that a row must have, if not all
+    groups: str | None = None  # a column of labels, by which rows that lack those are counted
     kinds: Mapping[Use, str] = field(default_factory=dict)
     missing_words: Mapping[str, str] = field(default_factory=dict)  # by column of labels
     counts: RowCounts = field(default_factory=RowCounts)
@@ -230,18 +230,17 @@ class Intake:
 
     def _usable(self, rows: Rows) -> Rows:
         gaps: dict[str, Flags] = {}
-        fatal = [np.zeros(len(rows), dtype=bool)]
         for use, column in rows.values.items():
-            if np.count_nonzero(gap := column_types.is_missing(column)):
+            needed = self.required is None or use.column in self.required
+            if needed and np.count_nonzero(gap := column_types.is_missing(column)):
                 gaps[use.column] = gap | gaps.get(use.column, False)
-                fatal += [] if use in self.optional else [gap]
-        if gaps and self.options:
-            broken = [[gaps.get(use.column, fatal[0]) for use in group] for group in self.options]
-            fatal.append(np.all([np.any(group, axis=0) for group in broken], axis=0))
-        drop = np.logical_or.reduce(fatal) if gaps else None
+        drop = np.logical_or.reduce(list(gaps.values())) if gaps else None
         if drop is not None:
-            missing = {name: int(gap.sum()) for name, gap in gaps.items()}
-            self.counts += RowCounts(left_out=int(drop.sum()), missing=missing)
+            self.counts += RowCounts(
+                left_out=int(drop.sum()),
+                missing={name: int(gap.sum()) for name, gap in gaps.items()},
+                left_out_by=rows.labels(self.groups)[drop].counts() if self.groups else {},
+            )
         for name in self._multipliers:
             weights = rows.numbers(name)
             wrong = ~np.isnan(weights) if weights.dtype.kind == "M" else weights < 0

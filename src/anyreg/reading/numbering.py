@@ -24,7 +24,7 @@ class Numbering:
         return list(self.ids)[: self.count]
 
     def number(self, labels: Labels) -> Integers:
-        """Each row's number."""
+        """Each row's number, or -1 where it has no label."""
         while len(self.ids) > self.count:  # left by a copy whose update failed
             self.ids.popitem()
         if not all(map(self.ids.__contains__, labels.names)):

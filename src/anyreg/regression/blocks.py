@@ -84,7 +84,8 @@ class BlockReader(FormulaReader):
                 self._expand_dot(source)
             intake, beside = self.intake, (self.outcome, *self._offset)
             uses = {Use(self._cluster, "label"): ()} if self._cluster else {}
-            for rows, matrix in self.matrices(source, uses, progress, beside, self._tried):
+            chunks = self.ordered(source, uses, progress, beside, self._tried)
+            for rows, matrix in self.matrices(chunks):
                 yield Block(
                     X=matrix,
                     y=self.evaluate(self.outcome, rows),

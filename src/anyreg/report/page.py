@@ -33,7 +33,7 @@ def page(
     summary: Table, path: Table, arms: Table | None = None, checks: Table | None = None
 ) -> str:
     """The page's HTML. Rows of `summary` that `path` also has may get pictures."""
-    found, looks = verdicts(summary.columns), rows_by_label(path.columns)
+    found, looks = verdicts(summary), rows_by_label(path.columns)
     pictured = _most_telling(found, summary["p_value"], looks)
     with matplotlib.rc_context(SVG_STYLE), warnings.catch_warnings():
         # The browser draws the text, with fonts of its own.
@@ -70,7 +70,7 @@ def written(html: str, path: str | PathLike[str] | None) -> str:
 
 def _most_telling(found: list[Verdict], p_values: Column, looks: dict[str, list[int]]) -> list[int]:
     """Harm comes first, then other decisions, then the strongest evidence; in the table's order."""
-    rank = {"worse": 0, "continue": 2}
+    rank = {"worse": 0, "continue": 2, "withheld": 2}
     rows = [row for row, verdict in enumerate(found) if verdict.label in looks]
     rows.sort(key=lambda row: (rank.get(found[row].decision, 1), p_values[row]))
     return sorted(rows[:MOST_CARDS])

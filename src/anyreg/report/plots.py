@@ -13,7 +13,12 @@ from anyreg.report.escape import visible
 from anyreg.report.formatting import format_row
 
 BLUE, GREY = "#1f5fa8", "#666666"
-DECISION_COLOURS = {"better": "#14774a", "worse": "#bd3220", "continue": GREY}
+DECISION_COLOURS = {
+    "better": "#14774a",
+    "worse": "#bd3220",
+    "continue": GREY,
+    "withheld": "#946200",
+}
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "--"}
 # Without this, matplotlib reads whatever lies between two dollar signs as mathematics.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}

@@ -1,16 +1,20 @@
 """Each row of a summary in plain words."""
 
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from anyreg.report.columns import Columns, records, row_labels
+from anyreg.report.columns import records, row_labels
 from anyreg.report.formatting import format_rows
+
+if TYPE_CHECKING:
+    from anyreg.report.table import Table
 
 HEADLINES = {
     "better": "{arm} is better than the control on {metric}",
     "worse": "{arm} is worse than the control on {metric}",
     "equivalent": "{arm} is within the margin on {metric}",
     "continue": "No decision yet for {arm} on {metric}",
+    "withheld": "No verdict for {arm} on {metric}: see the alerts",
 }
 RATIOS = {"lift": "relative change", "odds_ratio": "odds ratio", "rate_ratio": "rate ratio"}
 
@@ -24,16 +28,27 @@ class Verdict(NamedTuple):
     detail: str
 
 
-def verdicts(columns: Columns) -> list[Verdict]:
-    """A verdict for each comparison of an experiment, or each term of a regression."""
-    rows = records(columns)
-    verdict = _of_comparison if "decision" in columns else _of_term
-    return list(map(verdict, row_labels(columns), rows, format_rows(rows)))
+def verdicts(table: "Table") -> list[Verdict]:
+    """A verdict for each comparison of an experiment, or each term of a regression.
+
+    A regression has no decisions of its own, so an alert withholds all of its verdicts.
+    """
+    rows, labels = records(table.columns), row_labels(table.columns)
+    if "decision" in table.columns:
+        return list(map(_of_comparison, labels, rows, format_rows(rows)))
+    found = list(map(_of_term, labels, rows, format_rows(rows)))
+    withheld = (
+        one._replace(decision="withheld", headline=f"No verdict on {one.label}: see the alerts")
+        for one in found
+    )
+    return list(withheld) if table.alerts else found
 
 
 def _of_comparison(label: str, row: dict[str, Any], cells: dict[str, str]) -> Verdict:
     decision, detail = row["decision"], _sizes(row, cells, "difference")
-    if row.get("decided_at") is not None:
+    if decision == "withheld":
+        detail = "These rows can be read in more than one way. The figures below are one reading."
+    elif row.get("decided_at") is not None:
         day = "" if row.get("decided_on") is None else f" ({cells['decided_on']})"
         detail += f" First reached after {row['decided_at']:,} observations{day}."
     elif _sign(row):

@@ -39,10 +39,14 @@ REGRESSION_SETTINGS = {
 MARGIN = Maybe(Either(float, str))
 EXPERIMENT_SETTINGS = {
     "arm": str,
-    **{name: ListOf(str) for name in ("metrics", "covariates", "guardrails", "lower_is_better")},
+    **{
+        name: ListOf(str)
+        for name in ("metrics", "covariates", "guardrails", "lower_is_better", "higher_is_better")
+    },
     **{name: Maybe(str) for name in ("control", "propensity", "unit", "time")},
     "split": Maybe(Either(ListOf(float), ByName(float))),
     "pooled": Maybe(Number()),
+    "independent": Maybe(Number()),
     "correction": str,
     "margin": Either(MARGIN, ByName(MARGIN)),
     **MONITORING,
@@ -92,6 +96,7 @@ SOURCE = {
 COUNTS = {
     **dict.fromkeys(("read", "left_out", "zero_weight", "past_stop"), int),
     "missing": ByName(int),
+    "left_out_by": ByName(int),
 }
 COLUMN_TYPE = {
     "column": str,
@@ -265,18 +270,20 @@ KEPT = Kinds(
             "caps": ListOf(CAP, "quantities"),
             "streams": ListOf(STREAM, "streams"),
             "stream_of": ListOf(Index("streams"), "quantities"),
-            "arm_counts": integers("*"),
         },
         "units": {
             "caps": ListOf(CAP, "quantities"),
             "row_arms": Own(STREAM),
-            "arms": integers("units", below="arm_names"),
+            "counted_from": integers("units"),  # the moment at which each entered
             "crossed": Array("b", ("units",)),
-            "totals": floats("quantities", "units"),
-            "value_counts": floats("quantities", "units"),
-            "covariates": floats("*", "units"),
-            "weights": Maybe(floats("units")),
-            "moments": Maybe(integers("units")),
+            "totals": floats("aggregates", "units"),
+            "value_counts": floats("aggregates", "units"),
+            # The units that have had an arm, in that order, and those rows.
+            "entered": integers("entered", below="units"),
+            "arms": integers("entered", below="arm_names"),
+            "covariates": floats("*", "entered"),
+            "weights": Maybe(floats("entered")),
+            "moments": Maybe(integers("entered")),
         },
     }
 )
@@ -288,10 +295,22 @@ MONITOR = {
     "time": Maybe(times("1")),
     "moment": int,
 }
+EXPERIMENT_READER = {
+    **READER,
+    "definitions": ListOf(str),  # what each metric means, once the columns are known
+    "blanks": {
+        "doubtful": ListOf(ByName(int)),  # for each metric, by arm
+        "rows": ByName(int),  # by arm
+        "blanks": ByName(int),  # by column
+        "zeros": ByName(int),
+    },
+    # A covariate that a row has lacked, and how many covariate columns precede its indicator.
+    "indicators": ListOf({"factor": int, "place": int}),
+}
 EXPERIMENT = {
     "boundary": BOUNDARY,
-    "reader": READER,
-    "definitions": ListOf(str),  # what each metric means, once the columns are known
+    "reader": EXPERIMENT_READER,
+    "control": Maybe(str),  # one that was neither named nor recognised, from version 1
     "arms": ListOf(str, "arm_names"),
     "units": ListOf(str, "units"),
     "orders": ListOf(ORDER),

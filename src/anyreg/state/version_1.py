@@ -5,8 +5,10 @@ plain records. This module is frozen: it imports nothing from the package, and i
 those of that release.
 """
 
+import keyword
 import math
 from datetime import datetime
+from decimal import Decimal
 from types import SimpleNamespace
 from typing import IO, Any
 
@@ -30,6 +32,8 @@ def upgraded(state: Document, blob: IO[bytes], size: int) -> Document:
         "PolicyValue": ("policy_value", _policy_value),
     }[model.CLASS]
     settings = {name: _setting(value) for name, value in model.settings.items()}
+    if kind == "experiment":
+        settings |= {"independent": False, "higher_is_better": []}
     document = {
         "kind": kind,
         "settings": settings,
@@ -164,7 +168,7 @@ def _columns(design: Any) -> Document:
             for (column, role), kind in intake.kinds.items()
         ],
         "missing_words": intake.missing_words,
-        "counts": counts | {"past_stop": design.past_stop},
+        "counts": counts | {"past_stop": design.past_stop, "left_out_by": {}},
         "rows_until_stop": design.room,
         "last_time": _time(intake.last_time),
     }
@@ -290,7 +294,9 @@ def _fitted(model: Any) -> Document:
 def _linear_model(model: Any) -> Document:
     counts = _taken(model, "left_out", "zero_weight", "past_stop")
     read = model.order.rows + sum(counts.values())
-    return _fitted(model) | {"counts": counts | {"read": read, "missing": model.missing}}
+    return _fitted(model) | {
+        "counts": counts | {"read": read, "missing": model.missing, "left_out_by": {}}
+    }
 
 
 def _regression(model: Any) -> Document:
@@ -356,7 +362,7 @@ def _kept(source: Any) -> Document:
     if source.CLASS == "RowSums":
         streams, positions = _distinct(source.streams)
         own = {"streams": list(map(_stream, streams)), "stream_of": positions}
-        return {"kind": "rows", "caps": caps, "arm_counts": source.arm_counts, **own}
+        return {"kind": "rows", "caps": caps, **own}
     firsts, count, width = source.firsts, source.count, len(source.firsts[-1].values)
     covariates = [np.pad(one.values, [(0, width - len(one.values)), (0, 0)]) for one in firsts]
     weights, moments = (
@@ -369,6 +375,8 @@ def _kept(source: Any) -> Document:
         "kind": "units",
         "caps": caps,
         "row_arms": _stream(source.streams[0]),
+        "counted_from": np.zeros(count, np.int64),
+        "entered": np.arange(count),
         "arms": source.arm[:count],
         "crossed": source.crossed[:count],
         "totals": source.totals[0, :, :count],
@@ -387,19 +395,55 @@ def _monitor(monitor: Any) -> Document:
     }
 
 
-def _definition(text: str, quantities: Any) -> str:
-    if len(quantities) == 1 and _is_column(quantities[0].expression, text):
-        return f"Q({text!r})" if "`" in text else f"`{text}`"
-    return text
+def _spelt(expression: Any) -> str:
+    text: str = expression.text
+    if not _is_column(expression, text):
+        return text
+    if text.isascii() and text.isidentifier() and not keyword.iskeyword(text):
+        return text
+    return f"Q({text!r})" if "`" in text else f"`{text}`"
+
+
+def _definition(quantities: Any, units: bool) -> str:
+    """What a metric meant: a row or unit with no value was left out, and a unit's rows combined."""
+    sides, texts = [], [_spelt(one.expression) for one in quantities]
+    for one, text, other in zip(quantities, texts, texts[::-1], strict=True):
+        if units:
+            # A row that lacked one side of a ratio counted for neither.
+            both = f"({text}) + 0 * ({other})" if len(texts) == 2 else text
+            text = f"{one.combine}({both})"
+        text = f"observed({text})"
+        if one.quantile is not None:
+            text = f"cap({text}, {100 * one.quantile:.12f}".rstrip("0").rstrip(".") + "%)"
+        elif one.cap is not None:
+            text = f"cap({text}, {one.cap!r})"
+        sides.append(text)
+    return " / ".join(sides)
+
+
+def _control(arms: list[str]) -> str:
+    """With none named, it was one that is called so, or else the first in order."""
+    called = [arm for arm in arms if arm.casefold() in ("control", "ctrl", "baseline")] or arms
+    try:
+        return min(sorted(called), key=Decimal)
+    except ArithmeticError:
+        return min(called)
 
 
 def _experiment(model: Any) -> Document:
-    design = model.design
+    design, arms, units = model.design, _names(model.arms), model.protocol.has_units
+    sizes = model.monitor.source.arm_counts if model.monitor and not units else ()
+    blanks = {"doubtful": [{}] * len(model.orders), "rows": dict(zip(arms, sizes, strict=False))}
+    own = {
+        "definitions": [_definition(quantities, units) for quantities in design.metrics],
+        "blanks": blanks | {"blanks": {}, "zeros": {}},
+        "indicators": [],
+    }
     return {
         "boundary": _boundary(model.protocol.monitoring),
-        "reader": _reader(design),
-        "definitions": list(map(_definition, design.texts, design.metrics)),
-        "arms": _names(model.arms),
+        "reader": _reader(design) | own,
+        "control": _control(arms) if len(arms) > 1 and not model.protocol.control else None,
+        "arms": arms,
         "units": _names(model.units),
         "orders": list(map(_order, model.orders)),
         "monitor": model.monitor and _monitor(model.monitor),

@@ -18,10 +18,10 @@ FEEDBACK = 3.6
 class Scan:
     """The state after some epochs, in the frame at the last one's end, for q contrasts.
 
-    Each row has the weight w = aᵀz, with `a` fixed at its epoch's start. `weighted_rows` (k+1, q) is
-    Σ w[z, e], `weight_squares` (KINDS, q) is Σ w² and `moments` (KINDS, k, k) is Σ zzᵀ, each times
-    the row's 1, r², λ and λm. `target` (k, q) is the whitened contrasts, zero where not estimable.
-    `fresh` (k_before, k) is the transport that led here.
+    Each row has the weight w = aᵀz, with `a` fixed at its epoch's start. `weighted_rows` (k+1, q)
+    is Σ w[z, e], `weight_squares` (KINDS, q) is Σ w² and `moments` (KINDS, k, k) is Σ zzᵀ, each
+    times the row's 1, r², λ and λm. `target` (k, q) is the whitened contrasts, zero where not
+    estimable. `fresh` (k_before, k) is the transport that led here.
     """
 
     contrasts: Floats

@@ -1,0 +1,136 @@
+"""An experiment's results as tables. A failed health check may withhold a decision."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anyreg.experiment import health, measuring, pairs, remarks
+from anyreg.experiment.analysis import Analysis
+from anyreg.experiment.deciding import DECIDED
+from anyreg.inference.evidence import Question
+from anyreg.report.table import Table
+
+NUMBERS = (
+    "estimate",
+    "lower",
+    "upper",
+    "lift",
+    "lift_lower",
+    "lift_upper",
+    "p_value",
+    "log_e_value",
+)
+
+
+class Readout:
+    def __init__(self, arm: str, analysis: Analysis) -> None:
+        self._arm, self._analysis = arm, analysis
+
+    @cached_property
+    def _checks(self) -> list[health.Check]:
+        return health.checks(self._analysis)
+
+    @cached_property
+    def _decisions(self) -> NDArray[np.object_]:
+        """(looks, comparisons). A doubt about the data is one about the earlier looks too."""
+        analysis = self._analysis
+        decisions = np.empty((len(analysis.looks), len(analysis.comparisons)), dtype=object)
+        for at, (one, ruling) in enumerate(
+            zip(analysis.comparisons, analysis.rulings, strict=True)
+        ):
+            doubted = any(check.withholds(one) for check in self._checks)
+            decisions[:, at] = "withheld" if doubted else ruling.decisions
+        return decisions
+
+    def summary(self, simultaneous: bool) -> Table:
+        analysis, decisions, columns = self._analysis, self._decisions, self._columns(simultaneous)
+        last = {name: column[-1] for name, column in columns.items() if name != "time"}
+        first = (decisions == decisions[-1]).argmax(axis=0)
+        first[list(map(analysis.only_last_look_counts, analysis.comparisons))] = len(decisions) - 1
+        for name, source in (("decided_at", "n"), ("decided_on", "time")):
+            if source in columns:
+                when = columns[source][first, np.arange(len(first))].astype(object)
+                last[name] = np.where(np.isin(decisions[-1], DECIDED), when, None)
+        return self._table(last, simultaneous)
+
+    def path(self, simultaneous: bool) -> Table:
+        columns = {name: column.ravel() for name, column in self._columns(simultaneous).items()}
+        return self._table(columns, simultaneous)
+
+    def arms(self) -> Table:
+        analysis, rows = self._analysis, []
+        for metric, columns in analysis.columns.items():
+            view = analysis.looks[-1].views[columns[0]]
+            stream, counts = analysis.monitor.stream(view, columns[0]), view.snapshot.totals.count
+            for name in sorted(analysis.names, key=[analysis.control, *analysis.others].index):
+                arm = analysis.names.index(name)
+                alone = measuring.describe(pairs.pooled(stream, view.snapshot, [arm]), columns)
+                rows.append((metric, name, int(counts[arm : arm + 1].sum()), *alone))
+        kinds = {
+            "metric": object,
+            "arm": object,
+            "n": np.int64,
+            "mean": float,
+            "sd": float,
+            "adjusted_sd": float,
+        }
+        table = {
+            name: np.array([row[at] for row in rows], kind)
+            for at, (name, kind) in enumerate(kinds.items())
+        }
+        return Table(
+            table,
+            title=f"The arms of {self._arm}",
+            notes=remarks.per_unit(analysis),
+            alpha=analysis.plan.monitoring.alpha,
+        )
+
+    def checks(self) -> Table:
+        kinds = {"check": object, "passed": bool, "finding": object}
+        columns = {
+            name: np.array([getattr(check, name) for check in self._checks], kind)
+            for name, kind in kinds.items()
+        }
+        return Table(columns, title="Health checks")
+
+    def _columns(self, simultaneous: bool) -> dict[str, NDArray[Any]]:
+        """Each column as (looks, comparisons)."""
+        analysis, shape = self._analysis, self._decisions.shape
+        monitoring, comparisons, looks = (
+            analysis.plan.monitoring,
+            analysis.comparisons,
+            analysis.looks,
+        )
+        question = Question(monitoring.alpha, together=max(shape[1], 1) if simultaneous else 1)
+        numbers = np.empty((len(NUMBERS), *shape))
+        for at, one in enumerate(comparisons):
+            ends, lift_ends = one.ends(question.surprise), one.lift_ends(question.surprise)
+            evidence = question.evidence(one.log_evidence, *ends)
+            numbers[..., at] = one.estimate, *ends, one.readings[0].lift, *lift_ends, *evidence
+        if monitoring.stop_at:
+            numbers[-1] = np.nan
+        columns: dict[str, NDArray[Any]] = {
+            name: np.broadcast_to(
+                np.array([getattr(one, name) for one in comparisons], object), shape
+            )
+            for name in ("metric", "arm")
+        }
+        columns["n"] = np.array([one.n for one in comparisons], np.int64).reshape(shape[::-1]).T
+        if looks[-1].time is not None:
+            columns["time"] = np.broadcast_to(np.array([[look.time] for look in looks]), shape)
+        return columns | dict(zip(NUMBERS, numbers, strict=True)) | {"decision": self._decisions}
+
+    def _table(self, columns: dict[str, NDArray[Any]], simultaneous: bool) -> Table:
+        analysis, alpha = self._analysis, self._analysis.plan.monitoring.alpha
+        against = f": each arm against {analysis.control}" if analysis.control else ""
+        return Table(
+            columns,
+            title=self._arm + against,
+            guarantee=remarks.guarantee(analysis, simultaneous),
+            alerts=[check.finding for check in self._checks if not check.passed],
+            notes=remarks.notes(analysis, self._decisions),
+            alpha=alpha,
+            threshold=float(np.log((1 if simultaneous else analysis.sharing) / alpha)),
+        )

@@ -1,0 +1,217 @@
+"""The sentences under an experiment's table: what it guarantees, and how the rows were read."""
+
+from collections.abc import Callable
+from itertools import compress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anyreg.experiment.analysis import Analysis
+from anyreg.experiment.comparisons import Comparison
+from anyreg.experiment.deciding import DECIDED, Goal
+from anyreg.experiment.pairs import Method
+from anyreg.experiment.units import UnitTable
+from anyreg.formula.syntax import spelt_column
+from anyreg.inference.guards import HEAVIEST_TAIL, STUDENT_ROWS
+from anyreg.report.notes import final_row, with_probability
+from anyreg.wording import listed
+
+# An arm with the information of fewer rows than this gives a very wide interval.
+FEW_ROWS = 30
+METHODS = {
+    Method.WEIGHTED: "Rows are weighted by their logged propensities, which are taken as true.",
+    Method.NO_OVERLAP: (
+        "The propensities show that some rows had no chance of one of the arms, so there is no "
+        "estimate for {}. Log the chance of the row's own arm, and keep every arm's above a floor."
+    ),
+    Method.BLOCKS: (
+        "The split moved over time, so arms are compared within blocks of neighbouring rows for "
+        "{}. This assumes that a row's arm does not follow the outcomes just before it."
+    ),
+    Method.SORTED: (
+        "The rows are sorted by arm, so arms are compared within each pass through them. This "
+        "assumes that the rows of one pass were randomised together, over the same period, with "
+        "a steady split. If they were not, give time."
+    ),
+}
+CORRECTIONS = {
+    "family-wise": "The chance that any of the {} decisions is ever wrong is at most {}.",
+    "e-bh": "Among {} comparisons, e-BH keeps the false discovery rate at most {}.",
+    "none": "Each of the {} decisions has its own chance of being wrong, at most {}.",
+}
+FEW_CHANGES = "An arm shows too little noise, so the binomial likelihood bounds the rates of {}."
+BOTH_READINGS = (
+    "The split moves along the rows, as after a ramp-up or a sort by a later event, so the "
+    "interval covers both readings for {}. For a ramp-up give time, and for a steady split give "
+    "pooled."
+)
+
+
+def guarantee(analysis: Analysis, simultaneous: bool) -> str:
+    plan = analysis.plan
+    last = plan.monitoring.stop_at
+    subject = (
+        "all the effects' intervals together hold"
+        if simultaneous
+        else "each comparison's own interval holds"
+    )
+    return (
+        f"{with_probability(plan.monitoring.alpha)}, {subject} the "
+        f"truth at every look{f' up to row {last:,}' if last else ''}; the guarantee is "
+        f"asymptotic, and assumes independent {'units' if plan.has_units else 'rows'} with "
+        "finite variances whose arms were assigned without regard to their own outcomes."
+    )
+
+
+def notes(analysis: Analysis, decisions: NDArray[np.object_]) -> list[str]:
+    """`decisions` is (looks, comparisons)."""
+    past_stop = analysis.reader.intake.counts.past_stop
+    return [
+        *final_row(analysis.plan.monitoring, analysis.monitor.rows, past_stop),
+        *_about_methods(analysis),
+        *per_unit(analysis),
+        *_about_plan(analysis),
+        *_about_decisions(analysis, decisions),
+        *_about_metrics(analysis),
+        *analysis.reader.notes,
+    ]
+
+
+def per_unit(analysis: Analysis) -> list[str]:
+    source, unit = analysis.monitor.source, analysis.reader.unit
+    if not isinstance(source, UnitTable):
+        return []
+    summed = list(dict.fromkeys(name for one in analysis.metrics.values() for name in one.summed))
+    outside = source.count - source.entered
+    applies = {
+        f"Taken as the sum per {unit}: {listed(summed)}.": summed,
+        f"n counts units, which have had {analysis.monitor.rows:,} rows.": True,
+        f"Units that have had no row with an arm are left out: {outside:,}.": outside,
+    }
+    return list(compress(applies, applies.values()))
+
+
+def _about_plan(analysis: Analysis) -> list[str]:
+    plan, count, found = analysis.plan, len(analysis.comparisons), []
+    if analysis.control not in analysis.names or not analysis.others:
+        found.append("There is nothing to compare until the control and another arm have rows.")
+    elif plan.control is None and analysis.known_control:
+        found.append(
+            f"The control is taken to be {analysis.control!r}. Name another to change that."
+        )
+    if count > 1:
+        found.append(CORRECTIONS[plan.correction].format(count, plan.monitoring.alpha))
+    kinds: dict[str, Callable[[Goal], bool]] = {
+        "Higher counts as better for {}.": lambda goal: (
+            not goal.lower_is_better and (goal.declared or not goal.guardrail)
+        ),
+        "Lower counts as better for {}.": lambda goal: goal.lower_is_better,
+        "Guardrails are tested on one side, for harm: {}.": lambda goal: goal.guardrail,
+        "A fall counts as harm for {}, and a rise may be too, until lower_is_better or "
+        "higher_is_better says which way is good.": lambda goal: (
+            goal.guardrail and not goal.declared
+        ),
+    }
+    for text, applies in kinds.items():
+        if names := [name for name, goal in plan.goals.items() if applies(goal)]:
+            found.append(text.format(listed(names)))
+    if plan.pooled:
+        found.append("The split is declared steady, so all rows are pooled.")
+    return found
+
+
+def _about_methods(analysis: Analysis) -> list[str]:
+    texts: dict[str, list[str]] = {}
+    surprise = -np.log(analysis.plan.monitoring.alpha)
+    for one in analysis.comparisons:
+        (reading, *others), (method, measure, *_) = one.readings, one.last
+        applies = {
+            METHODS.get(method, ""): method in METHODS,
+            BOTH_READINGS: others and method != others[0].last.method,
+            FEW_CHANGES: reading.exact[-1],
+            f"Uneven propensities leave an arm with the information of under {FEW_ROWS} rows, "
+            "which "
+            "makes the interval very wide for {}.": method == Method.WEIGHTED
+            and measure.share > 1 / FEW_ROWS,
+        }
+        if np.isinf(one.ends(surprise)[1][-1]) and method != Method.NO_OVERLAP:
+            applies[f"Unbounded, as {_why_unbounded(one)}: {{}}."] = True
+        elif np.isinf(one.lift_ends(surprise)[1][-1]) and analysis.plan.goals[one.metric].relative:
+            applies[
+                "The control's mean could be 0, so no margin on the lift can be met for {}."
+            ] = True
+        for text in compress(applies, applies.values()):
+            texts.setdefault(text, []).append(one.label)
+    return [text.format(listed(labels)) for text, labels in texts.items()]
+
+
+def _why_unbounded(one: Comparison) -> str:
+    method, measure, pair, *_ = one.last
+    if pair is None:
+        return (
+            "an arm has no values yet" if method == Method.NO_ROWS else "the arms share no period"
+        )
+    if np.isnan(measure.effect):
+        return "a denominator is 0"
+    if STUDENT_ROWS * pair.scale.max() >= HEAVIEST_TAIL:
+        return "an arm has too few rows"
+    if not measure.variance > 0:
+        return "the values have shown no noise"
+    if one.readings[0].effects.usable[-1]:
+        return "a denominator could be 0"
+    return "too few rows, or a few large values, carry the noise so far"
+
+
+def _about_decisions(analysis: Analysis, decisions: NDArray[np.object_]) -> list[str]:
+    labels, surprise = (
+        [one.label for one in analysis.comparisons],
+        -np.log(analysis.plan.monitoring.alpha),
+    )
+    waiting = decisions[-1] == "continue"
+    applies = {
+        "The interval leaves out 0, but a decision asks for more, for {}.": [
+            one.log_evidence[-1] > surprise for one in analysis.comparisons
+        ],
+        "The experiment has ended without a decision for {}.": [
+            analysis.monitor.rows == analysis.plan.monitoring.stop_at
+        ]
+        * len(labels),
+        "An earlier look had reached a decision that no longer holds for {}.": [
+            bool(set(own) & set(DECIDED)) for own in decisions.T
+        ],
+    }
+    chosen = {
+        text: list(compress(labels, waiting & np.array(flags, bool)))
+        for text, flags in applies.items()
+    }
+    return [text.format(listed(names)) for text, names in chosen.items() if names]
+
+
+def _about_metrics(analysis: Analysis) -> list[str]:
+    reader, found = analysis.reader, []
+    for (name, columns), meaning in zip(analysis.columns.items(), reader.definitions, strict=False):
+        if meaning not in (name, spelt_column(name)):
+            found.append(f"{name} means {meaning}, as it did when this experiment was saved.")
+        if analysis.metrics[name].log_scale is not None:
+            found.append(f"The lift of {name} is the change in the geometric mean.")
+        for cap in (analysis.monitor.source.caps[column] for column in columns):
+            if cap.quantile is not None:
+                early = " The rows before the first ten of those set it, and are not counted."
+                found.append(
+                    f"The cap of {name} is now {cap.value:.4g}, from its positive values."
+                    + early * (not reader.unit)
+                )
+    counts = {one.metric: int(one.n[-1]) for one in analysis.comparisons}
+    if reader.unit or len(set(counts.values())) > 1:
+        cells = listed(
+            [f"{name}: {count:,}" for name, count in analysis.blanks.blanks.items() if count]
+        )
+        what = "unit" if reader.unit else "row"
+        found += [
+            f"A {what} that lacks a metric is left out of that metric alone ({cells})."
+        ] * bool(cells)
+    if lacking := [reader.design.factors[at].text for at in reader.indicators.factors]:
+        found.append(
+            f"Rows that lack {listed(lacking)} stay, with an indicator or a level of their own."
+        )
+    return found

@@ -82,7 +82,9 @@ def test_a_percentile_cap_ignores_the_zeros_and_tames_an_outlier():
     table = run(
         {"arm": rng.choice(["a", "b"], 60_000), "spend": spend}, ["cap(spend, 99%)", "spend"]
     ).summary()
-    cap = float(next(note for note in table.notes if "cap" in note).split("now ")[1].split(",")[0])
+    cap = float(
+        next(note for note in table.notes if "The cap" in note).split("now ")[1].split(",")[0]
+    )
     assert cap == pytest.approx(np.quantile(spend[spend > 0], 0.99), rel=0.25)
     assert 0 < 50 * (table[0]["upper"] - table[0]["lower"]) < table[1]["upper"] - table[1]["lower"]
 
@@ -225,6 +227,7 @@ def test_decisions_follow_directions_margins_and_guardrails():
     data = export(20_000).assign(cost=lambda frame: frame["y"], harm=lambda frame: -frame["y"])
     experiment = run(
         data, ["y", "cost"], covariates="x", lower_is_better="cost", guardrails=["harm", "y + 0"],
+        higher_is_better="y + 0",
         margin={"y": 0.2, "cost": "0.1%", "y + 0": "5%"},
     )  # fmt: skip
     table, path = experiment.summary(), experiment.path().to_pandas()

@@ -98,11 +98,11 @@ def test_units_are_guarded_as_rows_of_their_totals():
 
 
 def test_unbounded_until_five_rows_have_shown_the_noise():
-    def with_conversions(count):
-        return ends_of(one_look(rows(np.arange(400) % 2, 1.0 * (np.arange(400) < count))))
+    def with_purchases(count):
+        return ends_of(one_look(rows(np.arange(400) % 2, 2.0 * (np.arange(400) < count))))
 
-    assert with_conversions(4) == UNBOUNDED
-    assert np.isfinite(with_conversions(5)).all()
+    assert with_purchases(4) == UNBOUNDED
+    assert np.isfinite(with_purchases(5)).all()
 
 
 @pytest.mark.parametrize(("outlier_at", "bounded_from"), [(3, 1100), (250, 100)])

@@ -31,7 +31,7 @@ def rows(arms, n=600):
 
 
 def test_verdicts_say_what_by_how_much_and_since_when(comparisons):
-    better, undecided, unknown = verdicts(comparisons.columns)
+    better, undecided, unknown = verdicts(comparisons)
     assert better.headline == "new is better than the control on spend"
     for fact in ("between 0.2500 and 1.250", "+12.5% (at least +4.00%)", "1,200", "2025-03-04"):
         assert fact in better.detail
@@ -47,7 +47,7 @@ def test_an_experiments_page_is_self_contained_and_names_stay_text():
     assert all(link.startswith("#") for link in found.links)
     assert found.tags.count("svg") == 5
     assert "y, $a$" in found.text
-    parts = ["Alert: Sample", "</svg><script>売 is worse", "The arms", "Health", "asymptotic"]
+    parts = ["Alert: Sample", "No verdict for </svg><script>売", "The arms", "Health", "asymptotic"]
     places = [found.text.index(part) for part in parts]
     assert places == sorted(places)
 

@@ -14,6 +14,7 @@ from saved_models import FIXTURES, MODELS, answer, fed
 import anyreg as ar
 from anyreg.inference.boundary import MixtureBoundary
 
+BY_USERS_NAMES = ("missing", "missing_words", "target", "cells")
 PACKAGE = Path(ar.__file__).parent
 
 
@@ -46,7 +47,7 @@ def objects(value):
     if isinstance(value, dict):
         yield value
         for name, part in value.items():
-            if name not in ("missing", "missing_words", "target", "cells"):  # users' own names
+            if name not in BY_USERS_NAMES and "doubtful" not in value:
                 yield from objects(part)
     elif isinstance(value, list) and value:
         yield from objects(value[-1])

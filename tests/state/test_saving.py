@@ -38,7 +38,14 @@ def test_save_load_and_continue_equals_one_run(name, tmp_path):
 def test_every_released_format_opens_and_continues(version, name):
     saved = FIXTURES / version / f"{name}.anyreg"
     expected = json.loads(saved.with_suffix(".json").read_text())
+    if name == "units":  # whose sample ratio is off, which was only an alert
+        expected = [row | {"decision": "withheld"} for row in expected]
     assert_same_answer(answer(fed(ar.load(saved), 1)), expected, 1e-6)
+
+
+def test_a_released_experiment_says_what_its_metrics_meant():
+    notes = ar.load(FIXTURES / "version-1" / "unit_sums.anyreg").summary().notes
+    assert any("y > 0 means observed(sum(y > 0))" in note for note in notes)
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -136,10 +136,14 @@ class Analysis:
         control = self.places(arms[0])[0]
         return self.monitor.measures(self.looks, self.columns[metric], control, places, pool=pool)
 
-    def _reading(self, metric: str, series: list[PairMeasure]) -> Reading:
-        rows, planned = (
+    def _reading(self, name: str, series: list[PairMeasure]) -> Reading:
+        metric, goal = self.metrics[name], self.plan.goals[name]
+        failures = goal.guardrail and goal.lower_is_better
+        return Reading.of(
+            series,
             np.array([look.rows for look in self.looks]),
-            bool(self.plan.monitoring.stop_at),
+            self.boundary,
+            planned=bool(self.plan.monitoring.stop_at),
+            log_scale=metric.log_scale,
+            surely_yes_no=failures or metric.is_condition(self.reader.intake.kinds),
         )
-        log_scale = self.metrics[metric].log_scale
-        return Reading.of(series, rows, self.boundary, planned=planned, log_scale=log_scale)

@@ -13,6 +13,8 @@ from anyreg.inference.effects import Effects
 from anyreg.inference.yes_no import Rates
 
 Ends = tuple[Floats, Floats]
+# Fewer numbers that are all 0 may be revenue before its first sale, and not a yes/no metric.
+MANY_ZEROS = 2000
 
 
 @dataclass(frozen=True)
@@ -37,14 +39,13 @@ class Reading:
         *,
         planned: bool,
         log_scale: float | None,
+        surely_yes_no: bool,
     ) -> "Reading":
         effects = Effects.of([one.measure for one in series], rows, boundary, planned)
-        exact = np.array(
-            [
-                one.rates is not None and (one.constant_arm or not usable)
-                for one, usable in zip(series, effects.usable, strict=True)
-            ]
-        )
+        exact = np.zeros(len(series), dtype=bool)
+        for at, one in enumerate(series if series[-1].rates is not None else ()):
+            if one.rates is not None and (one.constant_arm or not effects.usable[at]):
+                exact[at] = surely_yes_no or one.rates[0].any() or one.rates[1].sum() >= MANY_ZEROS
         rates = np.array([one.rates for one, used in zip(series, exact, strict=True) if used])
         shares, counts = rates.reshape(-1, 2, 2).transpose(1, 2, 0)
         return cls(series[-1], effects, exact, Rates(shares, counts), log_scale)

@@ -6,7 +6,7 @@ With units, each column of the tree stands under exactly one aggregate. Without,
 import ast
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from anyreg.errors import FormulaError
@@ -48,6 +48,17 @@ class Metric:
             node = node.arguments[0]
         is_log = len(self.quantities) == 1 and node.kind == "function"
         return _LOGARITHMS.get(node.value) if is_log else None
+
+    def is_condition(self, kinds: Mapping[Use, str]) -> bool:
+        """Whether it is yes or no by its form, or by its column's type."""
+        node = self.quantities[0].expression.root
+        while node.arguments and node.kind in ("identity", "observed", "coalesce", "aggregate"):
+            if _aggregate_name(node) == "any":
+                return True
+            node = node.arguments[0]
+        return node.kind in ("logic", "member") or (
+            node.kind == "column" and kinds.get(node.value) == "flag"
+        )
 
 
 def parse_metric(text: str, *, units: bool) -> Metric:

@@ -155,6 +155,8 @@ def _why_unbounded(one: Comparison) -> str:
         return "a denominator is 0"
     if STUDENT_ROWS * pair.scale.max() >= HEAVIEST_TAIL:
         return "an arm has too few rows"
+    if one.last.rates is not None:
+        return "every value is 0 so far (if it is yes or no, write it as a condition, x > 0)"
     if not measure.variance > 0:
         return "the values have shown no noise"
     if one.readings[0].effects.usable[-1]:

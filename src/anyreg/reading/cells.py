@@ -3,8 +3,12 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from anyreg.arrays import Integers
 from anyreg.errors import DataError, FormulaError
 from anyreg.reading.file import File
+from anyreg.reading.sampling import cells_at
 from anyreg.wording import suggest
 
 
@@ -18,6 +22,18 @@ class Chunk(NamedTuple):
     columns: dict[str, Any]
     size: int
     fraction: float | None = None
+
+    def at(self, places: Integers) -> "Chunk":
+        """The rows at these ascending places."""
+        columns = {name: cells_at(cells, places) for name, cells in self.columns.items()}
+        return Chunk(columns, len(places))
+
+
+class RowSample(NamedTuple):
+    """Rows from all over a source, none twice, and about what share of its rows they are."""
+
+    chunks: list[Chunk]
+    share: float
 
 
 class Source:
@@ -35,6 +51,30 @@ class Source:
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         """Yield the named columns, which `require` has checked."""
         raise NotImplementedError
+
+    def scan(self, names: Sequence[str]) -> Iterator[Chunk]:
+        """As `chunks`, but with cells as written, and with no effect on any other read."""
+        labels, self.labels = self.labels, names
+        try:
+            yield from self.chunks(names)
+        finally:
+            self.labels = labels
+
+    def sample(self, names: Sequence[str], rows: int, seed: int) -> RowSample:
+        """Up to about so many of the rows of `scan`. Sources that can skip rows override this."""
+        kept: list[Chunk] = []
+        share, rng = 1.0, None
+
+        def part(chunk: Chunk, chance: float) -> Chunk:
+            nonlocal rng
+            rng = rng or np.random.default_rng(seed)
+            return chunk.at(np.flatnonzero(rng.random(chunk.size) < chance))
+
+        for chunk in self.scan(names):
+            kept.append(chunk if share == 1 else part(chunk, share))
+            while sum(one.size for one in kept) > 2 * rows:
+                kept, share = [part(one, 0.5) for one in kept], share / 2
+        return RowSample([chunk for chunk in kept if chunk.size], share)
 
     def require(self, names: Sequence[str]) -> None:
         """Raise unless each name belongs to exactly one column."""

@@ -10,12 +10,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from anyreg.errors import DataError
-from anyreg.reading.cells import Chunk
+from anyreg.reading.cells import Chunk, RowSample
 from anyreg.reading.decoding import BLOCK_BYTES, DecodedText
+from anyreg.reading.sampling import scattered_lines
 from anyreg.reading.written import HEADER_LINES, Headed, Line, commonest, in_chunks, likely_header
 
 _SEPARATORS = "\t;|, "  # of two that fit as well, the later is likelier to be inside cells
@@ -56,10 +58,45 @@ class Delimited(Headed):
         places = {name: self.names.index(name) for name in names}
         if start >= path.stat().st_size:
             return iter(())
-        # pyarrow takes neither runs of spaces as one, nor a quote after a space as a quote.
-        if separator == " " or f'{separator} "' in self._source.head:
+        if self._is_padded():
             return in_chunks(self._padded_rows(path, start), places)
         return self._blocks(path, start, places)
+
+    def sample(self, names: Sequence[str], rows: int, seed: int) -> RowSample:
+        start, rng = self._source.offset(self.header.end), np.random.default_rng(seed)
+        found = None if self._is_padded() else scattered_lines(self._source.path, start, rows, rng)
+        if found is None:
+            with suppress(DataError):
+                return super().sample(names, rows, seed)
+            # Read leniently, so that one column's bad bytes do not hide the others.
+            with self._source.path.open("rb") as file:
+                file.seek(start)
+                found = [line.rstrip(b"\r\n") for line in islice(file, 2 * rows)], 1.0
+        # A line with an odd quote is a piece of a row, and would swallow its neighbours.
+        lines = [line for line in found[0] if not line.count(b'"') % 2]
+        places = {name: str(self.names.index(name)) for name in names}
+        table = pyarrow.csv.read_csv(
+            io.BytesIO(b"\n".join(lines).decode(errors="replace").encode()),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, column_names=list(map(str, range(self._width())))
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.header.reading, invalid_row_handler=lambda _: "skip"
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(places.values(), pa.string()),
+                include_columns=list(places.values()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+        columns = {name: self._blanked(table[place]) for name, place in places.items()}
+        return RowSample([Chunk(columns, table.num_rows)], found[1])
+
+    def _is_padded(self) -> bool:
+        """pyarrow takes neither runs of spaces as one, nor a quote after a space as a quote."""
+        separator = self.header.reading
+        return separator == " " or f'{separator} "' in self._source.head
 
     def _split(self, separator: str) -> Iterator[Line]:
         head = io.StringIO(self._source.head, newline="")

@@ -5,9 +5,12 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from anyreg.errors import DataError
-from anyreg.reading.cells import Chunk
+from anyreg.reading.cells import Chunk, RowSample
 from anyreg.reading.decoding import DecodedText
+from anyreg.reading.sampling import scattered_lines
 from anyreg.reading.written import HEADER_LINES, Written, in_chunks, reading
 
 
@@ -33,6 +36,14 @@ class JsonLines(Written):
     def raw(self, names: Sequence[str]) -> Iterator[Chunk]:
         rows = ([record.get(name) for name in names] for record in self._records())
         return in_chunks(rows, {name: place for place, name in enumerate(names)})
+
+    def sample(self, names: Sequence[str], rows: int, seed: int) -> RowSample:
+        rng = np.random.default_rng(seed)
+        if self._is_array or not (found := scattered_lines(self._path, 0, rows, rng)):
+            return super().sample(names, rows, seed)
+        records = [json.loads(line) for line in found[0] if line.strip()]
+        columns = {name: [record.get(name) for record in records] for name in names}
+        return RowSample([Chunk(columns, len(records))], found[1])
 
     def _records(self) -> Iterator[dict[str, Any]]:
         row = self.first_row + 1

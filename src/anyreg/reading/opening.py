@@ -11,22 +11,29 @@ import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from anyreg.errors import DataError, OptionError
-from anyreg.reading.cells import Chunk, Source, chunk_rows
+from anyreg.reading.cells import Chunk, RowSample, Source, chunk_rows
 from anyreg.reading.decoding import DecodedText
 from anyreg.reading.delimited import Delimited
 from anyreg.reading.file import File
 from anyreg.reading.jsonlines import JsonLines
 from anyreg.reading.magic import MAGIC_BYTES, binary_format
+from anyreg.reading.sampling import scattered
 from anyreg.reading.written import ahead, not_text, reading
 
 UNPACKING_ERRORS = (lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 _WORKBOOK_PARTS = {"[Content_Types].xml", "META-INF/manifest.xml"}
+# A sample opens so many files of a folder, each of which must be unpacked and parsed anew.
+_SAMPLED_FILES = 8
+# And so many row groups of a Parquet file, each of which costs a dictionary for every column.
+_SAMPLED_GROUPS = 4
 
 
 def open_files(file: File) -> AbstractContextManager[Source]:
@@ -153,6 +160,28 @@ class _Parquet(Source):
                 done += batch.num_rows
                 yield Chunk({name: batch[name] for name in names}, batch.num_rows, done / total)
 
+    def scan(self, names: Sequence[str]) -> Iterator[Chunk]:
+        with reading(self._shown):
+            file = self._open(())
+            for batch in file.iter_batches(chunk_rows(len(names)), None, names, use_threads=False):
+                yield Chunk({name: batch[name] for name in names}, batch.num_rows)
+
+    def sample(self, names: Sequence[str], rows: int, seed: int) -> RowSample:
+        """Only the start of a row group can be read cheaply, so fewer groups are read through."""
+        file = self._open(())
+        groups, total = file.num_row_groups, file.metadata.num_rows
+        if groups < _SAMPLED_GROUPS or total <= 2 * rows:
+            return super().sample(names, rows, seed)
+        count, batches = _SAMPLED_GROUPS, list[Any]()
+        for group in scattered(groups, count, np.random.default_rng(seed)):
+            batches += islice(
+                file.iter_batches(rows // count, [group], names, use_threads=False), 1
+            )
+        table = pa.Table.from_batches(batches)
+        return RowSample(
+            [Chunk({name: table[name] for name in names}, len(table))], len(table) / total
+        )
+
 
 class _Several(Source, AbstractContextManager[Source]):
     """Files that are opened one at a time, each with its own header and options."""
@@ -178,6 +207,28 @@ class _Several(Source, AbstractContextManager[Source]):
                 for chunk in source.chunks(names):
                     row += chunk.size
                     yield chunk._replace(fraction=(done + (chunk.fraction or 0)) / len(self._files))
+
+    def scan(self, names: Sequence[str]) -> Iterator[Chunk]:
+        for file in self._files:
+            with self._open_with(file, names) as (source, present):
+                yield from source.scan(present)
+
+    def sample(self, names: Sequence[str], rows: int, seed: int) -> RowSample:
+        count = min(len(self._files), _SAMPLED_FILES)
+        chunks, total = [], 0.0
+        for at in scattered(len(self._files), count, np.random.default_rng(seed)):
+            with self._open_with(self._files[at], names) as (source, present):
+                part = source.sample(present, rows // count, seed + int(at))
+            chunks += part.chunks
+            total += sum(chunk.size for chunk in part.chunks) / part.share
+        share = sum(chunk.size for chunk in chunks) / total if total else 1.0
+        return RowSample(chunks, share * count / len(self._files))
+
+    @contextmanager
+    def _open_with(self, file: File, names: Sequence[str]) -> Iterator[tuple[Source, list[str]]]:
+        """A file and those of the names that it has. The first name finds its header."""
+        with self._open(file, names[:1]) as source:
+            yield source, [name for name in names if source.names.count(name) == 1]
 
     @contextmanager
     def _open(self, file: File, names: Sequence[str]) -> Iterator[Source]:

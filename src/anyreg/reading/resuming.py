@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anyreg.errors import DataError
-from anyreg.reading.cells import Chunk, ColumnError, Source
+from anyreg.reading.cells import Chunk, ColumnError, RowSample, Source
 from anyreg.reading.file import File
 
 # path (None for a pipe), sheet, missing, rows, cells (a digest by column), opening, size, bytes (a
@@ -304,6 +304,19 @@ class NewRows(Source):
                 digests = {name: digests[name].after(new[name]) for name in names}
                 yield chunk._replace(columns=new, size=chunk.size - old)
         self._rows, self._digests = rows, self._digests | digests
+
+    def scan(self, names: Sequence[str]) -> Iterator[Chunk]:
+        old = self._tally.counted - self._tally.rows
+        for chunk in self._source.scan(names):
+            if (skip := max(old, 0)) < chunk.size:
+                new = {name: cells[skip:] for name, cells in chunk.columns.items()}
+                yield Chunk(new, chunk.size - skip)
+            old -= chunk.size
+
+    def sample(self, names: Sequence[str], rows: int, seed: int) -> RowSample:
+        if self._tally.counted > self._tally.rows:  # only counting finds where the new rows start
+            return super().sample(names, rows, seed)
+        return self._source.sample(names, rows, seed)
 
     def commit(self) -> None:
         self._tally.rows, self._tally.digests = self._rows, self._digests

@@ -3,14 +3,15 @@
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
 
 from anyreg.errors import DataError
-from anyreg.reading.cells import Chunk, Source, chunk_rows
+from anyreg.reading.cells import Chunk, RowSample, Source, chunk_rows
 from anyreg.reading.file import File
+from anyreg.reading.sampling import cells_at, scattered
 
 
 def open_source(data: object) -> AbstractContextManager[Source]:
@@ -61,6 +62,20 @@ class _Columns(Source):
             part = {name: values[start : start + step] for name, values in columns.items()}
             yield Chunk(part, min(step, size - start))
 
+    def sample(self, names: Sequence[str], rows: int, seed: int) -> RowSample:
+        given = {name: self._values[self.names.index(name)] for name in names}
+        size, columns = _length(names[0], given[names[0]]), dict[str, Any]()
+        places = (
+            scattered(size, rows, np.random.default_rng(seed)) if size and size > rows else None
+        )
+        for name, values in given.items():
+            with suppress(DataError):  # a column of another shape is left out
+                if _length(name, values) == size:
+                    columns[name] = [values] if size is None else _column_at(values, places)
+        if places is None or size is None:
+            return RowSample([Chunk(columns, 1 if size is None else size)], 1.0)
+        return RowSample([Chunk(columns, rows)], rows / size)
+
 
 class _Records(Source):
     """A list of rows. A key that a row lacks is a missing cell."""
@@ -85,8 +100,19 @@ class _Narwhals(Source):
     def __init__(self, frame: Any) -> None:
         self._frame = frame
         self.names = list(frame.collect_schema().names())
+        self._sampled: Source | None = None  # spares a lazy frame a third computation
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        return self._computed(names).chunks(names)
+
+    def scan(self, names: Sequence[str]) -> Iterator[Chunk]:
+        return (self._sampled or self._computed(names)).scan(names)
+
+    def sample(self, names: Sequence[str], rows: int, seed: int) -> RowSample:
+        self._sampled = self._computed(names)
+        return self._sampled.sample(names, rows, seed)
+
+    def _computed(self, names: Sequence[str]) -> Source:
         import narwhals as nw
 
         if isinstance(self._frame, nw.LazyFrame):
@@ -94,7 +120,7 @@ class _Narwhals(Source):
         else:
             frame = self._frame
         columns = [frame.get_column(name).to_native() for name in frame.columns]
-        return _Columns(frame.columns, columns).chunks(names)
+        return _Columns(frame.columns, columns)
 
 
 def _frame(data: Any) -> Source:
@@ -126,6 +152,17 @@ def _length(name: str, values: Any) -> int | None:
     if isinstance(values, Mapping | set) or getattr(values, "ndim", 1) != 1:
         raise DataError(f"Column {name!r} must be a list or a one-dimensional array.")
     return len(values)
+
+
+def _column_at(values: Any, places: Any) -> Any:
+    """As `_column`, but only the cells at `places`, if there are any, are converted."""
+    if places is None:
+        return _column(values)
+    if _is(values, "polars", "Series"):
+        return _column(values.gather(places))
+    if _is(values, "pandas", "Series") and getattr(values.dtype, "storage", "") != "pyarrow":
+        return _column(values.take(places))
+    return _column(cells_at(values if isinstance(values, np.ndarray) else _column(values), places))
 
 
 def _column(values: Any) -> Any:

@@ -36,7 +36,8 @@ def export(n=4000, seed=0):
 
 
 def run(data, metrics="y", **options):
-    return ar.Experiment("arm", metrics, "a", **options).update(data)
+    # Users repeat in the export, but share no noise.
+    return ar.Experiment("arm", metrics, "a", independent=True, **options).update(data)
 
 
 def assert_same(left, right, tolerance=1e-8):
@@ -137,10 +138,10 @@ def awkward(seed):
     st.sampled_from(OPTIONS),
 )
 def test_batches_and_libraries_change_nothing(seed, cuts, options):
-    data, experiment = awkward(seed), ar.Experiment("arm", METRICS, **options)
+    data, experiment = awkward(seed), ar.Experiment("arm", METRICS, independent=True, **options)
     for rows in np.split(np.arange(900), sorted(cuts)):
         experiment.update(pl.from_pandas(data.iloc[rows])).summary()
-    path = ar.Experiment("arm", METRICS, **options).update(data).path()
+    path = ar.Experiment("arm", METRICS, independent=True, **options).update(data).path()
     assert_same(experiment.path(), path)
     assert np.array_equal((path["lower"] > 0) | (path["upper"] < 0), path["p_value"] < 0.05)
     bounded = np.isfinite(path["lift_lower"])

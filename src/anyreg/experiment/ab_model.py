@@ -142,6 +142,7 @@ class Experiment(Updatable):
             unit=unit,
             time=time,
             stop_at=monitoring.stop_at,
+            independent=independent,
         )
         self._earlier_control: str | None = None  # the one that a saved state has been using
         self._monitor: Monitor | None = None

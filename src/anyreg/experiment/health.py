@@ -46,8 +46,8 @@ class Check(NamedTuple):
 def checks(analysis: Analysis) -> list[Check]:
     """The sample ratio comes first."""
     each = (
-        _sample_ratio, _control, _blanks, _lost_rows, _units, _covariates, _weights, _rulings,
-        _caps, _names, _order,
+        _sample_ratio, _control, _blanks, _lost_rows, _hidden_unit, _units, _covariates,
+        _weights, _rulings, _caps, _names, _order,
     )  # fmt: skip
     return [check for find in each for check in find(analysis)]
 
@@ -170,6 +170,12 @@ def _unequal(
         if 2 * xlogy(seen, seen / or_one(expected)).sum() > UNEQUAL_GAPS:
             own, other = lacking / rows
             yield arm, f"{own:.1%} of {arm} but {other:.1%} of {analysis.control}"
+
+
+def _hidden_unit(analysis: Analysis) -> Iterator[Check]:
+    search, members = analysis.reader.search, "units" if analysis.reader.unit else "rows"
+    if search and not analysis.plan.independent and (found := search.found):
+        yield _doubt("Unit of randomisation", found.finding("unit", "arm", members))
 
 
 def _units(analysis: Analysis) -> Iterator[Check]:

@@ -25,6 +25,7 @@ from anyreg.reading.counts import RowCounts
 from anyreg.reading.intake import Intake, Progress, Rows, Use, Uses, quote
 from anyreg.reading.propensities import read_propensities
 from anyreg.reading.sources import open_source
+from anyreg.reading.unit_search import UnitSearch
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class ExperimentReader(FormulaReader):
         unit: str | None = None,
         time: str | None = None,
         stop_at: int | None = None,
+        independent: bool = False,
     ) -> None:
         needed = (time, unit) if unit else (time, arm, propensity)
         required = frozenset(name for name in needed if name)
@@ -71,6 +73,7 @@ class ExperimentReader(FormulaReader):
         self.definitions: Sequence[str] = ()
         self.metrics: tuple[Metric, ...] = ()
         self.blanks, self.indicators = BlankCounts(({},) * len(metrics)), Indicators()
+        self.search = None if independent else UnitSearch()
 
     @property
     def columns(self) -> list[list[int]]:
@@ -84,6 +87,7 @@ class ExperimentReader(FormulaReader):
                 return
             if not self.metrics:
                 self._meet(source)
+            self._search_for_unit(source)
             keep = (lambda rows: rows) if self.unit else self._with_a_metric
             for chunk in self.ordered(source, self._uses(), progress, keep=keep):
                 self.design, self.indicators, parts = with_gaps(
@@ -96,6 +100,7 @@ class ExperimentReader(FormulaReader):
         return super().saved() | {
             "definitions": self.definitions,
             "blanks": self.blanks.saved(),
+            "unit_search": self.search and self.search.saved(),
             "indicators": [{"factor": factor, "place": place} for factor, place in gaps],
         }
 
@@ -103,6 +108,8 @@ class ExperimentReader(FormulaReader):
         super().restore(saved)
         self._define(saved["definitions"])
         self.blanks = BlankCounts.restored(saved["blanks"])
+        if self.search and saved["unit_search"]:
+            self.search = UnitSearch.restored(saved["unit_search"])
         factors, places = (
             tuple(one[name] for one in saved["indicators"]) for name in ("factor", "place")
         )
@@ -141,6 +148,17 @@ class ExperimentReader(FormulaReader):
         if self.unit:
             uses.setdefault(Use(self.unit, "label"), ())
         return uses
+
+    def _search_for_unit(self, source: Source) -> None:
+        if self.search and self._arm and self.intake.room != 0:
+            source.require([use.column for use in self._uses()])  # which settles the header
+            later = {
+                use.column for use in uses_of(itertools.chain(*self._sides)) if use.role != "either"
+            }
+            ignore = {*later, self._propensity or ""}
+            self.search = self.search.after(
+                source, arm=self._arm, ignore=ignore, unit=self.unit, time=self.intake.time
+            )
 
     def _arms(self, rows: Rows) -> Labels:
         return rows.labels(self._arm) or Labels(np.zeros(len(rows), np.int32), ["all"])

@@ -7,7 +7,7 @@ since a sample of sorted rows can miss a value's other arms.
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -29,6 +29,7 @@ _WAITING_ROWS, _SMALL_BATCH = 512, 16
 _NEAR_AGREEMENT, _NEAR_ROWS = 0.95, 0.8
 # Serial ids must recur if there is room for only this share of the estimated rows.
 _CROWDED = 0.6
+_SAVED_AS = ("entries", "of_times", "value_share", "member_share", "rows_read", "rows_passed")
 
 Candidate = tuple[str, str | None]  # a column, and a period of its times
 
@@ -39,6 +40,18 @@ class FoundUnit(NamedTuple):
     column: str
     period: str | None
     rows_each: float
+
+    def finding(self, option: str, fixed: str, members: str = "rows") -> str:
+        """What was found, and what to write for each reading. `option` takes such a column."""
+        value = (
+            f"The {self.period} of {self.column}" if self.period else f"The column {self.column}"
+        )
+        name = f"a column of those {self.period}s" if self.period else self.column
+        return (
+            f"{value} repeats over several {members} and fixes their {fixed}, so they may not be "
+            f"independent. If that is what was assigned, give {name} as {option}, and if they are "
+            "unrelated, declare independent."
+        )
 
 
 class _Roles(NamedTuple):
@@ -118,8 +131,11 @@ class UnitSearch:
         return {
             "rows": search.rows,
             "candidates": [
-                {"column": column, "period": period}
-                | {name: getattr(one, name) for name in Recurrences.__dataclass_fields__}
+                {
+                    "column": column,
+                    "period": period,
+                    **dict(zip(_SAVED_AS, astuple(one), strict=True)),
+                }
                 for (column, period), one in search.candidates.items()
             ],
             "cleared": [
@@ -131,9 +147,7 @@ class UnitSearch:
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> Self:
         candidates = {
-            (one["column"], one["period"]): Recurrences(
-                **{name: one[name] for name in Recurrences.__dataclass_fields__}
-            )
+            (one["column"], one["period"]): Recurrences(*(one[name] for name in _SAVED_AS))
             for one in saved["candidates"]
         }
         cleared = frozenset((one["column"], one["period"]) for one in saved["cleared"])

@@ -126,6 +126,17 @@ READER = {
     "design": Own(DESIGN),
     "constants": ByName(ByName(Maybe(Either(Number(), str, ListOf(float))))),  # by transform
 }
+CANDIDATE = {"column": str, "period": Maybe(Either("minute", "hour", "day"))}
+RECURRENCES = {
+    "entries": integers("3", "*"),  # hashes of a value, of its row or unit, and of its arm
+    "of_times": bool,
+    **dict.fromkeys(("value_share", "member_share", "rows_read", "rows_passed"), float),
+}
+UNIT_SEARCH = {
+    "rows": int,
+    "cleared": ListOf(CANDIDATE),
+    "candidates": ListOf(CANDIDATE | RECURRENCES),
+}
 # Sums over the steps from each outcome to the next.
 ORDER = {
     **dict.fromkeys(("first", "last", "weight", "squares"), float),
@@ -304,6 +315,7 @@ EXPERIMENT_READER = {
         "blanks": ByName(int),  # by column
         "zeros": ByName(int),
     },
+    "unit_search": Maybe(UNIT_SEARCH),
     # A covariate that a row has lacked, and how many covariate columns precede its indicator.
     "indicators": ListOf({"factor": int, "place": int}),
 }

@@ -434,10 +434,11 @@ def _experiment(model: Any) -> Document:
     design, arms, units = model.design, _names(model.arms), model.protocol.has_units
     sizes = model.monitor.source.arm_counts if model.monitor and not units else ()
     blanks = {"doubtful": [{}] * len(model.orders), "rows": dict(zip(arms, sizes, strict=False))}
-    own = {
+    own: Document = {
         "definitions": [_definition(quantities, units) for quantities in design.metrics],
         "blanks": blanks | {"blanks": {}, "zeros": {}},
         "indicators": [],
+        "unit_search": None,
     }
     return {
         "boundary": _boundary(model.protocol.monitoring),

@@ -20,6 +20,7 @@ from anyreg.bandit.rounds import ARM, ID, NEXT_ID, REWARD, X
 from anyreg.bandit.rules import checked_rules
 from anyreg.errors import DataError, OptionError
 from anyreg.inference.evidence import Question
+from anyreg.pairing import require_same_index
 from anyreg.reading.matrices import as_column
 from anyreg.regression import explanations
 from anyreg.regression.estimator import Estimates
@@ -192,6 +193,7 @@ class Bandit(Saveable):
 
     def learn_many(self, decisions: Iterable[Decision | int], rewards: ArrayLike) -> None:
         """Learn several rewards. If any is wrong, none is learnt."""
+        require_same_index({"decisions": decisions, "rewards": rewards})
         player, ids = self._player, ids_of(decisions)
         slots = ids % len(player.pending)
         wrong = np.ones(len(ids), dtype=bool)
@@ -213,6 +215,8 @@ class Bandit(Saveable):
         """Learn from another policy's rounds: a file or frame with these two columns and the
         features, or else an array of contexts with arrays of arms and rewards."""
         if not isinstance(arm, str):
+            columns = log if isinstance(log, Mapping) else {"contexts": log}
+            require_same_index({**columns, "the arms": arm, "the rewards": reward})
             arms = self._arms.positions(arm)
             matrix, after = self._contexts.read(np.ones((len(arms), 1)) if self._plain else log)
         else:

@@ -156,7 +156,9 @@ class PolicyValue(Updatable):
         columns = {
             "term": np.full(len(looks), "value", dtype=object),
             "n": self._sums.moments.count[looks],
-            **({} if self._times is None else {"time": self._times[looks]}),
+            **(
+                {} if self._times is None else {"time": self._intake.zone.local(self._times[looks])}
+            ),
             **{name: getattr(found, name)[looks] for name in ("estimate", "lower", "upper")},
         }
         alerts, remarks = [], self._counts().notes

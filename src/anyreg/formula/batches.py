@@ -69,14 +69,15 @@ class FormulaReader:
         """Complete rows, part by part, each with its matrix."""
         for rows in chunks:
             values = self._factor_values(rows)
-            self.design = self.design.admitting(values, rows)
+            self.design = self.design.ranking(values).admitting(values, rows)
             yield from self.design.matrices(values, rows)
 
     def known_matrices(
         self, data: object, beside: Sequence[Expression] = ()
     ) -> tuple[list[tuple[Rows, Floats]], int]:
         """`matrices` for a question, which changes nothing, and the number of rows given."""
-        design, intake = self.design, Intake(kinds=self.intake.kinds)
+        design = self.design
+        intake = Intake(kinds=self.intake.kinds, log_exposure=self.intake.log_exposure)
         if not design.seen and design.factors:
             raise DataError("Cannot predict before the model has had a complete row.")
         parts: list[tuple[Rows, Floats]] = []

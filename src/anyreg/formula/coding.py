@@ -5,8 +5,8 @@ that were zero on all earlier rows. The user's coding spans the same space, and 
 `Layout.contrasts`.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product as grid
 from math import prod
@@ -16,8 +16,8 @@ import numpy as np
 
 from anyreg.arrays import MOST_COLUMNS, Floats, Integers
 from anyreg.errors import DataError
+from anyreg.formula.level_order import in_order
 from anyreg.formula.parsing import Product, Terms, reduced_coding
-from anyreg.reading.spelling import sort_labels
 
 # A product, and for each of its factors a level or one of its numeric columns.
 Place = tuple[Product, tuple[int, ...]]
@@ -28,6 +28,7 @@ class Layout:
     """The columns for the levels known so far. Growing gives a new layout.
 
     `fields` has, for each factor, its levels in internal order, or its numeric columns' suffixes.
+    `orders` has, by a factor's text, the categories of a column that declares their order.
     """
 
     formula: Terms
@@ -35,6 +36,7 @@ class Layout:
     categorical: tuple[bool, ...] = ()
     fields: tuple[tuple[str, ...], ...] = ()
     columns: tuple[Place, ...] = ()
+    orders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def grow(self, fields: tuple[tuple[str, ...], ...]) -> "Layout":
         """Append the columns that new levels bring."""
@@ -45,7 +47,7 @@ class Layout:
             raise too_wide(self.formula.factors[widest].text, len(fields[widest]), sum(sizes))
         places = (place for product in flat for place in _places(product, fields))
         columns = tuple(dict.fromkeys((*self.columns, *places)))
-        return Layout(self.formula, self.products, self.categorical, fields, columns)
+        return replace(self, fields=fields, columns=columns)
 
     @cached_property
     def positions(self) -> list[dict[str, int]]:
@@ -163,7 +165,8 @@ class Layout:
         codings = {}
         for position in np.flatnonzero(self.categorical).tolist():
             factor = self.formula.factors[position]
-            levels = list(factor.levels or sort_labels(self.fields[position]))
+            order = self.orders.get(factor.text, ())
+            levels = list(factor.levels or in_order(self.fields[position], order))
             codings[position] = (levels, *reduced_coding(factor, levels))
         return codings
 

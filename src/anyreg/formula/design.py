@@ -1,7 +1,7 @@
 """The columns of a formula's right side, which keep their meaning as levels arrive."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from anyreg.arrays import LARGEST, Floats
 from anyreg.errors import DataError
 from anyreg.formula import parsing
 from anyreg.formula.coding import Layout
+from anyreg.formula.level_order import order_after
 from anyreg.formula.parsing import Terms
 from anyreg.formula.syntax import Expression, column_expression, parse_expression
 from anyreg.reading.cells import chunk_rows
@@ -88,6 +89,17 @@ class Design:
         ]
         return self.unseen + lone + alike
 
+    def ranking(self, values: list[Any]) -> "Design":
+        """This design, with the orders of levels that rows declare before they are admitted."""
+        layout = self.layout
+        for at, (factor, value) in enumerate(zip(self.factors, values, strict=True)):
+            if isinstance(value, Labels):
+                known = layout.orders.get(factor.text, ())
+                seen = self.seen[at] if self.seen else frozenset()
+                if (order := order_after(factor, known, seen, value)) != known:
+                    layout = replace(layout, orders={**layout.orders, factor.text: order})
+        return self if layout is self.layout else Design(layout, self.seen)
+
     def admitting(self, values: list[Any], rows: Rows) -> "Design":
         """This design, with columns for the levels that these rows bring."""
         layout, seen, factors = self.layout, self.seen, self.factors
@@ -104,7 +116,7 @@ class Design:
             )
             if (categorical, fields) != (layout.categorical, layout.fields):
                 products = parsing.products(layout.formula, categorical)
-                layout = Layout(layout.formula, products, categorical, fields, layout.columns)
+                layout = replace(layout, products=products, categorical=categorical, fields=fields)
             seen = seen or (frozenset(),) * len(factors)
         fields = layout.fields
         for at, value in enumerate(values):
@@ -177,6 +189,7 @@ class Design:
                 {"categorical": categorical, "names": names, "seen": sorted(seen)}
                 for categorical, names, seen in levels
             ],
+            "orders": dict(layout.orders),
             "products": [[_saved_product(one) for one in term] for term in layout.products],
             "columns": [
                 {**_saved_product(product), "levels": indices}
@@ -201,6 +214,7 @@ class Design:
             tuple(one["categorical"] for one in levels),
             tuple(tuple(one["names"]) for one in levels),
             tuple((_product(one), tuple(one["levels"])) for one in saved["columns"]),
+            {text: tuple(order) for text, order in saved["orders"].items()},
         )
         if layout.grow(layout.fields) != layout or sum(map(len, layout.groups.values())) != len(
             layout.columns

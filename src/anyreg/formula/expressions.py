@@ -78,11 +78,15 @@ def learn(node: Node, rows: Rows, learnt: Learnt) -> dict[str, Any]:
 
 def replacement(node: Node, learnt: Learnt) -> str:
     """How to write a transform so that it has nothing left to learn."""
-    name, _, text, argument = node.value
+    name, given, text, argument = node.value
     for inner in reversed(list(node.arguments[0].walk())):
         if inner.kind == "transform" and inner.value[2] in learnt:
             argument = argument.replace(inner.value[2], replacement(inner, learnt))
-    options = ", ".join(f"{key}={value!r}" for key, value in learnt[text].items())
+    fixed = learnt[text]
+    if name == "bs" and None in (given["lower_bound"], given["upper_bound"]):
+        # Later rows will pass bounds that were only the first batch's extremes.
+        fixed = {**fixed, "extrapolation": fixed.get("extrapolation", "extend")}
+    options = ", ".join(f"{key}={value!r}" for key, value in fixed.items())
     return f"{name if name in ('poly', 'bs') else 'scale'}({argument}, {options})"
 
 

@@ -192,6 +192,11 @@ def _called(tree: ast.expr) -> str:
     return ast.unparse(tree.func if isinstance(tree, ast.Call) else tree)
 
 
+def _is_label(tree: ast.expr) -> bool:
+    value = tree.value if isinstance(tree, ast.Constant) else None
+    return isinstance(value, str) and parse(value)[0] != "date"
+
+
 @dataclass
 class Translator:
     """From Python's syntax tree to nodes."""
@@ -267,6 +272,11 @@ class Translator:
             labels = self.labels(self.literal(right))
         elif equality and isinstance(right, ast.Constant) and isinstance(right.value, str):
             labels = self.labels([right.value])
+        elif any(map(_is_label, (left, right))):
+            raise self.refuse(
+                "labels cannot be compared by their order. List those that you mean, as in "
+                "I(dose in ['medium', 'high'])"
+            )
         else:
             return self.operate(operator, self.node(left), self.node(right))
         if (name := self.column(left)) is None:

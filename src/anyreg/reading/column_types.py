@@ -32,13 +32,17 @@ class Cells(NamedTuple):
 
 @dataclass(frozen=True)
 class Labels:
-    """A label for each row, as a position in `names`. A missing cell has the code -1."""
+    """A label for each row, as a position in `names`. A missing cell has the code -1.
+
+    `orders` holds Arrow's list of categories for each part of the column that declares an order.
+    """
 
     codes: NDArray[np.int32]
     names: list[str]
+    orders: tuple[Any, ...] = ()
 
     def __getitem__(self, rows: Any) -> "Labels":
-        return Labels(self.codes[rows], self.names)
+        return Labels(self.codes[rows], self.names, self.orders)
 
     def used(self) -> list[str]:
         """The names that occur, in order of first appearance."""
@@ -76,7 +80,11 @@ def concatenate(parts: Sequence[Any]) -> Column:
         part.recode(positions) if isinstance(part, Labels) else np.full(len(part), -1, np.int32)
         for part in parts
     ]
-    return Labels(np.concatenate(codes), names)
+    orders: list[Any] = []
+    for order in (order for part in parts for order in getattr(part, "orders", ())):
+        if not orders or not order.equals(orders[-1]):
+            orders.append(order)
+    return Labels(np.concatenate(codes), names, tuple(orders))
 
 
 def as_numbers(values: NDArray[Any]) -> Floats:
@@ -97,7 +105,7 @@ def guess_kind(cells: Cells, *, allow_text: bool) -> str | None:
     if (array := _native(cells.values)) is not None:
         kind = {"M": "date", "b": "flag"}.get(array.dtype.kind, "number")
         return None if np.isnan(array).all() else kind
-    codes, distinct = _distinct(cells.values)
+    codes, distinct = distinct_cells(cells.values)
     tally: Counter[str] = Counter()
     for cell, count in zip(distinct, np.bincount(codes, minlength=len(distinct)), strict=True):
         tally[_parse_value(cell)[0]] += int(count)
@@ -119,8 +127,8 @@ def guess_kind(cells: Cells, *, allow_text: bool) -> str | None:
     return "number" if 2 * (tally["number"] + tally["formatted"]) > present else "text"
 
 
-def read_values(cells: Cells, kind: str, remedy: str = "") -> NDArray[Any]:
-    """float64 with NaN where missing or, for dates, datetime64[us] with NaT."""
+def read_values(cells: Cells, kind: str, remedy: str = "", *, is_log: bool = False) -> NDArray[Any]:
+    """float64 with NaN where missing or, for dates, datetime64[us] with NaT. A log may be -inf."""
     array = _native(cells.values)
     if array is None:
         array = _cast_text(cells.values, kind)
@@ -130,6 +138,8 @@ def read_values(cells: Cells, kind: str, remedy: str = "") -> NDArray[Any]:
         return array.astype(_DATES, copy=False)
     array = array.astype(np.float64, copy=False)
     wild = np.abs(array) > LARGEST
+    if is_log:
+        wild &= array != -np.inf
     if np.count_nonzero(wild):
         at = int(wild.argmax())
         fault = f"is beyond ±{LARGEST:g}. Correct or rescale it, or leave the cell empty."
@@ -139,7 +149,7 @@ def read_values(cells: Cells, kind: str, remedy: str = "") -> NDArray[Any]:
 
 def read_labels(cells: Cells, declared: Collection[str] = ()) -> tuple[Labels, list[str]]:
     """The labels, and the words, such as NA in a CSV file, that were taken for missing cells."""
-    codes, distinct = _distinct(cells.values)
+    codes, distinct = distinct_cells(cells.values)
     positions: dict[str, int] = {}
     merged, dropped = [], []
     for code, cell in enumerate(distinct):
@@ -150,7 +160,14 @@ def read_labels(cells: Cells, declared: Collection[str] = ()) -> tuple[Labels, l
             dropped.append(name)
             name = None
         merged.append(-1 if name is None else positions.setdefault(name, len(positions)))
-    return Labels(np.array(merged, np.int32)[codes], list(positions)), dropped
+    labels = Labels(np.array(merged, np.int32)[codes], list(positions), _orders(cells.values))
+    return labels, dropped
+
+
+def _orders(values: Any) -> tuple[Any, ...]:
+    if not getattr(getattr(values, "type", None), "ordered", False):
+        return ()
+    return tuple(part.dictionary for part in getattr(values, "chunks", [values]))
 
 
 def _check_label(cells: Cells, cell: Any, codes: NDArray[Any], code: int) -> None:
@@ -171,7 +188,7 @@ def _parse_value(cell: Any) -> tuple[str, Any]:
 
 
 def _parse_each(cells: Cells, kind: str, remedy: str) -> NDArray[Any]:
-    codes, distinct = _distinct(cells.values)
+    codes, distinct = distinct_cells(cells.values)
     values = []
     for code, cell in enumerate(distinct):
         found, value = _parse_value(cell)
@@ -228,7 +245,7 @@ def _cast_text(values: Any, kind: str) -> NDArray[Any] | None:
     return None
 
 
-def _distinct(values: Any) -> tuple[NDArray[Any], list[Any]]:
+def distinct_cells(values: Any) -> tuple[NDArray[Any], list[Any]]:
     """Each row's position in a list of the cells that occur, in order of first appearance."""
     if isinstance(values, np.ndarray):
         cells, first, codes = np.unique(values, return_index=True, return_inverse=True)
@@ -244,12 +261,12 @@ def _distinct(values: Any) -> tuple[NDArray[Any], list[Any]]:
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
     if pa.types.is_dictionary(values.type):
-        codes, used = _distinct(values.indices)
+        codes, used = distinct_cells(values.indices)
         return codes, values.dictionary.take(pa.array(used, pa.int64())).to_pylist()
     if not pa.types.is_integer(values.type) and (array := _native(values)) is not None:
-        return _distinct(array)
+        return distinct_cells(array)
     try:
         encoded = values.dictionary_encode(null_encoding="encode")
         return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
     except pa.ArrowException:
-        return _distinct(values.to_pylist())
+        return distinct_cells(values.to_pylist())

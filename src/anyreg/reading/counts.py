@@ -41,7 +41,7 @@ class RowCounts:
         cells = listed([f"{column}: {count:,}" for column, count in self.missing.items()])
         reasons = {
             f"for missing values ({cells})": self.left_out,
-            "for a weight or trials of 0": self.zero_weight,
+            "for a weight, trials or exposure of 0": self.zero_weight,
         }
         return [
             f"{count:,} {'row was' if count == 1 else 'rows were'} left out {reason}."

@@ -11,6 +11,7 @@ from anyreg.reading import column_types
 from anyreg.reading.cells import Source, chunk_rows
 from anyreg.reading.column_types import Cells, Column
 from anyreg.reading.counts import RowCounts
+from anyreg.reading.zones import Zone, read_stamps
 
 Progress = Callable[[int, float | None], object]
 
@@ -22,6 +23,7 @@ class Use(NamedTuple):
     role: str
 
 
+_UTC_OFFSETS = Use("", "seconds ahead of UTC")
 # Each column that is read, with the labels that the user has named for it.
 Uses = Mapping[Use, tuple[str, ...]]
 
@@ -72,6 +74,8 @@ class Intake:
     missing_words: Mapping[str, str] = field(default_factory=dict)  # by column of labels
     counts: RowCounts = field(default_factory=RowCounts)
     last_time: Any = None
+    zone: Zone = field(default_factory=Zone)  # of the time column
+    log_exposure: str | None = None  # a column that may hold -inf
 
     @property
     def _multipliers(self) -> list[str]:
@@ -95,7 +99,7 @@ class Intake:
 
     def blank(self) -> "Intake":
         """A copy that reads as this one does, but has counted nothing yet."""
-        return replace(self, counts=RowCounts(), last_time=None)
+        return replace(self, counts=RowCounts(), last_time=None, zone=Zone())
 
     def admits(self, rows: int, first_time: Any) -> bool:
         """Whether so many rows fit before the planned last one, and start late enough."""
@@ -106,6 +110,7 @@ class Intake:
         """Count what a blank copy has read."""
         self.room = None if self.room is None else self.room - later.counts.used
         self.counts += later.counts
+        self.zone += later.zone
         self.missing_words = {**later.missing_words, **self.missing_words}
         self.last_time = self.last_time if later.last_time is None else later.last_time
 
@@ -119,6 +124,7 @@ class Intake:
             "counts": self.counts.saved(),
             "rows_until_stop": self.room,
             "last_time": None if self.last_time is None else np.array([self.last_time]),
+            "zone": self.zone.saved(),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -126,6 +132,7 @@ class Intake:
         self.missing_words, self.room = saved["missing_words"], saved["rows_until_stop"]
         self.counts = RowCounts.restored(saved["counts"])
         self.last_time = None if saved["last_time"] is None else saved["last_time"][0]
+        self.zone = Zone.restored(saved["zone"])
 
     def read(
         self,
@@ -147,6 +154,13 @@ class Intake:
                 cells = Cells(use.column, chunk.columns[use.column], start, source.typed)
                 values[use] = self._typed(use, cells, declared)
             rows = self._usable(Rows(values, np.arange(start, start + chunk.size)))
+            if self.time and len(rows) and rows.numbers(self.time).dtype.kind == "M":
+                name, offsets = read_stamps(chunk.columns[self.time])
+                self.zone += Zone(name)
+                # They travel with the rows, since a zone's changes show only in time order.
+                offsets = np.broadcast_to(np.asarray(offsets, np.int32), chunk.size)
+                whole = len(rows) == chunk.size
+                rows.values[_UTC_OFFSETS] = offsets if whole else offsets[rows.index - start]
             start += chunk.size
             self.counts += RowCounts(read=chunk.size)
             if len(rows):
@@ -159,7 +173,7 @@ class Intake:
         if not self.time:
             return True
         last = None
-        for rows in Intake(time=self.time, kinds=self.kinds).read(source, {}):
+        for rows in Intake(kinds=self.kinds).read(source, {Use(self.time, "number"): ()}):
             times = rows.numbers(self.time)
             if (times[1:] < times[:-1]).any() or (last is not None and times[0] < last):
                 return False
@@ -178,14 +192,17 @@ class Intake:
         if not self.time:
             return
         times = rows.numbers(self.time)
+        offsets = rows.values.get(_UTC_OFFSETS)
+        zone = Zone() if offsets is None or self.zone.name else Zone.of(times, offsets)
         if self.last_time is not None and times[0] < self.last_time:
+            reached = self.zone.local(np.array([self.last_time])).item()
             raise Cells(self.time, times).error(
                 int(rows.index[0]),
-                times[0].item(),
-                f"is before {self.last_time.item()}, which earlier rows reached. "
+                (Zone(self.zone.name) + zone).local(times[:1]).item(),
+                f"is before {reached}, which earlier rows reached. "
                 "Give the batches in time order, or fit all the rows again as one batch.",
             )
-        self.last_time = times[-1]
+        self.last_time, self.zone = times[-1], self.zone + zone
 
     def before_stop(self, rows: Rows) -> Rows:
         """Later rows are only counted, so that their levels add no terms."""
@@ -208,7 +225,8 @@ class Intake:
             self._check_codes(use, cells)
         if kind not in ("text", "codes"):
             remedy = f" If the cells are labels, write C({quote(use.column)})." if either else ""
-            return column_types.read_values(cells, kind, remedy)
+            is_log = use.column == self.log_exposure
+            return column_types.read_values(cells, kind, remedy, is_log=is_log)
         labels, words = column_types.read_labels(cells, declared)
         if words:
             self.missing_words = {use.column: words[0], **self.missing_words}

@@ -7,7 +7,9 @@ from numpy.typing import ArrayLike
 
 from anyreg.arrays import LARGEST, Flags, Floats, Integers
 from anyreg.errors import DataError
+from anyreg.pairing import require_same_index
 from anyreg.reading.counts import RowCounts
+from anyreg.reading.exposure import exposed
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,17 @@ def as_numbers(name: str, values: ArrayLike) -> Floats:
         raise DataError(f"{name} must be a rectangular array of numbers: {error}") from error
 
 
-def read_batch(X: ArrayLike, width: int, y: ArrayLike, **more: ArrayLike | None) -> Batch:
-    """Check an update whole, and leave out rows that hold NaN, or whose weight or trials are 0."""
+def read_batch(
+    X: ArrayLike, width: int, y: ArrayLike, *, counts_events: bool = False, **more: ArrayLike | None
+) -> Batch:
+    """Check an update whole, and leave out rows that hold NaN, or whose weight or trials are 0.
+
+    If y `counts_events`, so are rows of no exposure.
+    """
     matrix = as_matrix(X, width)
     given = {"y": y} | {name: values for name, values in more.items() if values is not None}
     columns = {name: as_column(name, values, len(matrix)) for name, values in given.items()}
+    require_same_index({"X": X, **given})
     multipliers = {name: columns[name] for name in ("weights", "trials") if name in columns}
     # Successes in no trials stay, to be refused as outside the family's range.
     positive = [
@@ -60,9 +68,14 @@ def read_batch(X: ArrayLike, width: int, y: ArrayLike, **more: ArrayLike | None)
     for name, column in multipliers.items():
         _refuse(name, column, column < 0, "it cannot be negative")
     cells = {f"x{j}": column for j, column in enumerate(matrix.T)} | columns
+    offset = columns.get("offset") if counts_events else None
+    if offset is not None:
+        cells["offset"] = np.where(offset == -np.inf, 0.0, offset)
     gaps = {name: gaps_in(name, column) for name, column in cells.items()}
     complete = ~np.any(list(gaps.values()), axis=0)
     keep = np.all([complete, *positive], axis=0)
+    if offset is not None:
+        keep[keep] = exposed(offset[keep], "y", columns["y"][keep], np.flatnonzero(keep))
     return Batch(
         matrix[keep],
         {name: column[keep] for name, column in columns.items()},

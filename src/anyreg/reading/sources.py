@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from anyreg.errors import DataError
+from anyreg.pairing import require_same_index
 from anyreg.reading.cells import Chunk, Source, chunk_rows
 from anyreg.reading.file import File
 
@@ -51,6 +52,7 @@ class _Columns(Source):
                 for name, size in sizes.items()
             )
             raise DataError(f"The columns differ in length: {found}.")
+        require_same_index(given)
         size = next(iter(sizes.values()), 1)
         if size is None:
             yield Chunk({name: [cell] for name, cell in given.items()}, 1)
@@ -142,8 +144,9 @@ def _column(values: Any) -> Any:
     try:
         if _is(values, "polars", "Series"):
             return list(values) if str(dtype) in ("Object", "Int128") else values.to_arrow()
-        if _is(getattr(dtype, "categories", None), "pandas", "IntervalIndex"):
-            values = values.map(str, na_action="ignore")  # the bins of pandas.cut
+        held = getattr(getattr(dtype, "categories", None), "inferred_type", None)
+        if held in ("interval", "mixed-integer"):
+            values = values.map(str, na_action="ignore")  # the bins of pandas.cut, or 1, 2, "3+"
         array = pa.array(values, from_pandas=True)
         # Arrow would pass off a pandas period as the integer that stores it.
         return list(values) if isinstance(array.type, pa.BaseExtensionType) else array

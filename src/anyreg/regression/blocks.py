@@ -12,11 +12,13 @@ from anyreg.arguments import check_column_names
 from anyreg.arrays import Floats, Integers
 from anyreg.formula.batches import FormulaReader
 from anyreg.formula.design import Design
+from anyreg.formula.expressions import compute
 from anyreg.formula.one_row import RowReader
 from anyreg.formula.parsing import parse_formula
 from anyreg.formula.syntax import Expression, uses_of
 from anyreg.reading.cells import Source
 from anyreg.reading.column_types import Labels
+from anyreg.reading.exposure import exposed
 from anyreg.reading.intake import Intake, Progress, Rows, Use, quote
 from anyreg.reading.sources import open_source
 
@@ -54,14 +56,20 @@ class BlockReader(FormulaReader):
         offset: str | None = None,
         trials: str | None = None,
         stop_at: int | None = None,
+        *,
+        counts_events: bool = False,
     ) -> None:
         check_column_names(
             weights=weights, time=time, cluster=cluster, trials=trials, offset=offset
         )
         self.formula, self._cluster = formula, cluster
+        self._offset: tuple[Expression, ...]
         self._offset = () if offset is None else (_offset_expression(offset),)
         self.outcome, terms = parse_formula(formula)
         super().__init__(terms, Intake(time, weights, trials, stop_at))
+        self._has_exposure = counts_events and offset is not None
+        if self._has_exposure and (root := self._offset[0].root).kind == "column":
+            self.intake.log_exposure = root.value.column
 
     def copy(self) -> Self:
         other = super().copy()
@@ -84,7 +92,7 @@ class BlockReader(FormulaReader):
                 self._expand_dot(source)
             intake, beside = self.intake, (self.outcome, *self._offset)
             uses = {Use(self._cluster, "label"): ()} if self._cluster else {}
-            chunks = self.ordered(source, uses, progress, beside, self._tried)
+            chunks = self.ordered(source, uses, progress, beside, self._informative)
             for rows, matrix in self.matrices(chunks):
                 yield Block(
                     X=matrix,
@@ -98,12 +106,17 @@ class BlockReader(FormulaReader):
                 )
 
     def points(self, data: object) -> tuple[Floats, Floats]:
-        """The internal columns and offsets of new data. A row with a missing cell is all NaN."""
+        """The internal columns and offsets of new data.
+
+        A row with a missing cell, or of no exposure, is all NaN.
+        """
         parts, size = self.known_matrices(data, self._offset)
         result, offsets = np.full((size, self.design.width), np.nan), np.zeros(size)
         for rows, matrix in parts:
-            result[rows.index] = matrix
-            offsets[rows.index] = self.evaluate(self._offset[0], rows) if self._offset else 0.0
+            known = self._log_exposures(rows) != -np.inf if self._has_exposure else slice(None)
+            kept = rows[known]
+            result[kept.index] = matrix[known]
+            offsets[kept.index] = self.evaluate(self._offset[0], kept) if self._offset else 0.0
         return result, offsets
 
     @property
@@ -118,6 +131,19 @@ class BlockReader(FormulaReader):
         taken = self._named_by_options
         columns = [name for name in source.names if name and name not in taken]
         self.design = Design.of(parse_formula(self.formula, columns).right)
+
+    @np.errstate(all="ignore")
+    def _log_exposures(self, rows: Rows) -> Floats:
+        """The offsets, before the check that they are finite."""
+        return np.broadcast_to(compute(self._offset[0].root, rows, self.learnt), len(rows))
+
+    def _informative(self, rows: Rows) -> Rows:
+        rows = self._tried(rows)
+        if not self._has_exposure:
+            return rows
+        counts = self.evaluate(self.outcome, rows)
+        kept = exposed(self._log_exposures(rows), self.outcome.text, counts, rows.index)
+        return self.intake.only(rows, kept)
 
     def _tried(self, rows: Rows) -> Rows:
         """A row of no trials is left out, unless it claims successes: that is refused later."""

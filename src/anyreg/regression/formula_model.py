@@ -77,7 +77,16 @@ class Regression(Model, Updatable):
     ) -> None:
         checked = Options.of(options, clustered=cluster is not None)
         checked.check_columns(weights=weights is not None, trials=trials is not None)
-        self._reader = BlockReader(formula, weights, time, cluster, offset, trials, checked.stop_at)
+        self._reader = BlockReader(
+            formula,
+            weights,
+            time,
+            cluster,
+            offset,
+            trials,
+            checked.stop_at,
+            counts_events=checked.family != "linear",
+        )
         super().__init__(
             self._reader.design.width,
             checked,
@@ -147,7 +156,8 @@ class Regression(Model, Updatable):
     def _look_labels(self, n: NDArray[Any]) -> dict[str, NDArray[Any]]:
         if (times := self._times()) is None:
             return {}
-        return {"time": times[np.searchsorted(self._estimator.look_rows(after=0), n)]}
+        looks = np.searchsorted(self._estimator.look_rows(after=0), n)
+        return {"time": self._reader.intake.zone.local(times[looks])}
 
     def _title(self) -> str:
         clusters = f" ({self._clusters.count:,} clusters)" if self.options.clustered else ""

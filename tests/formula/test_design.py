@@ -31,7 +31,7 @@ FIXED = [
     "np.log(x) ~ C(g, Treatment('b')) * z",
     "y ~ C(g, contr.treatment(base='c')) + C(k, Treatment(reference=33))",
     "y ~ C(g, Sum) * C(h, Helmert)",
-    "y ~ C(g, contr.diff) + C(h, contr.poly):x + C(k, contr.SAS)",
+    "y ~ C(g, contr.diff) + C(k, contr.poly):x + C(h, contr.SAS)",
     "y ~ C(g, contr.helmert(reverse=False, scale=True)):h",
     "y ~ C(h, levels=['w', 'u', 'v'])",
     "y ~ I(x**2) + log(x):np.abs(z) + {x / 2} + Q('z') + Q('g')",

@@ -136,7 +136,7 @@ def test_number_types_do_not_overflow(column, read):
         pd.Series(pd.Categorical(["b", None, "a"], categories=["unused", "b", "a"])),
         pd.array(["b", None, "a"], "string"),
         pl.Series(["b", None, "a"], dtype=pl.Categorical),
-        pl.Series(["b", None, "a"], dtype=pl.Enum(["unused", "b", "a"])),
+        pl.Series(["b", None, "a"], dtype=pl.Enum(["unused", "a", "b"])),
         pa.array(["b", None, "a"], pa.string_view()),
         np.array(["b", "", "a"]),
         ["b", float("nan"), "a"],

@@ -68,7 +68,7 @@ class BlockReader(FormulaReader):
         self.outcome, terms = parse_formula(formula)
         super().__init__(terms, Intake(time, weights, trials, stop_at))
         self._has_exposure = counts_events and offset is not None
-        if self._has_exposure and (root := self._offset[0].root).kind == "column":
+        if counts_events and self._offset and (root := self._offset[0].root).kind == "column":
             self.intake.log_exposure = root.value.column
 
     def copy(self) -> Self:

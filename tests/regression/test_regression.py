@@ -125,7 +125,7 @@ def test_left_out_rows_are_counted(data):
     assert table["n"][0] == 2995
     assert table.notes == (
         "4 rows were left out for missing values (w: 1, x: 3).",
-        "1 row was left out for a weight or trials of 0.",
+        "1 row was left out for a weight, trials or exposure of 0.",
     )
 
 

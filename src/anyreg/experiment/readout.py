@@ -119,7 +119,8 @@ class Readout:
         }
         columns["n"] = np.array([one.n for one in comparisons], np.int64).reshape(shape[::-1]).T
         if looks[-1].time is not None:
-            columns["time"] = np.broadcast_to(np.array([[look.time] for look in looks]), shape)
+            times = analysis.reader.intake.zone.local(np.array([[look.time] for look in looks]))
+            columns["time"] = np.broadcast_to(times, shape)
         return columns | dict(zip(NUMBERS, numbers, strict=True)) | {"decision": self._decisions}
 
     def _table(self, columns: dict[str, NDArray[Any]], simultaneous: bool) -> Table:

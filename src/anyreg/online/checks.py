@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from anyreg.arrays import Floats
 from anyreg.errors import DataError, OptionError
+from anyreg.pairing import require_same_index
 
 # Sums of squares of such numbers still fit in a float.
 LARGEST = 1e140
@@ -41,6 +42,7 @@ def vector(values: ArrayLike, name: str, length: int | None = None) -> Floats:
 
 def rows(X: ArrayLike, y: ArrayLike, width: int | None, name: str = "y") -> tuple[Floats, Floats]:
     """A batch, or one row and a number, as (n, d) and (n,)."""
+    require_same_index({"X": X, name: y})
     given, outcomes = finite(X, "X"), finite(y, name)
     X, y = np.atleast_2d(given), np.atleast_1d(outcomes)
     if y.ndim != 1 or X.shape != (len(y), width or X.shape[1]) or not X.shape[1]:

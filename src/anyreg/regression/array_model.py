@@ -10,6 +10,7 @@ from anyreg.arguments import count
 from anyreg.arrays import MOST_COLUMNS, Floats
 from anyreg.errors import OptionError
 from anyreg.inference.evidence import Question
+from anyreg.pairing import require_same_index
 from anyreg.reading.counts import RowCounts
 from anyreg.reading.matrices import as_column, as_matrix, as_numbers, gaps_in, read_batch
 from anyreg.regression.base import Model
@@ -75,7 +76,15 @@ class LinearModel(Model):
         ):
             return self
         self.options.check_columns(weights=weights is not None, trials=trials is not None)
-        batch = read_batch(X, self.n_features, y, weights=weights, offset=offset, trials=trials)
+        batch = read_batch(
+            X,
+            self.n_features,
+            y,
+            counts_events=self.options.family != "linear",
+            weights=weights,
+            offset=offset,
+            trials=trials,
+        )
         given = map(batch.columns.get, ("weights", "offset", "trials"))
         rows = DesignRows(batch.X, batch.columns["y"], next(given), None, *given)
         rows = rows[: self.options.stop_at and self.options.stop_at - self.n]
@@ -104,12 +113,15 @@ class LinearModel(Model):
         self, X: ArrayLike, *, offset: ArrayLike | None = None, simultaneous: bool = False
     ) -> Table:
         """The mean outcome at each row of X. With `simultaneous`, a band for all points."""
+        require_same_index({"X": X, "offset": offset})
         matrix = as_matrix(X, self.n_features)
         for name, column in zip(self.terms, matrix.T, strict=True):
             gaps_in(name, column)
         offsets = (
             np.zeros(len(matrix)) if offset is None else as_column("offset", offset, len(matrix))
         )
+        if self.options.family != "linear":
+            offsets = np.where(offsets == -np.inf, np.nan, offsets)  # no exposure, so no estimate
         gaps_in("offset", offsets)
         return self._predict(matrix, offsets, simultaneous)
 

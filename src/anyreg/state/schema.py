@@ -109,6 +109,8 @@ COLUMNS = {
     "counts": COUNTS,
     "rows_until_stop": Maybe(int),
     "last_time": Maybe(times("1")),
+    # The time column's zone: a name, or else (from which microsecond, seconds ahead of UTC).
+    "zone": {"name": Maybe(str), "changes": integers("*", "2")},
 }
 # Some factors, multiplied. One that is `reduced` leaves out its first level.
 PRODUCT = {"factors": ListOf(Index("factors"), "order"), "reduced": ListOf(bool, "order")}
@@ -118,6 +120,7 @@ DESIGN = {
     "awaits_columns": bool,  # for `.`
     # For each factor, once a row has come. A numeric one's names are its columns' suffixes.
     "levels": ListOf({"categorical": bool, "names": ListOf(str), "seen": ListOf(str)}),
+    "orders": ByName(ListOf(str)),  # by factor, where its column declares one
     "products": ListOf(ListOf(PRODUCT)),  # for each term
     "columns": ListOf({**PRODUCT, "levels": ListOf(int, "order")}),
 }

@@ -171,6 +171,7 @@ def _columns(design: Any) -> Document:
         "counts": counts | {"past_stop": design.past_stop, "left_out_by": {}},
         "rows_until_stop": design.room,
         "last_time": _time(intake.last_time),
+        "zone": {"name": None, "changes": np.zeros((0, 2), np.int64)},
     }
 
 
@@ -193,6 +194,7 @@ def _reader(design: Any) -> Document:
             {"categorical": categorical, "names": names, "seen": sorted(seen)}
             for categorical, names, seen in levels
         ],
+        "orders": {},  # levels were always sorted
         "products": [list(map(_product, term)) for term in layout.products],
         "columns": [_product(product) | {"levels": indices} for product, indices in layout.columns],
     }

@@ -16,7 +16,7 @@ ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "src" / "anyreg"
 # Each may import from itself and from those before it.
 LAYERS = [
-    *("errors", "arrays", "wording", "arguments", "pairing"),
+    *("errors", "arrays", "wording", "arguments", "pairing", "locking", "replacing"),
     *("online", "inference", "reading", "formula", "report", "state", "updatable"),
     *("regression", "experiment", "bandit", "loading", "cli"),
 ]

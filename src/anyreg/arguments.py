@@ -1,17 +1,22 @@
 """Checks on the arguments that users pass."""
 
 import math
+import sys
 from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 from typing import Any
 
-from anyreg.arrays import Flags, Floats, Integers
+from anyreg.arrays import LARGEST_COUNT, Flags, Floats, Integers
 from anyreg.errors import DataError, OptionError
 from anyreg.wording import suggest
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    """Whether it is real and finite. `math.isfinite` overflows on a huge whole number."""
+    real = isinstance(value, Real) and not isinstance(value, bool)
+    return real and bool(
+        abs(value if isinstance(value, int) else float(value)) <= sys.float_info.max
+    )
 
 
 def amount(value: Any) -> tuple[Any, bool]:
@@ -28,6 +33,8 @@ def count(name: str, value: Any) -> int:
     """`value` as a positive whole number; 1e5 is one."""
     if not (is_number(value) and (isinstance(value, Integral) or value % 1 == 0) and value >= 1):
         raise OptionError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    if value > LARGEST_COUNT:
+        raise OptionError(f"{name} must be at most {LARGEST_COUNT:.0e}.")
     return int(value)
 
 

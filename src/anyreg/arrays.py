@@ -11,6 +11,7 @@ Flags = NDArray[np.bool_]
 Values = TypeVar("Values", float, Floats)
 
 MOST_COLUMNS = 2_000  # of a design, whose every epoch keeps several matrices of their square
+LARGEST_COUNT = 10**18  # of rows, so that sums of two still fit in an int64
 LARGEST = 1e60  # the fourth powers that variances need must not overflow
 
 

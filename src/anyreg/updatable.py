@@ -21,6 +21,10 @@ class Partitions(Protocol):
 
     def __len__(self) -> int: ...
 
+    def held(self, first: int) -> tuple["Partitions", int]:
+        """These, with some from the `first` on kept as they are for several passes, and how
+        many."""
+
     def each(self, first: int, calls: Sequence[Callable[[Any], T]]) -> list[T]:
         """Each call on its own partition, from the `first` on, in parallel."""
 
@@ -37,16 +41,17 @@ class Updatable(Saveable):
         `progress(rows_read, fraction)` is called as a file is read. After an error the model is as
         it was.
         """
-        if type(data) is dict or (parts := _partitions_of(data)) is None:
-            self._update(data, progress)
+        with self._lock:
+            if type(data) is dict or (parts := _partitions_of(data)) is None:
+                self._update(data, progress)
+                return self
+            if option := self._keeps_rows():
+                raise OptionError(
+                    f"{option} keeps rows in the model, so they would have to travel to the "
+                    "client. Leave it out, or give a file or a frame in memory."
+                )
+            vars(self).update(vars(self._spread(parts)), _lock=self._lock)
             return self
-        if option := self._keeps_rows():
-            raise OptionError(
-                f"{option} keeps rows in the model, so they would have to travel to the client. "
-                "Leave it out, or give a file or a frame in memory."
-            )
-        vars(self).update(vars(self._spread(parts)))
-        return self
 
     @abstractmethod
     def _counts(self) -> RowCounts: ...
@@ -67,7 +72,8 @@ Model = TypeVar("Model", bound=Updatable)
 
 
 def relayed(model: Model, parts: Partitions, which: range) -> Model:
-    return parts.relay(which.start, [partial(_updated, at) for at in which], model)
+    # Other threads will copy it, which they could not while this one holds its lock.
+    return parts.relay(which.start, [partial(_updated, at) for at in which], copy.deepcopy(model))
 
 
 def _updated(at: int, model: Model, data: object) -> Model:
@@ -84,5 +90,5 @@ def _partitions_of(data: object) -> Partitions | None:
     if type(data).__module__.startswith("dask") and hasattr(data, "columns"):
         from anyreg.reading.on_dask import DaskPartitions
 
-        return DaskPartitions(data.to_delayed())  # type: ignore[attr-defined]
+        return DaskPartitions.of_frame(data)
     return data if hasattr(type(data), "relay") and isinstance(data, Partitions) else None

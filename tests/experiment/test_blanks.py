@@ -142,3 +142,29 @@ def test_a_covariate_that_the_arm_changes_is_withheld(spoil):
     x = rng.normal(size=3000)
     data = data.assign(x=spoil(x, new), y=x + rng.normal(size=3000))
     assert_withheld(summary(data, covariates="x"), "covariate x", "leave it out", "propensity")
+
+
+@pytest.mark.parametrize("unit", [None, "user"])
+def test_many_metrics_with_scattered_blanks_are_each_alone_and_take_linear_room(unit, tmp_path):
+    rng, _, data = arms(7, 300)
+    cells = np.where(rng.random((300, 32)) < 0.03, np.nan, rng.normal(size=(300, 32)))
+    data = data.join(pd.DataFrame(cells).add_prefix("m")).assign(
+        user=data.index, x=rng.normal(size=300)
+    )
+    metrics = [
+        f"observed(m{j})" if j != 7 else "observed(m7 / (m8 + 9))" * (not unit) or "m7 / count()"
+        for j in range(32)
+    ]
+    options = {"unit": unit, "covariates": "x", "every": 100}
+    few, many = (ar.Experiment("arm", metrics[:size], **options).update(data) for size in (16, 32))
+    sizes = [(test.save(tmp_path / "s") and tmp_path / "s").stat().st_size for test in (few, many)]
+    assert sizes[1] < 2.2 * sizes[0]
+    table = ar.load(tmp_path / "s").summary()
+    for at in (0, 7, 8, 31):
+        alone = summary(data, metrics[at], **options)[0]
+        assert (table[at]["n"], table[at]["estimate"]) == (
+            alone["n"],
+            pytest.approx(alone["estimate"]),
+        )
+        # The boundary's clock counts the rows that have any metric.
+        assert table[at]["upper"] == pytest.approx(alone["upper"], rel=1e-2)

@@ -66,6 +66,9 @@ class Local:
         self.returned += len(pickle.dumps(results))
         return results
 
+    def held(self, first):
+        return self, min(16, len(self) - first)
+
     def relay(self, first, steps, state):
         self.relays += len(steps)
         for step, part in zip(steps, self.parts[first:], strict=False):
@@ -118,3 +121,34 @@ def test_a_cluster_that_loses_a_worker(data, tmp_path):
     assert_same_table(model.path(), ar.fit(FORMULA, data).path())
     expected = ar.Experiment("g", "y", covariates="x").update(data).path()
     np.testing.assert_allclose(experiment.path()["upper"], expected["upper"], rtol=1e-8)
+
+
+def joined(rows, users):
+    return rows.merge(users, on="user")
+
+
+def dealt_anew(rows, users):
+    """Rows that come in another order each time that they are computed."""
+    return rows.assign(z=rows.user % 7).map_partitions(lambda part: part.sample(frac=1))
+
+
+def joined_and_split(rows, users):
+    return joined(rows, users).repartition(npartitions=21)
+
+
+@pytest.mark.parametrize("lazily", [joined, dealt_anew, joined_and_split])
+def test_a_lazy_frame_gives_the_single_process_estimates(lazily):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"user": rng.integers(1000, size=4000), "x": rng.normal(size=4000)})
+    rows["y"] = rows.x + 3 * (rows.index > 2000) + rng.normal(size=4000)
+    users = pd.DataFrame({"user": range(1000), "z": np.arange(1000) % 7})
+    lazy = lazily(dd.from_pandas(rows, npartitions=4), dd.from_pandas(users, npartitions=4))
+    found, right = (ar.fit("y ~ x + z", data).summary() for data in (lazy, joined(rows, users)))
+    assert_same_table(found, right, columns=("n", "estimate"))
+
+
+def test_partitions_that_share_no_work_are_not_all_held(tmp_path, monkeypatch):
+    pd.DataFrame({"x": np.arange(400.0), "y": np.sin(np.arange(400))}).to_csv(tmp_path / "rows.csv")
+    frame = dd.read_csv(tmp_path / "rows.csv", blocksize=2000)
+    monkeypatch.setattr(type(frame), "persist", None)
+    assert ar.fit("y ~ x", frame.assign(x=frame.x * 2 + frame.y)).n == 400

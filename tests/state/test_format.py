@@ -136,3 +136,51 @@ def test_a_running_test_keeps_the_boundary_that_it_began_with(name, tmp_path, mo
     assert upper_ends(fed(fed(MODELS[name](), 0), 1)) != pytest.approx(expected, rel=0.01)
     for path in (tmp_path / "state", FIXTURES / "version-1" / f"{name}.anyreg"):
         assert upper_ends(fed(ar.load(path), 1)) == pytest.approx(expected, rel=1e-6)
+
+
+def leaves(value):
+    """Every place in a document, as its container and key."""
+    for key in range(len(value)) if isinstance(value, list) else value:
+        yield value, key
+        if isinstance(value[key], list | dict):
+            yield from leaves(value[key])
+
+
+ODD_VALUES = [None, True, -1, 0, 1, 7, 10**12, 10**40, 0.5, float("nan"), "", "x", [], {}, [[0]]]
+
+
+def fuzz(name, version, rng, folder, edits):
+    """Edit one value at a time, and give each edit with what then went wrong, if anything."""
+    state = (
+        saved(name, folder)
+        if version == 2
+        else Saved(FIXTURES / "version-1" / f"{name}.anyreg", folder / "edited")
+    )
+    places = list(leaves(state.document))
+    answer(fed(state.load(), 1))  # which compiles
+    for at in rng.integers(len(places), size=edits):
+        (holder, key), odd = places[at], ODD_VALUES[rng.integers(len(ODD_VALUES))]
+        kept, holder[key], start, fault = holder[key], odd, time.process_time(), None
+        try:
+            with np.errstate(all="ignore"):
+                str(state.load().summary())
+        except ar.AnyregError:
+            pass
+        except Exception as error:
+            fault = error
+        holder[key] = kept
+        yield key, odd, "slow" if time.process_time() - start > 1 else fault
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("name", ["linear", "poisson", "experiment", "units", "bandit", "policy"])
+def test_any_edit_gives_an_answer_or_an_error_within_a_second(name, version, tmp_path):
+    edits = fuzz(name, version, np.random.default_rng(0), tmp_path, 20)
+    assert not [edit for edit in edits if edit[-1]]
+
+
+def test_an_edited_number_is_refused(tmp_path):
+    state = saved("arrays", tmp_path)
+    state.document["model"]["state"]["order"]["squares"] += 1
+    with pytest.raises(ar.StateError, match="changed since it was saved"):
+        state.load()

@@ -22,6 +22,13 @@ def assert_same_answer(found, expected, tolerance):
             )
 
 
+def released_answer(saved):
+    """Release 0.1.0 withheld nothing, but here the split is off, or users repeat with no unit."""
+    rows = json.loads(saved.with_suffix(".json").read_text())
+    doubtful = saved.stem in ("units", "experiment", "weighted", "counted_experiment")
+    return [row | {"decision": "withheld"} for row in rows] if doubtful else rows
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_save_load_and_continue_equals_one_run(name, tmp_path):
     path, expected = tmp_path / "state", answer(fed(fed(MODELS[name](), 0), 1))
@@ -37,9 +44,7 @@ def test_save_load_and_continue_equals_one_run(name, tmp_path):
 @pytest.mark.parametrize("name", MODELS)
 def test_every_released_format_opens_and_continues(version, name):
     saved = FIXTURES / version / f"{name}.anyreg"
-    expected = json.loads(saved.with_suffix(".json").read_text())
-    if name == "units":  # whose sample ratio is off, which was only an alert
-        expected = [row | {"decision": "withheld"} for row in expected]
+    expected = released_answer(saved)
     assert_same_answer(answer(fed(ar.load(saved), 1)), expected, 1e-6)
 
 
@@ -51,7 +56,7 @@ def test_a_released_experiment_says_what_its_metrics_meant():
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_released_state_knows_its_counted_files(name, tmp_path):
     saved = FIXTURES / "version-1" / f"{name}.anyreg"
-    expected = json.loads(saved.with_suffix(".json").read_text())
+    expected = released_answer(saved)
     state = shutil.copyfile(saved, tmp_path / "state")
     assert commanded(name, state, 0).n == 100
     assert_same_answer(answer(commanded(name, state, 1)), expected, 1e-6)

@@ -20,6 +20,7 @@ from anyreg.bandit.rounds import ARM, ID, NEXT_ID, REWARD, X
 from anyreg.bandit.rules import checked_rules
 from anyreg.errors import DataError, OptionError
 from anyreg.inference.evidence import Question
+from anyreg.locking import locks_itself, thread_safe
 from anyreg.pairing import require_same_index
 from anyreg.reading.matrices import as_column
 from anyreg.regression import explanations
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 _FLOAT = np.dtype(np.float64)
 
 
+@thread_safe
 class Bandit(Saveable):
     """Chooses an arm for each context, and learns from the rewards.
 
@@ -105,10 +107,10 @@ class Bandit(Saveable):
             half_life=half_life, norm=norm,
         )  # fmt: skip
         self._arms = Arms(arms)
-        if floor * len(self.arms) > 1:
-            raise OptionError(f"{len(self.arms)} arms cannot each have a chance of {floor}.")
+        if floor * len(labels := self._arms.labels) > 1:
+            raise OptionError(f"{len(labels)} arms cannot each have a chance of {floor}.")
         super().__init__(
-            arms=self.arms, n_features=n_features, seed=seed, formula=formula, shared=shared,
+            arms=labels[:], n_features=n_features, seed=seed, formula=formula, shared=shared,
             family=family, policy=policy, floor=floor, half_life=half_life, window=window, log=log,
             noise=noise, norm=norm, alpha=alpha,
         )  # fmt: skip
@@ -130,26 +132,28 @@ class Bandit(Saveable):
         """The number of rewards learnt."""
         return self._player.n
 
+    @locks_itself
     def choose(self, x: Any = None, *, eligible: Iterable[Hashable] | None = None) -> Decision:
         """Decide for one context, among the `eligible` arms or all.
 
         A shared model takes a row for each eligible arm, or a dict from arms to rows.
         """
-        if (
-            type(x) is np.ndarray
-            and x.shape == self._quick_shape
-            and x.dtype is _FLOAT
-            and eligible is None
-        ):
-            # A copy, since each memory layout of x would be compiled for anew.
-            player, arms, self._context[:] = self._player, self._arms, x
-            arm, propensity, decision = rounds.choose(
-                player.state, player.models, player.pending, arms.mask, self._context
-            )
-            if arm >= 0:
-                return tuple.__new__(Decision, (arms.labels[arm], propensity, decision))
-        context, places, contexts = self._read(x, eligible)
-        return next(iter(self._decide(context[None], places, contexts)))
+        with self._lock:
+            if (
+                type(x) is np.ndarray
+                and x.shape == self._quick_shape
+                and x.dtype is _FLOAT
+                and eligible is None
+            ):
+                # A copy, since each memory layout of x would be compiled for anew.
+                player, arms, self._context[:] = self._player, self._arms, x
+                arm, propensity, decision = rounds.choose(
+                    player.state, player.models, player.pending, arms.mask, self._context
+                )
+                if arm >= 0:
+                    return tuple.__new__(Decision, (arms.labels[arm], propensity, decision))
+            context, places, contexts = self._read(x, eligible)
+            return next(iter(self._decide(context[None], places, contexts)))
 
     def choose_many(
         self, contexts: Any, *, eligible: Iterable[Hashable] | None = None
@@ -172,24 +176,26 @@ class Bandit(Saveable):
             raise DataError("Give one or more contexts, all for the same arms.")
         return self._decide(np.array([one[0] for one in read]), *read[0][1:])
 
+    @locks_itself
     def learn(self, decision: Decision | int, reward: float) -> None:
         """Give a decision, or its id, its reward. They may come in any order."""
-        if type(decision) is Decision and isinstance(reward, float):
-            player = self._player
-            outcome = rounds.learn(
-                player.state, player.models, player.pending, player.rows, decision[2], reward
-            )
-            if outcome == rounds.DONE:
-                return None
-            if outcome == rounds.REFIT:
-                return self._refit()
-        elif (
-            type(reward) in (int, bool, np.bool_, np.int64)
-            and type(decision) is Decision
-            and abs(reward) < 2**53
-        ):
-            return self.learn(decision, float(reward))
-        return self.learn_many([decision], [reward])
+        with self._lock:
+            if type(decision) is Decision and isinstance(reward, float):
+                player = self._player
+                outcome = rounds.learn(
+                    player.state, player.models, player.pending, player.rows, decision[2], reward
+                )
+                if outcome == rounds.DONE:
+                    return None
+                if outcome == rounds.REFIT:
+                    return self._refit()
+            elif (
+                type(reward) in (int, bool, np.bool_, np.int64)
+                and type(decision) is Decision
+                and abs(reward) < 2**53
+            ):
+                return self.learn(decision, float(reward))
+            return self.learn_many([decision], [reward])
 
     def learn_many(self, decisions: Iterable[Decision | int], rewards: ArrayLike) -> None:
         """Learn several rewards. If any is wrong, none is learnt."""

@@ -15,6 +15,7 @@ from anyreg.errors import OptionError
 from anyreg.inference.declared import Bounded
 from anyreg.inference.moments import Moments
 from anyreg.inference.monitoring import Monitoring
+from anyreg.locking import thread_safe
 from anyreg.reading.column_types import as_numbers
 from anyreg.reading.counts import RowCounts
 from anyreg.reading.intake import Intake, Progress
@@ -36,6 +37,7 @@ OVERWEIGHT = (
 )
 
 
+@thread_safe
 class PolicyValue(Updatable):
     """The mean reward of a policy that was not run, with an interval that holds at every look.
 

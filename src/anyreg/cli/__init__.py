@@ -7,6 +7,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -40,6 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, by default the one in `sys.argv`, and return its exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Pictures are only saved, and matplotlib would refuse a backend that a notebook has passed on.
+    os.environ.pop("MPLBACKEND", None)
     try:
         code = app(arguments)
         sys.stdout.flush()
@@ -48,8 +51,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:
-        # Python flushes once more on exit, and would report the same error there.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return CLOSED_PIPE
+    except OSError as error:
+        if isinstance(error, BrokenPipeError):
+            _discard_output()
+            return CLOSED_PIPE
+        notify(f"error: {error.strerror or error}{f': {error.filename}' * bool(error.filename)}.")
+        _discard_output()
+        return BAD_INPUT
     return code or 0
+
+
+def _discard_output() -> None:
+    """Python flushes once more on exit, and would report the same error there."""
+    with suppress(io.UnsupportedOperation):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -47,13 +47,7 @@ def check_file(flag: str, file: Path, suffixes: Sequence[str], source: str) -> N
         raise OptionError(f"{flag} {file}: the name must end in one of {', '.join(suffixes)}.")
     if not os.path.isdir(file.parent):
         raise OptionError(f"{flag} {file}: there is no folder {file.parent}.")
-    if os.path.isdir(file) or not os.access(file if exists else file.parent, os.W_OK):
+    # A file is replaced by one that is written beside it.
+    needed = [file] * exists + [file.resolve().parent] * (os.path.isfile(file) or not exists)
+    if os.path.isdir(file) or not all(os.access(place, os.W_OK) for place in needed):
         raise OptionError(f"{flag} {file}: cannot write a file there.")
-
-
-def save(flag: str, file: Path, write: Callable[[Path], object]) -> None:
-    """Write a file, and report a failure such as a full disk as bad input."""
-    try:
-        write(file)
-    except OSError as error:
-        raise OptionError(f"{flag} {file}: {error.strerror}.") from error

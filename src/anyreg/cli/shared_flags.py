@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 from cyclopts import Parameter
 
-from anyreg.cli.output import Format, check_file, notify, save
+from anyreg.cli.output import Format, check_file, notify
+from anyreg.replacing import write_whole
 
 if TYPE_CHECKING:
     from anyreg import Table
@@ -97,10 +98,11 @@ class ResultFlags:
         """Call this before printing, since a closed pipe ends the command."""
         if self.plot:
             figure = answers.path(simultaneous=self.simultaneous).plot(self.plot_kind)
-            save("--plot", self.plot, partial(figure.savefig, dpi=150))
+            write_whole(
+                self.plot, partial(figure.savefig, format=self.plot.suffix[1:].lower(), dpi=150)
+            )
         if self.report:
-            page = answers.report(simultaneous=self.simultaneous)
-            save("--report", self.report, lambda file: file.write_text(page, encoding="utf-8"))
+            answers.report(self.report, simultaneous=self.simultaneous)
 
 
 MONITORING, RESULTS = MonitoringFlags(), ResultFlags()

@@ -23,6 +23,7 @@ from anyreg.experiment.stream import ArmRows
 from anyreg.experiment.units import UnitTable
 from anyreg.inference.monitoring import Monitoring
 from anyreg.inference.order import OrderCheck
+from anyreg.locking import thread_safe
 from anyreg.reading.counts import RowCounts
 from anyreg.reading.intake import Progress
 from anyreg.reading.numbering import Numbering
@@ -35,6 +36,7 @@ from anyreg.updatable import Updatable
 MOST_ARMS = 200
 
 
+@thread_safe
 class Experiment(Updatable):
     """Compares each arm with the control on each metric, at as many looks as you like.
 
@@ -265,7 +267,7 @@ class Experiment(Updatable):
         return Monitor(RowSums(caps, self._reader.columns), every)
 
     def _analysis(self) -> Analysis:
-        monitor = self._monitor or Monitor(RowSums([]), None)
+        monitor = self._monitor or Monitor(RowSums([], []), None)
         plan = replace(self.protocol, control=self.protocol.control or self._earlier_control)
         return Analysis(plan, self._boundary, self._reader, monitor, self._arms.names, self._orders)
 

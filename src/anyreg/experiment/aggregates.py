@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anyreg.arrays import LARGEST, Flags, Floats
-from anyreg.experiment.blanks import complete, measured
+from anyreg.experiment.blanks import columns_of, complete, measured
 from anyreg.experiment.metrics import Metric
 from anyreg.formula.expressions import compute, has_value
 from anyreg.formula.syntax import Expression, Node
@@ -62,6 +62,10 @@ class UnitMetrics:
             for metric in metrics
         ]
         return cls(found, sides)
+
+    @property
+    def columns(self) -> list[list[int]]:
+        return columns_of(self.sides)
 
     def table(self, totals: Floats, counts: Floats) -> Rows:
         """From (aggregates, units) of each."""

@@ -60,10 +60,11 @@ class Analysis:
         self.columns = dict(zip(plan.goals, reader.columns, strict=False)) if monitor.rows else {}
         self.metrics = dict(zip(self.columns, reader.metrics, strict=False))
         self.shares = plan.shares(self.names, self.control)
+        views = self.looks[-1].views
         self.sorted_by = [
             metric
             for (metric, (column, *_)), order in zip(self.columns.items(), orders, strict=False)
-            if order.was_sorted(self.looks[-1].views[column].snapshot.totals.scatter(column))
+            if order.was_sorted(views[column].snapshot.totals.scatter(views[column].place))
         ]
 
     @cached_property

@@ -1,5 +1,6 @@
 """Metrics on rows that lack cells: their values, and counts of the blanks that are in doubt."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
@@ -15,6 +16,12 @@ from anyreg.reading.counts import added
 from anyreg.reading.intake import Rows
 
 Counts = Mapping[str, int]
+
+
+def columns_of(metrics: Sequence[Sequence[Expression]]) -> list[list[int]]:
+    """Each metric's places among the sides of all."""
+    places = itertools.count()
+    return [[next(places) for _ in sides] for sides in metrics]
 
 
 def complete(metric: Sequence[Expression], rows: Rows) -> Any:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,9 @@ from anyreg.arrays import Flags, Floats, Integers
 from anyreg.experiment.caps import Cap
 from anyreg.experiment.stream import ArmRows, ArmStream, Snapshot
 from anyreg.state.saveable import distinct
+
+# Outcomes that are summed together. More would be quicker, but their products grow as the square.
+SHARED_COLUMNS = 8
 
 
 @dataclass(frozen=True)
@@ -21,16 +24,26 @@ class View:
     """
 
     snapshot: Snapshot
+    place: int  # of this column among the snapshot's outcomes
     stream: ArmStream | None = None
     rows: Snapshot | None = None
 
+    def own(self, columns: list[int]) -> list[int]:
+        """The places of a metric's columns, of which this is the first."""
+        return list(range(self.place, self.place + len(columns)))
+
 
 class RowSums:
-    """Each row is a unit. Outcomes share a stream for as long as they miss the same rows."""
+    """Each row is a unit. A few outcomes share a stream, while they miss the same rows."""
 
-    def __init__(self, caps: Sequence[Cap], metrics: Sequence[list[int]] = ()) -> None:
+    def __init__(self, caps: Sequence[Cap], metrics: Sequence[list[int]]) -> None:
         self.caps, self.metrics = list(caps), metrics
-        self.streams = [ArmStream(len(caps))] * len(caps)
+        sizes = [0]
+        for columns in metrics:
+            if sizes[-1] + len(columns) > SHARED_COLUMNS:
+                sizes.append(0)
+            sizes[-1] += len(columns)
+        self.streams = [stream for size in sizes for stream in [ArmStream(size)] * size]
 
     def copy(self) -> "RowSums":
         """Streams are copied when they are added to, so they can be shared."""
@@ -52,15 +65,25 @@ class RowSums:
                 present[columns] &= ~np.isnan(rows.values[columns]).any(axis=0)
                 rows.values[columns] = np.nan_to_num(rows.values[columns])
         added: dict[tuple[int, bytes], ArmStream] = {}
+        places, covariates = (
+            places_in([one.now for one in self.streams]),
+            rows.values[len(self.caps) :],
+        )
         for column, (stream, where) in enumerate(zip(self.streams[:], present, strict=True)):
             key = id(stream), b"" if where.all() else where.tobytes()
             if key not in added:
+                own, first, size = rows, column - places[column], stream.now.totals.outcomes
+                if size < len(self.caps):
+                    own = replace(
+                        rows, values=np.vstack([rows.values[first : first + size], covariates])
+                    )
                 added[key] = stream.copy()
-                added[key].add(rows[where] if key[1] else rows)
+                added[key].add(own[where] if key[1] else own)
             self.streams[column] = added[key]
 
     def views(self) -> list[View]:
-        return [View(stream.now) for stream in self.streams]
+        snapshots = [stream.now for stream in self.streams]
+        return list(map(View, snapshots, places_in(snapshots)))
 
     def saved(self) -> dict[str, Any]:
         streams, positions = distinct(self.streams)
@@ -75,6 +98,16 @@ class RowSums:
         streams = list(map(ArmStream.restored, saved["streams"]))
         self.caps = list(map(Cap.restored, saved["caps"]))
         self.streams = [streams[at] for at in saved["stream_of"]]
+        if any(cap.due <= cap.rows for cap in self.caps):
+            raise ValueError("a cap is past its renewal")
 
     def _capped(self, cap: Cap, values: Floats) -> tuple[Floats, Cap]:
         return cap.over_stream(values)
+
+
+def places_in(snapshots: Sequence[Snapshot]) -> list[int]:
+    """From each column's snapshot, its place among the neighbouring columns that it holds."""
+    places: list[int] = []
+    while len(places) < len(snapshots):
+        places += range(max(snapshots[len(places)].totals.outcomes, 1))
+    return places

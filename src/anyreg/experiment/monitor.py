@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from anyreg.arrays import Flags, Integers
 from anyreg.experiment import pairs
-from anyreg.experiment.keeping import RowSums, View
+from anyreg.experiment.keeping import RowSums, View, places_in
 from anyreg.experiment.measuring import PairMeasure, measure
 from anyreg.experiment.stream import ArmRows, ArmStream, Snapshot
 from anyreg.experiment.units import UnitTable
@@ -42,15 +42,18 @@ class Checkpoint:
 
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> "Checkpoint":
-        if saved["row_arms"]:
-            row_arms = Snapshot.restored(saved["row_arms"])
-            streams = [ArmStream.restored(view["stream"]) for view in saved["views"]]
-            views = [View(stream.now, stream, row_arms) for stream in streams]
-        else:
-            views = [View(Snapshot.restored(view["snapshot"])) for view in saved["views"]]
-        return cls(
-            saved["rows"], _restored_time(saved["time"]), [views[at] for at in saved["view_of"]]
-        )
+        row_arms = saved["row_arms"] and Snapshot.restored(saved["row_arms"])
+        streams = [
+            ArmStream.restored(view["stream"]) if row_arms else None for view in saved["views"]
+        ]
+        snapshots = [
+            stream.now if stream else Snapshot.restored(view["snapshot"])
+            for stream, view in zip(streams, saved["views"], strict=True)
+        ]
+        places = places_in([snapshots[at] for at in saved["view_of"]])
+        each = zip(saved["view_of"], places, strict=True)
+        views = [View(snapshots[at], place, streams[at], row_arms) for at, place in each]
+        return cls(saved["rows"], _restored_time(saved["time"]), views)
 
 
 class Monitor:
@@ -146,8 +149,8 @@ class Monitor:
                     # An arm that makes units busier makes them appear sooner. That is an effect,
                     # and no change of split: a real one shows in the rows' arms too.
                     if not pool and (not by_row or by_row.sorted or by_row.split_moves(both)):
-                        pair = pairs.choose(pair, blocks, both, columns)
-                series.append(measure(pair, both, columns))
+                        pair = pairs.choose(pair, blocks, both, view.own(columns))
+                series.append(measure(pair, both, view.own(columns)))
                 if pair is not None and stream.weighted and (last := _retired_at(snapshot, both)):
                     # Weights cannot make up for rows that an arm had no chance of getting.
                     series[-1] = series[max(int(np.searchsorted(sizes, last, "right")) - 1, 0)]

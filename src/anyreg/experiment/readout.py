@@ -66,7 +66,9 @@ class Readout:
             stream, counts = analysis.monitor.stream(view, columns[0]), view.snapshot.totals.count
             for name in sorted(analysis.names, key=[analysis.control, *analysis.others].index):
                 arm = analysis.names.index(name)
-                alone = measuring.describe(pairs.pooled(stream, view.snapshot, [arm]), columns)
+                alone = measuring.describe(
+                    pairs.pooled(stream, view.snapshot, [arm]), view.own(columns)
+                )
                 rows.append((metric, name, int(counts[arm : arm + 1].sum()), *alone))
         kinds = {
             "metric": object,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from anyreg.arrays import Flags, Floats
 from anyreg.errors import FormulaError
 from anyreg.experiment.aggregates import UnitMetrics, aggregated_cells
-from anyreg.experiment.blanks import BlankCounts, complete, measured
+from anyreg.experiment.blanks import BlankCounts, columns_of, complete, measured
 from anyreg.experiment.covariates import Indicators, with_gaps
 from anyreg.experiment.metrics import Metric, parse_metric
 from anyreg.formula.batches import FormulaReader
@@ -78,8 +78,7 @@ class ExperimentReader(FormulaReader):
     @property
     def columns(self) -> list[list[int]]:
         """Each metric's places among all the quantities."""
-        places = itertools.count()
-        return [[next(places) for _ in metric.quantities] for metric in self.metrics]
+        return columns_of([metric.expressions for metric in self.metrics])
 
     def read(self, data: object, progress: Progress | None = None) -> Iterator[Observations]:
         with open_source(data) as source:

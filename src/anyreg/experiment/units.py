@@ -83,13 +83,14 @@ class UnitTable:
             np.add.at(counts, members, 1.0)
 
     def views(self) -> list[View]:
-        sums = _UnitSums(self.caps)
+        sums = _UnitSums(self.caps, self.metrics.columns)
         if self._entries:
             self._entries = (self._joined(),)
             (_, firsts), (values, present, _) = self._entries[0], self.metrics.values(self._table())
             sums.add(replace(firsts, values=np.vstack([values, firsts.values])), present)
         self.caps = sums.caps
-        return [View(stream.now, stream, self.streams[0].now) for stream in sums.streams]
+        each = zip(sums.views(), sums.streams, strict=True)
+        return [replace(view, stream=stream, rows=self.streams[0].now) for view, stream in each]
 
     def gaps(self, names: list[str]) -> tuple[BlankCounts, list[int]]:
         """The units' blanks, and for each metric the units at which it is undefined."""

@@ -1,6 +1,9 @@
 """How everything here is compiled."""
 
+import hashlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -14,11 +17,22 @@ F = TypeVar("F", bound=Callable[..., Any])
 def compiled(function: F) -> F:
     """Sums may be reordered, to run in vector registers. NaN and inf keep their meaning."""
     options: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+    # numba names the cache after the function, and notices changes only in its own file.
+    function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
     try:
         found: F = numba.njit(function, cache=True, **options)
     except RuntimeError:  # no folder can be written to, so each process compiles for itself
         found = numba.njit(function, **options)
     return found
+
+
+@cache
+def _digest(folder: Path) -> str:
+    """Of all the source that compiled code in this folder may call, or take constants from."""
+    package = Path(__file__).parent.parent
+    folders = dict.fromkeys([package, package / "online", package / "inference", folder])
+    sources = (path.read_bytes() for one in folders for path in sorted(one.glob("*.py")))
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
 
 
 def inlined(function: F) -> F:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from anyreg.arrays import Floats
 from anyreg.errors import DataError, OptionError
+from anyreg.locking import ModelLock, thread_safe
 from anyreg.online import checks
 from anyreg.online.distributions import checked
 from anyreg.online.forecasters import EWA, Forecaster, PlugIn, enlist, reveal
@@ -16,6 +17,7 @@ from anyreg.online.priors import as_prior
 from anyreg.online.squared import SQUARED
 
 
+@thread_safe
 class Game:
     """Each round the forecaster sees x and commits to Q, then pays −log ∫exp(−ℓ(θ)) dQ(θ).
 
@@ -34,7 +36,7 @@ class Game:
         if isinstance(loss, type):
             raise OptionError(f"loss must be an instance: write {loss.__name__}().")
         self._forecaster, self._loss = enlist(forecaster), loss
-        self._log_loss = 0.0
+        self._log_loss, self._lock = 0.0, ModelLock()
         self._total: TotalLoss | None = None
         if isinstance(forecaster, EWA | PlugIn):
             if n_features not in (None, forecaster.prior.n_features):

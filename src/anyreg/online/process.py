@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from anyreg.arrays import Floats
+from anyreg.locking import ModelLock, thread_safe
 from anyreg.online import checks, theorem
 from anyreg.online.factors import log_det, stacked
 
@@ -16,6 +17,7 @@ MOST_LEVERAGE = 1e4
 BLOCK_CELLS = 2**17
 
 
+@thread_safe
 class SelfNormalisedProcess:
     """Sᵀ(V+U)⁻¹S, with S = Σxε and V = Σxxᵀ, and the threshold that it stays under.
 
@@ -32,7 +34,7 @@ class SelfNormalisedProcess:
 
     def __init__(self, U: ArrayLike) -> None:
         self._prior = checks.matrix_root(U, "U")
-        self.n_features = len(self._prior)
+        self.n_features, self._lock = len(self._prior), ModelLock()
         # [R z], where RᵀR = V + U and Rᵀz = S.
         self._factor: Floats = np.column_stack([self._prior, np.zeros(self.n_features)])
         self._statistics, self._penalties = array("d"), array("d")

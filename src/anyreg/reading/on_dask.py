@@ -13,6 +13,8 @@ from anyreg.reading.file import File
 T = TypeVar("T")
 # A wrong address should fail soon.
 CONNECT_SECONDS = 10
+# Partitions in memory at a time: enough to keep the workers busy, but not the whole frame.
+LEAST_HELD = 16
 
 
 class DaskPartitions:
@@ -21,8 +23,28 @@ class DaskPartitions:
     def __init__(self, parts: Sequence[Any]) -> None:
         self._parts = parts
 
+    @classmethod
+    def of_frame(cls, frame: Any) -> "DaskPartitions":
+        """Partitions that share work, as after a join, are computed once and all together.
+
+        Otherwise each pass would repeat that work, and might deal the rows out differently.
+        """
+        from dask.core import get_deps
+
+        parts = frame.to_delayed()
+        dependents = get_deps(dict(parts[0].__dask_graph__()))[1] if parts else {}
+        shared = any(len(tasks) > 1 for tasks in dependents.values())
+        return cls(frame.persist().to_delayed() if shared else parts)
+
     def __len__(self) -> int:
         return len(self._parts)
+
+    def held(self, first: int) -> tuple["DaskPartitions", int]:
+        import dask
+
+        end = min(first + max(LEAST_HELD, 2 * _threads()), len(self._parts))
+        kept = dask.persist(*self._parts[first:end])
+        return DaskPartitions([*self._parts[:first], *kept, *self._parts[end:]]), end - first
 
     def each(self, first: int, calls: Sequence[Callable[[Any], T]]) -> list[T]:
         import dask
@@ -36,6 +58,14 @@ class DaskPartitions:
             task = _task(step, task, self._parts[at])
         result: T = task.compute()
         return result
+
+
+def _threads() -> int:
+    """Those of the current client, if there is one."""
+    import dask.base
+
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    return sum(client.nthreads().values()) if client is not None else 0
 
 
 def _task(call: Callable[..., Any], *arguments: Any) -> Any:

@@ -10,6 +10,7 @@ from anyreg.arguments import count
 from anyreg.arrays import MOST_COLUMNS, Floats
 from anyreg.errors import OptionError
 from anyreg.inference.evidence import Question
+from anyreg.locking import thread_safe
 from anyreg.pairing import require_same_index
 from anyreg.reading.counts import RowCounts
 from anyreg.reading.matrices import as_column, as_matrix, as_numbers, gaps_in, read_batch
@@ -26,6 +27,7 @@ def _ends_alone(alpha: float) -> Question:
     return Question(alpha, None)
 
 
+@thread_safe
 class LinearModel(Model):
     """Anytime-valid regression on `n_features` columns, named x0, x1, …
 

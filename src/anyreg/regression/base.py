@@ -15,6 +15,7 @@ from anyreg.errors import OptionError
 from anyreg.inference.declared import Bounded
 from anyreg.inference.evidence import Question, p_value
 from anyreg.inference.order import OrderCheck
+from anyreg.locking import thread_safe
 from anyreg.reading.counts import RowCounts
 from anyreg.regression import explanations, outcomes
 from anyreg.regression.epochs.linear import LinearEstimator
@@ -25,6 +26,7 @@ from anyreg.state.saveable import Saveable
 from anyreg.wording import suggest
 
 
+@thread_safe
 class Model(Saveable):
     """An estimator, and the names of the contrasts that users call its terms."""
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anyreg.arrays import Floats
+from anyreg.locking import thread_safe
 from anyreg.reading.counts import RowCounts
 from anyreg.reading.intake import Progress
 from anyreg.reading.numbering import Numbering
@@ -21,6 +22,7 @@ from anyreg.report.table import Table
 from anyreg.updatable import Partitions, Updatable
 
 
+@thread_safe
 class Regression(Model, Updatable):
     """A regression whose intervals and p-values hold however often you look.
 

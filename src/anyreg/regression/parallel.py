@@ -31,9 +31,6 @@ from anyreg.updatable import Partitions, relayed
 if TYPE_CHECKING:
     from anyreg.regression.formula_model import Regression
 
-# Partitions are taken in waves that double, so that few passes are wasted on a change.
-FIRST_WAVE = 16
-
 
 @dataclass(frozen=True)
 class Survey:
@@ -105,13 +102,15 @@ class WorkerSteps:
 
 def spread(model: "Regression", parts: Partitions) -> "Regression":
     """A copy of `model` that has had every partition."""
-    done, wave, steady = 0, FIRST_WAVE, False
+    done, steady = 0, False
     while done < len(parts):
-        if not steady:
-            model, done = relayed(model, parts, range(done, done + 1)), done + 1
-        count = min(wave, len(parts) - done)
-        added = _add_steady(model, parts, done, count) if model.n and count else 0
-        done, steady, wave = done + added, added == count, max(FIRST_WAVE, 2 * added)
+        held, count = parts.held(done)
+        end = done + count
+        while done < end:
+            if not steady:
+                model, done = relayed(model, held, range(done, done + 1)), done + 1
+            done += _add_steady(model, held, done, end - done) if model.n and done < end else 0
+            steady = done == end
     return model
 
 

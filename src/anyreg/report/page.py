@@ -6,7 +6,6 @@ import warnings
 from collections import Counter
 from collections.abc import Callable
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -14,13 +13,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from anyreg.replacing import write_whole
 from anyreg.report.columns import Column, rows_by_label, take
 from anyreg.report.escape import visible
 from anyreg.report.forest import draw_forest
 from anyreg.report.grid import grid
 from anyreg.report.panels import look_axis
 from anyreg.report.pictures import MOST_BARS, PANELS
-from anyreg.report.plots import NARROW
+from anyreg.report.plots import DRAWING, NARROW
 from anyreg.report.table import Table
 from anyreg.report.verdicts import Verdict, verdicts
 
@@ -35,7 +35,7 @@ def page(
     """The page's HTML. Rows of `summary` that `path` also has may get pictures."""
     found, looks = verdicts(summary), rows_by_label(path.columns)
     pictured = _most_telling(found, summary["p_value"], looks)
-    with matplotlib.rc_context(SVG_STYLE), warnings.catch_warnings():
+    with DRAWING, matplotlib.rc_context(SVG_STYLE), warnings.catch_warnings():
         # The browser draws the text, with fonts of its own.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         cards = [(found[row], _panels(path, looks[found[row].label])) for row in pictured]
@@ -64,7 +64,7 @@ def page(
 
 def written(html: str, path: str | PathLike[str] | None) -> str:
     if path is not None:
-        Path(path).write_text(html, encoding="utf-8")
+        write_whole(path, lambda file: file.write(html.encode()))
     return html
 
 

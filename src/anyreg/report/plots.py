@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+import threading
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "--"}
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 # Inches at which text is still legible when a picture fills a phone's screen.
 NARROW = 4.0
+# matplotlib's settings, fonts and text layout are global.
+DRAWING = threading.RLock()
 
 
 class InlineFigure(Figure):
@@ -33,6 +36,10 @@ class InlineFigure(Figure):
         image = io.BytesIO()
         self.savefig(image, format="png")
         return image.getvalue()
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with DRAWING:
+            super().savefig(*arguments, **options)
 
 
 def limits(*values: Floats) -> tuple[float, float]:

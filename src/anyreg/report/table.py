@@ -114,8 +114,10 @@ class Table:
         The figure shows itself in a notebook; elsewhere, call its `savefig`.
         """
         from anyreg.report.pictures import plot
+        from anyreg.report.plots import DRAWING
 
-        return plot(self, kind)
+        with DRAWING:
+            return plot(self, kind)
 
     def __repr__(self) -> str:
         """Plain text: fitted to the terminal if there is one, and otherwise a line to a row."""

@@ -1,11 +1,10 @@
 """The state file: a zip archive of `state.json` and `arrays.bin`, replaced atomically."""
 
+import hashlib
 import json
 import math
 import os
-import shutil
 import sys
-import uuid
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -18,6 +17,7 @@ from typing import IO, Any, TypeVar
 import numpy as np
 
 from anyreg.errors import StateError
+from anyreg.replacing import replaced
 from anyreg.state import schema, shapes
 
 FORMAT, VERSION = "anyreg", 2
@@ -57,39 +57,34 @@ def locked(path: StrPath, *, wait: bool = True) -> Iterator[None]:
 
 def write(path: StrPath, model: Mapping[str, Any], expected: str | None) -> str:
     """Save `model` unless the file has moved on from the `expected` revision; give the new one."""
-    target, revision = resolved(path), uuid.uuid4().hex
-    draft = target.with_name(f".{target.name}.new")
+    target, digest = resolved(path), hashlib.sha256()
     with locked(path):
         if target.exists() and target.stat().st_size:
             _check_unchanged(path, expected)
         try:
-            with draft.open("wb") as file:
-                with zipfile.ZipFile(file, "w") as archive:
-                    with archive.open("arrays.bin", "w", force_zip64=True) as blob:
-                        state = {"format": FORMAT, "version": VERSION, "model": model}
-                        text = json.dumps(state, default=partial(_encoded, blob))
-                    archive.writestr("state.json", text, zipfile.ZIP_DEFLATED, 1)
-                    archive.writestr("revision", revision)
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
+            with replaced(target, tag="new") as file, zipfile.ZipFile(file, "w") as archive:
+                with archive.open("arrays.bin", "w", force_zip64=True) as blob:
+                    state = {"format": FORMAT, "version": VERSION, "model": model}
+                    text = json.dumps(state, default=partial(_encoded, blob, digest)).encode()
+                digest.update(text)
+                archive.writestr("state.json", text, zipfile.ZIP_DEFLATED, 1)
+                archive.writestr("revision", digest.hexdigest())
         except OSError as error:
             raise StateError(f"Cannot write {os.fspath(path)!r}: {error.strerror}.") from error
-        finally:
-            draft.unlink(missing_ok=True)
-    return revision
+    return digest.hexdigest()
 
 
-def read(path: StrPath, build: Callable[[dict[str, Any]], T]) -> tuple[T, str]:
-    """What `build` makes of the model's document, in today's schema, and the file's revision."""
+def read(path: StrPath, build: Callable[[dict[str, Any], bool], T]) -> tuple[T, str]:
+    """What `build` makes of the model's document, in today's schema, and the file's revision.
+
+    `build` is also told whether a digest will vouch for the numbers.
+    """
     with _opened(path) as archive, archive.open("arrays.bin") as blob:
         size = resolved(path).stat().st_size
         if sum(part.file_size for part in archive.infolist()) > MOST_INFLATION * size:
             raise ValueError("it unpacks to far more than any state does")
-        text = archive.read("state.json")
-        state = json.loads(text, object_hook=partial(_decoded, blob))
+        text, digest = archive.read("state.json"), hashlib.sha256()
+        state = json.loads(text, object_hook=partial(_decoded, blob, digest))
         if state["format"] != FORMAT or state["version"] < 1:
             raise ValueError("it is of another format")
         if state["version"] > VERSION:
@@ -105,14 +100,20 @@ def read(path: StrPath, build: Callable[[dict[str, Any]], T]) -> tuple[T, str]:
         if blob.read(1):  # reading to the end also checks the checksum
             raise ValueError("it holds more arrays than it lists")
         shapes.check(model, schema.MODEL, {})
-        return build(model), archive.read("revision").decode()
+        digest.update(text)
+        revision, signed = archive.read("revision").decode(), state["version"] > 1
+        built = build(model, signed)
+        if signed and revision != digest.hexdigest():
+            raise ValueError("it has been changed since it was saved")
+        return built, revision
 
 
-def _encoded(blob: IO[bytes], value: Any) -> Any:
+def _encoded(blob: IO[bytes], digest: Any, value: Any) -> Any:
     """What JSON holds for a NumPy value. An array's bytes go to `blob`."""
     if isinstance(value, np.ndarray):
         little = np.ascontiguousarray(value, value.dtype.newbyteorder("<"))
-        blob.write(little.ravel().view(np.uint8).data)
+        blob.write(data := little.ravel().view(np.uint8).data)
+        digest.update(data)
         return {"array": [little.dtype.str, value.shape]}
     if isinstance(value, np.bool_):
         return bool(value)
@@ -121,7 +122,7 @@ def _encoded(blob: IO[bytes], value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} is not part of the format")
 
 
-def _decoded(blob: IO[bytes], entry: dict[str, Any]) -> Any:
+def _decoded(blob: IO[bytes], digest: Any, entry: dict[str, Any]) -> Any:
     """The inverse. No array is made larger than the bytes that are there for it."""
     match entry:
         case {"array": [str(dtype), list(shape)]} if len(entry) == 1:
@@ -130,6 +131,7 @@ def _decoded(blob: IO[bytes], entry: dict[str, Any]) -> Any:
             wanted = math.prod(shape) * np.dtype(dtype).itemsize
             if len(data := blob.read(min(wanted, sys.maxsize))) < wanted:
                 raise ValueError(f"it claims an array of shape {shape}, but lacks the bytes")
+            digest.update(data)
             return (
                 np.frombuffer(data, dtype).astype(np.dtype(dtype).newbyteorder("=")).reshape(shape)
             )

@@ -1,16 +1,21 @@
 """What every model that can be saved has in common."""
 
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from anyreg.inference.declared import Bounded, SubGaussian
+from anyreg.locking import ModelLock, thread_safe
 from anyreg.state import archive
 from anyreg.state.archive import StrPath
 
+S = TypeVar("S", bound="Saveable")
 
+
+@thread_safe
 class Saveable(ABC):
     """`settings` are the constructor's arguments. `sources` lists the files that `--state` read."""
 
@@ -20,6 +25,16 @@ class Saveable(ABC):
         self.settings = settings
         self.sources: list[dict[str, Any]] = []
         self._revisions: dict[str, str] = {}
+        self._lock = ModelLock()
+
+    def __copy__(self) -> Self:
+        """A draft of this model, which shares its parts and its lock."""
+        return _with_attributes(type(self), vars(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickled at once, since another thread may be about to change the arrays in place."""
+        with self._lock:
+            return _unpickled, (type(self), pickle.dumps(vars(self), pickle.HIGHEST_PROTOCOL))
 
     def save(self, path: StrPath) -> Self:
         """Write the whole state, atomically. `anyreg.load` continues from it.
@@ -60,6 +75,16 @@ class Saveable(ABC):
     def _at_revision(self, path: StrPath, revision: str) -> Self:
         self._revisions = {**self._revisions, str(archive.resolved(path)): revision}
         return self
+
+
+def _with_attributes(kind: type[S], attributes: dict[str, Any]) -> S:
+    model = object.__new__(kind)
+    vars(model).update(attributes)
+    return model
+
+
+def _unpickled(kind: type[S], attributes: bytes) -> S:
+    return _with_attributes(kind, pickle.loads(attributes))
 
 
 def distinct(parts: Iterable[Any]) -> tuple[list[Any], list[int]]:

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from anyreg.arrays import LARGEST_COUNT
+
 Sizes = dict[str, int]
-# Counts are held in floats too, where larger ones lose digits.
-LARGEST_COUNT = 2**53
 _PLAIN: dict[type, set[type]] = {bool: {bool}, int: {int}, float: {int, float}, str: {str}}
 
 

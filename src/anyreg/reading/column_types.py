@@ -14,6 +14,7 @@ from anyreg.errors import DataError
 from anyreg.reading.spelling import MISSING, NO_VALUE, WHOLE, label, parse
 
 _DATES = np.dtype("datetime64[us]")
+_FEW_NAMES = 8  # for which a comparison each is quicker than one count of all
 _EXPECTED = {"number": "a number", "flag": "True/False or yes/no", "date": "an ISO date"}
 
 
@@ -51,13 +52,16 @@ class Labels:
 
     def recode(self, positions: dict[str, int]) -> NDArray[np.int32]:
         """Each row's entry in `positions`, or -1."""
-        return np.array([*(positions.get(name, -1) for name in self.names), -1], np.int32)[
+        return np.array([*(positions.get(name, -1) for name in self.names), -1], np.int32).take(
             self.codes
-        ]
+        )
 
     def counts(self) -> dict[str, int]:
         """How often each name occurs, if it does."""
-        counts = np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:].tolist()
+        if len(self.names) <= _FEW_NAMES:
+            counts = [int(np.count_nonzero(self.codes == code)) for code in range(len(self.names))]
+        else:
+            counts = np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:].tolist()
         return {name: count for name, count in zip(self.names, counts, strict=True) if count}
 
 

@@ -40,8 +40,11 @@ class MonitoringFlags:
         The chance that an interval ever misses the truth.
     horizon
         The row count at which intervals should be narrowest.
+    looks
+        Look only when a period of --time ends, which decides sooner.
     stop_at
-        The planned last row. Intervals are narrowest there, and later rows are ignored.
+        The planned last row or, with --looks, a last date or a duration such as 28d. Intervals are
+        narrowest there, and later rows are ignored.
     every
         Rows between looks. By default at most 10% of the rows so far.
     time
@@ -50,7 +53,8 @@ class MonitoringFlags:
 
     alpha: float = 0.05
     horizon: int | None = None
-    stop_at: int | None = None
+    looks: Literal["hour", "day", "week"] | None = None
+    stop_at: str | None = None
     every: int | None = None
     time: str | None = None
 

@@ -21,15 +21,21 @@ from anyreg.experiment.readout import Readout
 from anyreg.experiment.rows import ExperimentReader, Observations
 from anyreg.experiment.stream import ArmRows
 from anyreg.experiment.units import UnitTable
-from anyreg.inference.monitoring import Monitoring
+from anyreg.inference.monitoring import Looks, Monitoring, StopAt
 from anyreg.inference.order import OrderCheck
+from anyreg.inference.spending import Spending
 from anyreg.locking import thread_safe
 from anyreg.reading.counts import RowCounts
 from anyreg.reading.intake import Progress
 from anyreg.reading.numbering import Numbering
 from anyreg.reading.spelling import label
 from anyreg.report.table import Table
-from anyreg.state.boundaries import restored_boundary, saved_boundary
+from anyreg.state.boundaries import (
+    restored_boundary,
+    restored_spending,
+    saved_boundary,
+    saved_spending,
+)
 from anyreg.updatable import Updatable
 
 # More different values than this make a column an id.
@@ -74,8 +80,8 @@ class Experiment(Updatable):
         dict of these by metric.
     correction
         How decisions share alpha: "family-wise", "e-bh" for the false discovery rate, or "none".
-    alpha, horizon, stop_at, every
-        As for `Regression`. They count rows, also when there are units.
+    alpha, looks, horizon, stop_at, every
+        As for `Regression`. Their numbers count rows, also when there are units.
 
     >>> rng = np.random.default_rng(0)
     >>> arm = rng.choice(["a", "b"], 4000)
@@ -115,11 +121,14 @@ class Experiment(Updatable):
         correction: Literal["family-wise", "e-bh", "none"] = "family-wise",
         alpha: float = 0.05,
         horizon: int | None = None,
-        stop_at: int | None = None,
+        stop_at: StopAt | None = None,
         every: int | None = None,
+        looks: Looks | None = None,
     ) -> None:
         check_column_names(arm=arm or "", propensity=propensity, unit=unit, time=time)
-        monitoring = Monitoring(alpha=alpha, horizon=horizon, stop_at=stop_at, every=every)
+        monitoring = Monitoring(
+            alpha=alpha, horizon=horizon, stop_at=stop_at, every=every, looks=looks
+        )
         lists = {
             "metrics": metrics,
             "covariates": covariates,
@@ -134,7 +143,7 @@ class Experiment(Updatable):
             **{option: checked.names(option, given) for option, given in lists.items()},
         )  # fmt: skip
         self.arm, self.protocol = arm, AnalysisPlan.of(self.settings)
-        self._boundary = monitoring.boundary()
+        self._boundary, self._spending = monitoring.boundary(), Spending()
         self._reader = ExperimentReader(
             arm,
             list(self.protocol.goals),
@@ -143,7 +152,7 @@ class Experiment(Updatable):
             propensity=propensity,
             unit=unit,
             time=time,
-            stop_at=monitoring.stop_at,
+            monitoring=monitoring,
             independent=independent,
         )
         self._earlier_control: str | None = None  # the one that a saved state has been using
@@ -187,6 +196,7 @@ class Experiment(Updatable):
     def _saved(self) -> dict[str, Any]:
         return {
             "boundary": saved_boundary(self._boundary),
+            "spending": saved_spending(self._spending),
             "reader": self._reader.saved(),
             "control": self._earlier_control,
             "arms": self._arms.names,
@@ -197,6 +207,7 @@ class Experiment(Updatable):
 
     def _restore(self, saved: dict[str, Any]) -> None:
         self._boundary = restored_boundary(saved["boundary"])
+        self._spending = restored_spending(saved["spending"])
         self._reader.restore(saved["reader"])
         self._earlier_control = saved["control"]
         self._arms, self._units = Numbering.of(saved["arms"]), Numbering.of(saved["units"])
@@ -256,20 +267,24 @@ class Experiment(Updatable):
         rows = ArmRows(arms, np.vstack([outcomes, block.covariates]), block.weights)
         units = None if block.units is None else self._units.number(block.units)
         self._monitor = self._monitor or self._new_monitor()
-        self._monitor.add(rows, present, units, block.time)
+        self._monitor.add(rows, present, units, block.time, block.periods)
 
     def _new_monitor(self) -> Monitor:
         metrics, every = self._reader.metrics, self.protocol.monitoring.every
         quantities = [part for metric in metrics for part in metric.quantities]
         caps = [Cap(np.inf if part.cap is None else part.cap, part.quantile) for part in quantities]
         if self.protocol.has_units:
-            return Monitor(UnitTable(caps, UnitMetrics.of(metrics)), every)
+            return Monitor(
+                UnitTable(caps, UnitMetrics.of(metrics), lags=bool(self.protocol.monitoring.looks)),
+                every,
+            )
         return Monitor(RowSums(caps, self._reader.columns), every)
 
     def _analysis(self) -> Analysis:
         monitor = self._monitor or Monitor(RowSums([], []), None)
         plan = replace(self.protocol, control=self.protocol.control or self._earlier_control)
-        return Analysis(plan, self._boundary, self._reader, monitor, self._arms.names, self._orders)
+        boundary = self._spending if plan.monitoring.looks else self._boundary
+        return Analysis(plan, boundary, self._reader, monitor, self._arms.names, self._orders)
 
     def _readout(self) -> Readout:
         return Readout(self.arm, self._analysis())

@@ -1,5 +1,6 @@
 """An experiment's comparisons at every look, before any doubt about the data is weighed."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -7,16 +8,20 @@ import numpy as np
 from anyreg.errors import DataError
 from anyreg.experiment import deciding, sample_ratio
 from anyreg.experiment.analysis_plan import AnalysisPlan
+from anyreg.experiment.clocks import correlations
 from anyreg.experiment.comparisons import Comparison, Reading
 from anyreg.experiment.control import first_regular_arm, recognised_control
 from anyreg.experiment.deciding import Ruling
+from anyreg.experiment.keeping import RowSums
 from anyreg.experiment.measuring import PairMeasure
-from anyreg.experiment.monitor import Monitor
+from anyreg.experiment.monitor import Checkpoint, Monitor
 from anyreg.experiment.pairs import Method
 from anyreg.experiment.rows import ExperimentReader
 from anyreg.experiment.units import UnitTable
-from anyreg.inference.boundary import Boundary
+from anyreg.inference.boundary import Boundary, MixtureBoundary
+from anyreg.inference.effects import Effects
 from anyreg.inference.order import OrderCheck
+from anyreg.inference.spending import LookSeries, PeriodBoundary, Spending
 from anyreg.reading.spelling import sort_labels
 from anyreg.wording import suggest
 
@@ -36,7 +41,7 @@ class Analysis:
     def __init__(
         self,
         plan: AnalysisPlan,
-        boundary: Boundary,
+        boundary: Boundary | Spending,
         reader: ExperimentReader,
         monitor: Monitor,
         names: list[str],
@@ -44,6 +49,9 @@ class Analysis:
     ) -> None:
         self.plan, self.boundary, self.reader, self.monitor = plan, boundary, reader, monitor
         self.looks, source = monitor.looks(), monitor.source
+        if monitor.rows and not reader.intake.look_is_due(self.looks[-1].time):
+            nothing = RowSums(source.caps, reader.columns).views()
+            self.looks = self.looks[:-1] or [Checkpoint(0, self.looks[-1].time, nothing)]
         self.blanks, self.undefined = (
             source.gaps(names)
             if isinstance(source, UnitTable)
@@ -108,7 +116,9 @@ class Analysis:
                 moved = unsettled and any(one.method in _MOVED for one in series)
                 each = [series, *(self._measures(metric, [arm], pool=True) if moved else ())]
                 found.append(
-                    Comparison(metric, arm, n, tuple(self._reading(metric, one) for one in each))
+                    Comparison(
+                        metric, arm, n, tuple(self._reading(metric, arm, one) for one in each)
+                    )
                 )
         return found
 
@@ -137,14 +147,36 @@ class Analysis:
         control = self.places(arms[0])[0]
         return self.monitor.measures(self.looks, self.columns[metric], control, places, pool=pool)
 
-    def _reading(self, name: str, series: list[PairMeasure]) -> Reading:
-        metric, goal = self.metrics[name], self.plan.goals[name]
-        failures = goal.guardrail and goal.lower_is_better
-        return Reading.of(
-            series,
+    def _reading(self, name: str, arm: str, series: list[PairMeasure]) -> Reading:
+        metric, goal, boundary = self.metrics[name], self.plan.goals[name], self.boundary
+        rows, measures = (
             np.array([look.rows for look in self.looks]),
-            self.boundary,
-            planned=bool(self.plan.monitoring.stop_at),
-            log_scale=metric.log_scale,
-            surely_yes_no=failures or metric.is_condition(self.reader.intake.kinds),
+            [one.measure for one in series],
         )
+        if isinstance(boundary, Spending):
+            # Which looks are taken is known only once the guards have spoken.
+            effects = Effects.of(measures, rows, MixtureBoundary.open_ended(), planned=False)
+            at, times = list(self.metrics).index(name), np.array([look.time for look in self.looks])
+            lagged = [look.lagged[at] if look.lagged else None for look in self.looks]
+            links = correlations(series, lagged, self.places(arm))
+            own = LookSeries(effects.usable, links, self.reader.intake.progress(times, rows))
+            effects = replace(
+                effects,
+                boundary=PeriodBoundary(boundary, [own]),
+                clock=np.arange(len(rows), dtype=float),
+            )
+        else:
+            effects = Effects.of(measures, rows, boundary, bool(self.plan.monitoring.stop_at))
+        yes_no = (goal.guardrail and goal.lower_is_better) or metric.is_condition(
+            self.reader.intake.kinds
+        )
+        return Reading.of(series, effects, log_scale=metric.log_scale, surely_yes_no=yes_no)
+
+    @property
+    def is_final(self) -> bool:
+        """Whether the last look is at the planned end."""
+        intake, last = self.reader.intake, self.looks[-1]
+        if not (last.rows and self.plan.monitoring.stop_at):
+            return False
+        progress = intake.progress(np.array([last.time]), np.array([last.rows]))
+        return progress is not None and bool(progress[-1] == 1)

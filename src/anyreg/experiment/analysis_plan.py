@@ -43,7 +43,10 @@ class AnalysisPlan:
             raise OptionError("pooled declares a steady split, which needs no propensity.")
         return cls(
             monitoring=Monitoring(
-                **{name: settings[name] for name in ("alpha", "horizon", "stop_at", "every")}
+                **{
+                    name: settings[name]
+                    for name in ("alpha", "horizon", "stop_at", "every", "looks")
+                }
             ),
             goals=goals(metrics, guardrails, lower, higher, settings["margin"]),
             has_units=settings["unit"] is not None,
@@ -55,8 +58,8 @@ class AnalysisPlan:
 
     def __post_init__(self) -> None:
         one_of("correction", self.correction, CORRECTIONS)
-        if self.correction == "e-bh" and self.monitoring.stop_at:
-            raise OptionError("e-bh needs e-values, which stop_at does not give. Use horizon.")
+        if self.correction == "e-bh" and (self.monitoring.stop_at or self.monitoring.looks):
+            raise OptionError("e-bh needs e-values, which stop_at and looks do not give.")
 
     def shares(self, arms: Sequence[str], control: str | None) -> dict[str, float] | None:
         """Each arm's declared share. A plain list gives the control's first, then the others'."""

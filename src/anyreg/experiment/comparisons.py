@@ -8,7 +8,6 @@ import numpy as np
 
 from anyreg.arrays import Flags, Floats, Integers
 from anyreg.experiment.measuring import PairMeasure
-from anyreg.inference.boundary import Boundary
 from anyreg.inference.effects import Effects
 from anyreg.inference.yes_no import Rates
 
@@ -34,14 +33,11 @@ class Reading:
     def of(
         cls,
         series: Sequence[PairMeasure],
-        rows: Integers,
-        boundary: Boundary,
+        effects: Effects,
         *,
-        planned: bool,
         log_scale: float | None,
         surely_yes_no: bool,
     ) -> "Reading":
-        effects = Effects.of([one.measure for one in series], rows, boundary, planned)
         exact = np.zeros(len(series), dtype=bool)
         for at, one in enumerate(series if series[-1].rates is not None else ()):
             if one.rates is not None and (one.constant_arm or not effects.usable[at]):

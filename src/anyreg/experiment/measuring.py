@@ -17,6 +17,7 @@ class PairMeasure(NamedTuple):
     """One look, and the `pair` that it was measured from.
 
     For a yes/no metric, `rates` (2, 2) holds the arms' shares of yeses and their effective rows.
+    `gradient` is the effect's, in each arm's means of the metric's columns and of the covariates.
     """
 
     method: Method
@@ -24,12 +25,14 @@ class PairMeasure(NamedTuple):
     pair: Pair | None = None
     rates: Floats | None = None
     constant_arm: bool = False
+    gradient: Floats | None = None
 
 
 def measure(pair: Pair | None, arms: list[int], columns: list[int]) -> PairMeasure:
     if pair is None or pair.method in (Method.NO_OVERLAP, Method.NO_SHARED_PERIOD):
         return PairMeasure(pair.method if pair else Method.NO_ROWS, Measure())
-    found = PairMeasure(pair.method, _effect(pair, arms, columns), pair)
+    effect, gradient = _effect(pair, arms, columns)
+    found = PairMeasure(pair.method, effect, pair, gradient=gradient)
     first = pair.totals.origin[arms, 1 + columns[0]]
     if len(columns) > 1 or not set(first.tolist()) <= {0.0, 1.0}:
         return found
@@ -41,7 +44,7 @@ def measure(pair: Pair | None, arms: list[int], columns: list[int]) -> PairMeasu
     return found._replace(rates=np.array([shares, 1 / pair.scale]), constant_arm=not squares.all())
 
 
-def _effect(pair: Pair, arms: list[int], columns: list[int]) -> Measure:
+def _effect(pair: Pair, arms: list[int], columns: list[int]) -> tuple[Measure, Floats | None]:
     """The mean of one column, or the ratio of two, adjusted for the covariates by least squares."""
     known = slice(pair.totals.outcomes, None)
     inverse, rank = _inverse(pair, known)
@@ -52,7 +55,7 @@ def _effect(pair: Pair, arms: list[int], columns: list[int]) -> Measure:
     levels, gradients, denominator_error = adjusted[:, 0], np.ones((2, 1)), 0.0
     if len(columns) == 2:
         if not adjusted[:, 1].all():
-            return Measure()
+            return Measure(), None
         levels = adjusted[:, 0] / adjusted[:, 1]
         gradients = np.array([np.ones(2), -levels]).T / adjusted[:, 1:]
         below = pair.covariances[:, columns[1], columns[1]]
@@ -68,7 +71,7 @@ def _effect(pair: Pair, arms: list[int], columns: list[int]) -> Measure:
     variance = counts @ by_arm[:, 0, 0] / counts.sum()
     raw = np.sum(gradients**2 * pair.covariances[:, columns, columns])
     if variance <= EXACT_FIT * raw or pair.freedom <= rank:
-        return Measure(levels[1] - levels[0], levels[0])
+        return Measure(levels[1] - levels[0], levels[0]), None
     covariance[0, 0] += variance * (gap @ inverse @ gap)  # the slopes' own error
     covariance *= pair.freedom / (pair.freedom - rank)
     if pair.scatter is not None:
@@ -81,7 +84,7 @@ def _effect(pair: Pair, arms: list[int], columns: list[int]) -> Measure:
         covariance[0, 0], covariance[1, 1], covariance[0, 1], denominator_error,
         counts.sum(), variance, skew, kurtosis, pair.scale.max(),
         reach.sum(), reach[0], 1 / pair.scale.sum(),
-    )  # fmt: skip
+    ), np.hstack([jacobian[0][:, columns], jacobian[0][:, known]])  # fmt: skip
 
 
 def _inverse(pair: Pair, known: slice) -> tuple[Floats, int]:

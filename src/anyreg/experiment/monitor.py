@@ -1,13 +1,14 @@
 """An experiment's looks, and each comparison's effects over them."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from anyreg.arrays import Flags, Integers
+from anyreg.arrays import Flags, Floats, Integers
 from anyreg.experiment import pairs
 from anyreg.experiment.keeping import RowSums, View, places_in
 from anyreg.experiment.measuring import PairMeasure, measure
@@ -27,6 +28,7 @@ class Checkpoint:
     rows: int
     time: Any
     views: list[View]
+    lagged: Sequence[Floats] = ()  # see `UnitTable.lagged`
 
     def saved(self) -> dict[str, Any]:
         parts, positions = distinct(view.stream or view.snapshot for view in self.views)
@@ -37,6 +39,7 @@ class Checkpoint:
             "time": _saved_time(self.time),
             "views": [{"kind": kind, name: part.saved()} for part in parts],
             "view_of": positions,
+            "lagged": self.lagged,
             "row_arms": row_arms and row_arms.saved(),
         }
 
@@ -53,18 +56,18 @@ class Checkpoint:
         places = places_in([snapshots[at] for at in saved["view_of"]])
         each = zip(saved["view_of"], places, strict=True)
         views = [View(snapshots[at], place, streams[at], row_arms) for at, place in each]
-        return cls(saved["rows"], _restored_time(saved["time"]), views)
+        return cls(saved["rows"], _restored_time(saved["time"]), views, saved["lagged"])
 
 
 class Monitor:
-    """Takes looks on schedule. With times, a look waits for the end of its time value."""
+    """Takes a look at the end of each period, or else on schedule, once its time value is over."""
 
     def __init__(self, source: RowSums | UnitTable, every: int | None) -> None:
         self.source, self.every = source, every
         self.rows, self._due = 0, every or 1
         self._looks: list[Checkpoint] = []
         self._time: Any = None
-        self._moment = 0
+        self._moment = self._period = 0
 
     def copy(self) -> "Monitor":
         twin = copy.copy(self)
@@ -79,10 +82,12 @@ class Monitor:
             "next_look": self._due,
             "time": _saved_time(self._time),
             "moment": self._moment,
+            "period": self._period,
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
         self.source.restore(saved["kept"])
+        self._period = saved["period"]
         self.rows, self._due, self._moment = saved["rows"], saved["next_look"], saved["moment"]
         self._looks, self._time = (
             list(map(Checkpoint.restored, saved["looks"])),
@@ -90,18 +95,25 @@ class Monitor:
         )
 
     def add(
-        self, rows: ArmRows, present: Flags, units: Integers | None, time: NDArray[Any] | None
+        self,
+        rows: ArmRows,
+        present: Flags,
+        units: Integers | None,
+        time: NDArray[Any] | None,
+        periods: Integers | None,
     ) -> None:
         start, done = self.rows, 0
         breaks = np.arange(1, len(rows) + 1)
         if time is not None:
             changes = time != np.append(time[0] if self._time is None else self._time, time[:-1])
             moment = self._moment + np.cumsum(changes)
-            rows, self._moment, breaks = (
-                replace(rows, moment=moment),
-                int(moment[-1]),
-                np.flatnonzero(changes),
+            rows, self._moment = replace(rows, moment=moment), int(moment[-1])
+            breaks = np.flatnonzero(changes)
+        if periods is not None:
+            reached = np.maximum.accumulate(
+                np.append(self._period if start else periods[0], periods)
             )
+            breaks, self._period = np.flatnonzero(np.diff(reached)), int(reached[-1])
         while True:
             at = np.searchsorted(breaks, self._due - start)
             part = slice(done, done := int(breaks[at]) if at < len(breaks) else len(rows))
@@ -112,7 +124,9 @@ class Monitor:
                 self.rows, self._time = start + done, None if time is None else time[done - 1]
             if at == len(breaks):
                 return
-            self._looks.append(self._look())
+            self._looks.append(self._look(kept=True))
+            if periods is not None:
+                self._due = self.rows + 1
             while self._due <= self.rows:
                 self._due = self._due + self.every if self.every else next_scheduled_end(self._due)
 
@@ -156,7 +170,9 @@ class Monitor:
                     series[-1] = series[max(int(np.searchsorted(sizes, last, "right")) - 1, 0)]
         return found
 
-    def _look(self) -> Checkpoint:
+    def _look(self, *, kept: bool = False) -> Checkpoint:
+        if isinstance(self.source, UnitTable):
+            return Checkpoint(self.rows, self._time, *self.source.look(kept=kept))
         return Checkpoint(self.rows, self._time, self.source.views())
 
 

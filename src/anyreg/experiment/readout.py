@@ -111,7 +111,7 @@ class Readout:
             ends, lift_ends = one.ends(question.surprise), one.lift_ends(question.surprise)
             evidence = question.evidence(one.log_evidence, *ends)
             numbers[..., at] = one.estimate, *ends, one.readings[0].lift, *lift_ends, *evidence
-        if monitoring.stop_at:
+        if monitoring.stop_at or monitoring.looks:
             numbers[-1] = np.nan
         columns: dict[str, NDArray[Any]] = {
             name: np.broadcast_to(

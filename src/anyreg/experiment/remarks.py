@@ -13,7 +13,7 @@ from anyreg.experiment.pairs import Method
 from anyreg.experiment.units import UnitTable
 from anyreg.formula.syntax import spelt_column
 from anyreg.inference.guards import HEAVIEST_TAIL, STUDENT_ROWS
-from anyreg.report.notes import final_row, with_probability
+from anyreg.report.notes import about_looks, with_probability
 from anyreg.wording import listed
 
 # An arm with the information of fewer rows than this gives a very wide interval.
@@ -49,7 +49,6 @@ BOTH_READINGS = (
 
 def guarantee(analysis: Analysis, simultaneous: bool) -> str:
     plan = analysis.plan
-    last = plan.monitoring.stop_at
     subject = (
         "all the effects' intervals together hold"
         if simultaneous
@@ -57,7 +56,7 @@ def guarantee(analysis: Analysis, simultaneous: bool) -> str:
     )
     return (
         f"{with_probability(plan.monitoring.alpha)}, {subject} the "
-        f"truth at every look{f' up to row {last:,}' if last else ''}; the guarantee is "
+        f"truth {plan.monitoring.when}; the guarantee is "
         f"asymptotic, and assumes independent {'units' if plan.has_units else 'rows'} with "
         "finite variances whose arms were assigned without regard to their own outcomes."
     )
@@ -65,9 +64,14 @@ def guarantee(analysis: Analysis, simultaneous: bool) -> str:
 
 def notes(analysis: Analysis, decisions: NDArray[np.object_]) -> list[str]:
     """`decisions` is (looks, comparisons)."""
-    past_stop = analysis.reader.intake.counts.past_stop
+    waiting = analysis.monitor.rows - analysis.looks[-1].rows
     return [
-        *final_row(analysis.plan.monitoring, analysis.monitor.rows, past_stop),
+        *about_looks(
+            analysis.plan.monitoring,
+            analysis.reader.intake,
+            waiting=waiting,
+            final=analysis.is_final,
+        ),
         *_about_methods(analysis),
         *per_unit(analysis),
         *_about_plan(analysis),
@@ -85,7 +89,7 @@ def per_unit(analysis: Analysis) -> list[str]:
     outside = source.count - source.entered
     applies = {
         f"Taken as the sum per {unit}: {listed(summed)}.": summed,
-        f"n counts units, which have had {analysis.monitor.rows:,} rows.": True,
+        f"n counts units, which have had {analysis.looks[-1].rows:,} rows.": True,
         f"Units that have had no row with an arm are left out: {outside:,}.": outside,
     }
     return list(compress(applies, applies.values()))
@@ -174,10 +178,7 @@ def _about_decisions(analysis: Analysis, decisions: NDArray[np.object_]) -> list
         "The interval leaves out 0, but a decision asks for more, for {}.": [
             one.log_evidence[-1] > surprise for one in analysis.comparisons
         ],
-        "The experiment has ended without a decision for {}.": [
-            analysis.monitor.rows == analysis.plan.monitoring.stop_at
-        ]
-        * len(labels),
+        "The experiment has ended without a decision for {}.": [analysis.is_final] * len(labels),
         "An earlier look had reached a decision that no longer holds for {}.": [
             bool(set(own) & set(DECIDED)) for own in decisions.T
         ],

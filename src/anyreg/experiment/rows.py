@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from anyreg.arrays import Flags, Floats
+from anyreg.arrays import Flags, Floats, Integers
 from anyreg.errors import FormulaError
 from anyreg.experiment.aggregates import UnitMetrics, aggregated_cells
 from anyreg.experiment.blanks import BlankCounts, columns_of, complete, measured
@@ -19,10 +19,12 @@ from anyreg.formula.batches import FormulaReader
 from anyreg.formula.design import Design
 from anyreg.formula.parsing import Terms, parse_terms
 from anyreg.formula.syntax import spelt_column, uses_of
+from anyreg.inference.monitoring import Monitoring
 from anyreg.reading.cells import Source
 from anyreg.reading.column_types import Labels, is_missing
 from anyreg.reading.counts import RowCounts
 from anyreg.reading.intake import Intake, Progress, Rows, Use, Uses, quote
+from anyreg.reading.periods import Periods
 from anyreg.reading.propensities import read_propensities
 from anyreg.reading.sources import open_source
 from anyreg.reading.unit_search import UnitSearch
@@ -38,6 +40,7 @@ class Observations:
     arms: Labels
     units: Labels | None
     time: NDArray[Any] | None
+    periods: Integers | None
     weights: Floats | None
     covariates: Floats
     outcomes: Floats
@@ -60,13 +63,21 @@ class ExperimentReader(FormulaReader):
         propensity: str | None = None,
         unit: str | None = None,
         time: str | None = None,
-        stop_at: int | None = None,
+        monitoring: Monitoring | None = None,
         independent: bool = False,
     ) -> None:
+        monitoring = monitoring or Monitoring()
         needed = (time, unit) if unit else (time, arm, propensity)
         required = frozenset(name for name in needed if name)
         super().__init__(
-            Terms((), ((),)), Intake(time, room=stop_at, required=required, groups=arm)
+            Terms((), ((),)),
+            Intake(
+                time,
+                room=monitoring.last_row,
+                periods=Periods.of(monitoring, time),
+                required=required,
+                groups=arm,
+            ),
         )
         self._arm, self._propensity, self.unit = arm, propensity, unit
         self._texts, self._covariates, self._control = metrics, covariates, control
@@ -149,7 +160,7 @@ class ExperimentReader(FormulaReader):
         return uses
 
     def _search_for_unit(self, source: Source) -> None:
-        if self.search and self._arm and self.intake.room != 0:
+        if self.search and self._arm and not self.intake.stopped:
             source.require([use.column for use in self._uses()])  # which settles the header
             later = {
                 use.column for use in uses_of(itertools.chain(*self._sides)) if use.role != "either"
@@ -164,7 +175,8 @@ class ExperimentReader(FormulaReader):
 
     def _with_a_metric(self, rows: Rows) -> Rows:
         """Count the blanks up to the planned last row, and leave out the rows with no metric."""
-        kept, seen = reduce(np.logical_or, (complete(sides, rows) for sides in self._sides)), rows
+        kept = reduce(np.logical_or, (complete(sides, rows) for sides in self._sides))
+        seen = self.intake.in_time(rows)
         if (room := self.intake.room) is not None:
             seen = rows[np.cumsum(np.broadcast_to(kept, len(rows))) - kept < room]
         self.blanks += BlankCounts.of(self._sides, seen, self._arms(seen))
@@ -185,5 +197,12 @@ class ExperimentReader(FormulaReader):
         )
         time = rows.numbers(self.intake.time)
         return Observations(
-            arms, rows.labels(self.unit), time, weights, covariates, outcomes, present
+            arms,
+            rows.labels(self.unit),
+            time,
+            self.intake.period_numbers(time),
+            weights,
+            covariates,
+            outcomes,
+            present,
         )

@@ -33,8 +33,9 @@ class UnitTable:
     has not entered, for as long as it may still do so at their time.
     """
 
-    def __init__(self, caps: Sequence[Cap], metrics: UnitMetrics) -> None:
-        self.caps, self.metrics = list(caps), metrics
+    def __init__(self, caps: Sequence[Cap], metrics: UnitMetrics, *, lags: bool) -> None:
+        self.caps, self.metrics, self._lags = list(caps), metrics, lags
+        self._last_look: tuple[Floats, Flags] | None = None  # the units' values, if `lags`
         self.streams = [ArmStream(0)]  # the rows' arms alone
         self.count = 0
         self._entries: tuple[tuple[Integers, ArmRows], ...] = ()  # units, and their first rows
@@ -82,15 +83,27 @@ class UnitTable:
             combine.at(totals, members, rows.values[column, where])
             np.add.at(counts, members, 1.0)
 
-    def views(self) -> list[View]:
-        sums = _UnitSums(self.caps, self.metrics.columns)
-        if self._entries:
-            self._entries = (self._joined(),)
-            (_, firsts), (values, present, _) = self._entries[0], self.metrics.values(self._table())
-            sums.add(replace(firsts, values=np.vstack([values, firsts.values])), present)
-        self.caps = sums.caps
+    def look(self, *, kept: bool) -> tuple[list[View], list[Floats]]:
+        """A view for each outcome and, with `lags`, each metric's link to the last `kept` look."""
+        self._entries = (self._joined(),)
+        (_, firsts), (values, present, _) = self._entries[0], self.metrics.values(self._table())
+        sums, rows = (
+            _UnitSums(self.caps, self.metrics.columns),
+            replace(firsts, values=np.vstack([values, firsts.values])),
+        )
+        sums.add(rows, present)
+        self.caps, now = sums.caps, (rows.values[: len(values)], present)  # which are capped by now
+        lagged = (
+            [_lagged(firsts, self._last_look, now, columns) for columns in self.metrics.columns]
+            if self._last_look
+            else []
+        )
+        if kept and self._lags:
+            self._last_look = now[0].copy(), present
         each = zip(sums.views(), sums.streams, strict=True)
-        return [replace(view, stream=stream, rows=self.streams[0].now) for view, stream in each]
+        return [
+            replace(view, stream=stream, rows=self.streams[0].now) for view, stream in each
+        ], lagged
 
     def gaps(self, names: list[str]) -> tuple[BlankCounts, list[int]]:
         """The units' blanks, and for each metric the units at which it is undefined."""
@@ -112,13 +125,16 @@ class UnitTable:
             "covariates": firsts.values,
             "weights": firsts.weights,
             "moments": firsts.moment,
+            "last_look": self._last_look
+            and dict(zip(("values", "present"), self._last_look, strict=True)),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
         self.caps = list(map(Cap.restored, saved["caps"]))
         self.streams, self.count = [ArmStream.restored(saved["row_arms"])], len(saved["crossed"])
         firsts = ArmRows(saved["arms"], saved["covariates"], saved["weights"], saved["moments"])
-        self._entries = ((saved["entered"], firsts),)
+        self._entries, last = ((saved["entered"], firsts),), saved["last_look"]
+        self._last_look = last and (last["values"], last["present"])
         self._marks = np.array(
             [np.zeros(self.count, np.int64), saved["counted_from"], saved["crossed"]]
         )
@@ -152,3 +168,28 @@ class UnitTable:
             return self._entries[0]
         units, firsts = zip(*self._entries, strict=True)
         return np.concatenate(units), ArmRows.join(firsts)
+
+
+def _lagged(
+    firsts: ArmRows, before: tuple[Floats, Flags], now: tuple[Floats, Flags], columns: list[int]
+) -> Floats:
+    """(arms, 3, m, m): covariances of an arm's means of a metric's columns and the covariates.
+
+    They are those at the earlier look, between the two looks, and at the later one.
+    """
+    size = len(columns) + len(firsts.values)
+    found = np.zeros((firsts.arm.max(initial=-1) + 1, 3, size, size))
+    for arm in range(len(found)):
+        members, shares = np.flatnonzero(firsts.arm == arm), []
+        for values, present in (before, now):
+            places = np.flatnonzero(members < present.shape[1])
+            places = places[present[columns[0], members[places]]]
+            own = np.vstack(
+                [values[columns][:, members[places]], firsts.values[:, members[places]]]
+            )
+            shares.append(np.zeros((size, len(members))))
+            if len(places):
+                shares[-1][:, places] = (own - own.mean(axis=1, keepdims=True)) / len(places)
+        early, late = shares
+        found[arm] = early @ early.T, early @ late.T, late @ late.T
+    return found

@@ -32,14 +32,18 @@ class LookProgress(Protocol):
     def weight_squares(self) -> Floats: ...
 
 
-class Boundary(Protocol):
-    """Links z² to the surprise log(1/level), at a time that `clock` reads from each look."""
-
-    def clock(self, looks: LookProgress) -> Floats: ...
+class Edges(Protocol):
+    """Links z² to the surprise log(1/level), at each time of a clock."""
 
     def surprise(self, square: Floats, clock: Floats) -> Floats: ...
 
     def square(self, surprise: Floats | float, clock: Floats) -> Floats: ...
+
+
+class Boundary(Edges, Protocol):
+    """Edges whose clock can be read from any look alone."""
+
+    def clock(self, looks: LookProgress) -> Floats: ...
 
 
 @dataclass(frozen=True)

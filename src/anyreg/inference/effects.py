@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anyreg.arrays import Flags, Floats, Integers
-from anyreg.inference.boundary import Boundary
+from anyreg.inference.boundary import Boundary, Edges
 from anyreg.inference.guards import experiment_guard
 from anyreg.inference.numerics import or_one
 
@@ -50,7 +50,7 @@ class Timing(NamedTuple):
 class Effects:
     """One comparison at every look, with guarded variances. Asymptotic."""
 
-    boundary: Boundary
+    boundary: Edges
     clock: Floats
     usable: Flags
     estimate: Floats

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from anyreg.arrays import Floats, Integers
+from anyreg.arrays import Flags, Floats, Integers
 from anyreg.online.rank import PRODUCT_ROUNDING, pseudo_inverse
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -20,6 +20,8 @@ JITABLE: list[Callable[..., Any]] = []
 ROOT_TOLERANCE = 1e-12
 # Ends a search that NaN keeps from settling. Newton's method needs about five steps.
 MOST_STEPS = 100
+# Of a bisection, which leave 1e-12 of its range.
+HALVINGS = 40
 
 
 def jitable(function: F) -> F:
@@ -95,3 +97,13 @@ def wald(estimates: Floats, variances: Floats, covariance: Floats) -> Floats:
     scores = scale * estimates / np.sqrt(variances)
     statistic: Floats = np.einsum("...i,...ij,...j", scores, inverse, scores)
     return statistic
+
+
+def bisect(beyond: Callable[[Floats], Flags], near: Floats, far: Floats) -> Floats:
+    """The point from which `beyond` holds, erring towards `far`. SciPy's search costs 2 ms."""
+    near, far = np.broadcast_arrays(near, far)
+    for _ in range(HALVINGS):
+        middle = (near + far) / 2
+        passed = beyond(middle)
+        near, far = np.where(passed, near, middle), np.where(passed, middle, far)
+    return far

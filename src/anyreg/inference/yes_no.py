@@ -4,16 +4,16 @@ The likelihood mixed over Jeffreys' prior, over the likelihood at the true rate,
 So by Ville's inequality the bounds are exact, at every n, for independent rows with one rate.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import betaln, expit, log_expit, logit
 
 from anyreg.arrays import Flags, Floats
+from anyreg.inference.numerics import bisect
 
-# Log odds are sought within ±FARTHEST, to 1e-10.
-FARTHEST, HALVINGS = 40.0, 40
+# Log odds beyond this are a rate of 0 or 1.
+FARTHEST = 40.0
 # Each end of a difference rests on two bounds, and a guardrail spends its level on one end.
 COST = float(np.log(4))
 
@@ -28,7 +28,7 @@ class Rates:
     def bounds(self, surprise: Floats | float) -> tuple[Floats, Floats]:
         """Each arm's least and greatest rate."""
         far = np.array([-FARTHEST, FARTHEST])[:, None, None]
-        ends = _bisect(
+        ends = bisect(
             lambda odds: self._log_martingale(odds) > surprise + COST, self._log_odds, far
         )
         lower, upper = expit(ends)
@@ -42,7 +42,7 @@ class Rates:
             nearer: Flags = control > arm
             return nearer
 
-        meeting = _bisect(nearer_to_the_arm, self._log_odds[0], self._log_odds[1])
+        meeting = bisect(nearer_to_the_arm, self._log_odds[0], self._log_odds[1])
         evidence: Floats = self._log_martingale(meeting).max(axis=0) - COST
         return evidence
 
@@ -55,13 +55,3 @@ class Rates:
         mixed = betaln(yeses + 0.5, noes + 0.5) - np.log(np.pi)
         logs: Floats = mixed - yeses * log_expit(log_odds) - noes * log_expit(-log_odds)
         return logs
-
-
-def _bisect(beyond: Callable[[Floats], Flags], near: Floats, far: Floats) -> Floats:
-    """The point from which `beyond` holds, erring towards `far`. SciPy's search costs 2 ms."""
-    near, far = np.broadcast_arrays(near, far)
-    for _ in range(HALVINGS):
-        middle = (near + far) / 2
-        passed = beyond(middle)
-        near, far = np.where(passed, near, middle), np.where(passed, middle, far)
-    return far

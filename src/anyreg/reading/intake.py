@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anyreg.arrays import Flags, Integers
+from anyreg.arrays import Flags, Floats, Integers
 from anyreg.reading import column_types
 from anyreg.reading.cells import Source, chunk_rows
 from anyreg.reading.column_types import Cells, Column
 from anyreg.reading.counts import RowCounts
+from anyreg.reading.periods import Periods
 from anyreg.reading.zones import Zone, read_stamps
 
 Progress = Callable[[int, float | None], object]
@@ -23,6 +24,7 @@ class Use(NamedTuple):
     role: str
 
 
+_DAY = 86_400 * 10**6  # in microseconds
 _UTC_OFFSETS = Use("", "seconds ahead of UTC")
 # Each column that is read, with the labels that the user has named for it.
 Uses = Mapping[Use, tuple[str, ...]]
@@ -75,6 +77,8 @@ class Intake:
     counts: RowCounts = field(default_factory=RowCounts)
     last_time: Any = None
     zone: Zone = field(default_factory=Zone)  # of the time column
+    periods: Periods | None = None
+    whole_days: bool | None = None  # whether every time so far has been a midnight
     log_exposure: str | None = None  # a column that may hold -inf
 
     @property
@@ -111,6 +115,7 @@ class Intake:
         self.room = None if self.room is None else self.room - later.counts.used
         self.counts += later.counts
         self.zone += later.zone
+        self.whole_days = self.whole_days and later.whole_days is not False
         self.missing_words = {**later.missing_words, **self.missing_words}
         self.last_time = self.last_time if later.last_time is None else later.last_time
 
@@ -125,6 +130,8 @@ class Intake:
             "rows_until_stop": self.room,
             "last_time": None if self.last_time is None else np.array([self.last_time]),
             "zone": self.zone.saved(),
+            "whole_days": self.whole_days,
+            "first_tick": self.periods and self.periods.first,
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -132,7 +139,8 @@ class Intake:
         self.missing_words, self.room = saved["missing_words"], saved["rows_until_stop"]
         self.counts = RowCounts.restored(saved["counts"])
         self.last_time = None if saved["last_time"] is None else saved["last_time"][0]
-        self.zone = Zone.restored(saved["zone"])
+        self.zone, self.whole_days = Zone.restored(saved["zone"]), saved["whole_days"]
+        self.periods = self.periods and replace(self.periods, first=saved["first_tick"])
 
     def read(
         self,
@@ -203,15 +211,53 @@ class Intake:
                 "Give the batches in time order, or fit all the rows again as one batch.",
             )
         self.last_time, self.zone = times[-1], self.zone + zone
+        if self.whole_days is not False:
+            dated = times.dtype.kind == "M"
+            self.whole_days = dated and not (self.zone.wall_clock(times) % _DAY).any()
+        if self.periods:
+            self.periods = self.periods.reaching(self.time, times, self.zone)
+
+    def in_time(self, rows: Rows) -> Rows:
+        """Those of the rows, which are in time order, that came by the planned last time."""
+        if self.periods is None or (last := self.periods.last) is None:
+            return rows
+        return rows[
+            : np.count_nonzero(self.periods.ticks(rows.numbers(self.time), self.zone) <= last)
+        ]
 
     def before_stop(self, rows: Rows) -> Rows:
         """Later rows are only counted, so that their levels add no terms."""
-        if self.room is None:
-            return rows
-        kept = rows[: self.room]
-        self.room -= len(kept)
-        self.counts += RowCounts(past_stop=len(rows) - len(kept))
+        kept = self.in_time(rows)
+        if self.room is not None:
+            kept = kept[: self.room]
+            self.room -= len(kept)
+        if len(kept) < len(rows):
+            self.counts += RowCounts(past_stop=len(rows) - len(kept))
         return kept
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the planned end has been passed, so that no further row can count."""
+        return self.room == 0 or self.counts.past_stop > 0
+
+    def period_numbers(self, times: Any) -> Integers | None:
+        periods = self.periods
+        return periods.numbers(periods.ticks(times, self.zone)) if periods else None
+
+    def look_is_due(self, time: Any) -> bool:
+        """Whether the rows so far, of which the last that counts is at `time`, make a look."""
+        return (
+            not self.periods
+            or self.stopped
+            or self.periods.has_ended(time, self.last_time, self.zone)
+        )
+
+    def progress(self, times: Any, rows: Integers) -> Floats | None:
+        """Each period look's share of the way to the planned end, if there is one."""
+        if self.periods and self.periods.end:
+            shares = self.periods.progress(self.periods.ticks(times, self.zone))
+            return np.append(shares[:-1], 1.0) if self.stopped else shares
+        return None if self.room is None else rows / (self.counts.used + self.room)
 
     def _typed(self, use: Use, cells: Cells, declared: tuple[str, ...]) -> Column:
         either = use.role == "either"

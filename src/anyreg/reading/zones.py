@@ -18,6 +18,7 @@ from anyreg.reading.column_types import distinct_cells
 _OFFSET = r"[T ]\d\d[\d:.,]* ?(?P<offset>[-+]\d\d(?::?\d\d)?)\s*$"
 # No one place changes its clocks twice in a week. In microseconds.
 _WEEK = 7 * 86_400 * 10**6
+_QUARTER_HOUR = 900 * 10**6  # clocks change only at a multiple of it
 
 
 class Stamps(NamedTuple):
@@ -63,6 +64,17 @@ class Zone:
             for time, instant in zip(instants.tolist(), instants.view(np.int64), strict=True)
         ]
         return np.array(shown, object)[places].reshape(times.shape)
+
+    def wall_clock(self, times: NDArray[Any]) -> NDArray[np.int64]:
+        """What a clock in this zone shows, in microseconds since 1970."""
+        instants = times.astype("datetime64[us]").view(np.int64)
+        if not (self.name or any(offset for _, offset in self.changes)):
+            return instants
+        quarters, places = np.unique(instants // _QUARTER_HOUR, return_inverse=True)
+        shown = self.local((quarters * _QUARTER_HOUR + _QUARTER_HOUR - 1).view("datetime64[us]"))
+        offsets = np.array([time.utcoffset() for time in shown], "timedelta64[us]")
+        wall: NDArray[np.int64] = instants + offsets.view(np.int64)[places]
+        return wall
 
     def _at(self, instant: int) -> tzinfo:
         if self.name:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from anyreg.inference.boundary import Boundary, FlatBoundary, LineBoundary, MixtureBoundary
+from anyreg.inference.spending import Spending
 
 
 def saved_mixture(mixture: MixtureBoundary) -> dict[str, Any]:
@@ -35,3 +36,11 @@ def restored_boundary(saved: dict[str, Any]) -> Boundary:
         if saved["kind"] == "flat"
         else LineBoundary(saved["last_row"])
     )
+
+
+def saved_spending(spending: Spending) -> dict[str, Any]:
+    return {"power": spending.power, "half_spent": spending.half_spent}
+
+
+def restored_spending(saved: dict[str, Any]) -> Spending:
+    return Spending(saved["power"], saved["half_spent"])

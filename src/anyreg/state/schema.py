@@ -22,13 +22,20 @@ from anyreg.state.shapes import (
 # A running test keeps the boundary that it began with, whatever later releases begin with.
 MIXTURE = {"priors": floats("priors"), "shares": floats("priors")}
 BOUNDARY = Own(Kinds({"mixture": MIXTURE, "flat": {"last_row": int}, "line": {"last_row": int}}))
+SPENDING = {"power": float, "half_spent": float}  # of the level over the looks, with `looks`
 
 # The constructors' arguments. Their values are checked by the constructors themselves.
 
 NOISE = Either(
     str, Kinds({"bounded": {"low": float, "high": float}, "sub_gaussian": {"sigma": float}})
 )
-MONITORING = {"alpha": float, "horizon": Maybe(int), "stop_at": Maybe(int), "every": Maybe(int)}
+MONITORING = {
+    "alpha": float,
+    "horizon": Maybe(int),
+    "stop_at": Maybe(Either(int, str)),
+    "every": Maybe(int),
+    "looks": Maybe(str),
+}
 FIT_SETTINGS = {"family": str, "noise": NOISE, "design": str, **MONITORING}
 LINEAR_MODEL_SETTINGS = {"n_features": Size("width"), **FIT_SETTINGS}
 REGRESSION_SETTINGS = {
@@ -108,6 +115,8 @@ COLUMNS = {
     "missing_words": ByName(str),
     "counts": COUNTS,
     "rows_until_stop": Maybe(int),
+    "whole_days": Maybe(bool),
+    "first_tick": Maybe(Number()),  # the first row's day or hour, with `looks`
     "last_time": Maybe(times("1")),
     # The time column's zone: a name, or else (from which microsecond, seconds ahead of UTC).
     "zone": {"name": Maybe(str), "changes": integers("*", "2")},
@@ -277,6 +286,9 @@ LOOK = {
     "views": ListOf(Kinds({"rows": {"snapshot": SNAPSHOT}, "units": {"stream": STREAM}}), "views"),
     "view_of": ListOf(Index("views"), "quantities"),
     "row_arms": Maybe(Own(SNAPSHOT)),
+    # With `looks` and units, for each metric and arm: the covariances of the means at the look
+    # before, between the two looks, and at this one.
+    "lagged": ListOf(floats("*", "3", "m", "m")),
 }
 KEPT = Kinds(
     {
@@ -298,6 +310,14 @@ KEPT = Kinds(
             "covariates": floats("*", "entered"),
             "weights": Maybe(floats("entered")),
             "moments": Maybe(integers("entered")),
+            "last_look": Maybe(
+                Own(
+                    {
+                        "values": floats("quantities", "n"),
+                        "present": Array("b", ("quantities", "n")),
+                    }
+                )
+            ),
         },
     }
 )
@@ -308,6 +328,7 @@ MONITOR = {
     "next_look": int,
     "time": Maybe(times("1")),
     "moment": int,
+    "period": int,
 }
 EXPERIMENT_READER = {
     **READER,
@@ -324,6 +345,7 @@ EXPERIMENT_READER = {
 }
 EXPERIMENT = {
     "boundary": BOUNDARY,
+    "spending": SPENDING,
     "reader": EXPERIMENT_READER,
     "control": Maybe(str),  # one that was neither named nor recognised, from version 1
     "arms": ListOf(str, "arm_names"),

@@ -18,6 +18,7 @@ Document = dict[str, Any]
 # Arrays were written without their trailing zeros. No model had more of those than this
 # allowance, and so many for each written byte.
 _FREE_ZEROS, _ZEROS_PER_BYTE = 2**28, 8
+_UNUSED_SPENDING = {"power": 1.0, "half_spent": 1.0}  # that release had no `looks`
 _OPEN_ENDED_SHARES = (0.10, 0.18, 0.22, 0.20, 0.15, 0.09, 0.04, 0.02)
 
 
@@ -32,6 +33,8 @@ def upgraded(state: Document, blob: IO[bytes], size: int) -> Document:
         "PolicyValue": ("policy_value", _policy_value),
     }[model.CLASS]
     settings = {name: _setting(value) for name, value in model.settings.items()}
+    if "stop_at" in settings:
+        settings["looks"] = None
     if kind == "experiment":
         settings |= {"independent": False, "higher_is_better": []}
     document = {
@@ -170,6 +173,8 @@ def _columns(design: Any) -> Document:
         "missing_words": intake.missing_words,
         "counts": counts | {"past_stop": design.past_stop, "left_out_by": {}},
         "rows_until_stop": design.room,
+        "whole_days": None,
+        "first_tick": None,
         "last_time": _time(intake.last_time),
         "zone": {"name": None, "changes": np.zeros((0, 2), np.int64)},
     }
@@ -355,6 +360,7 @@ def _look(look: Any, streams: list[Any]) -> Document:
         "time": _time(look.time),
         "views": views,
         "view_of": positions,
+        "lagged": [],
         "row_arms": row_arms and _snapshot(row_arms, streams[0].origin),
     }
 
@@ -386,12 +392,14 @@ def _kept(source: Any) -> Document:
         "covariates": np.hstack(covariates),
         "weights": weights,
         "moments": moments,
+        "last_look": None,
     }
 
 
 def _monitor(monitor: Any) -> Document:
     return _taken(monitor, "rows", "moment", next_look="due") | {
         "kept": _kept(monitor.source),
+        "period": 0,
         "looks": [_look(look, monitor.source.streams) for look in monitor.looks],
         "time": _time(monitor.time),
     }
@@ -444,6 +452,7 @@ def _experiment(model: Any) -> Document:
     }
     return {
         "boundary": _boundary(model.protocol.monitoring),
+        "spending": _UNUSED_SPENDING,
         "reader": _reader(design) | own,
         "control": _control(arms) if len(arms) > 1 and not model.protocol.control else None,
         "arms": arms,

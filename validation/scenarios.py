@@ -30,6 +30,10 @@ LATE = tested.drifting(lambda t: 0.5 * (t > 0.43), tested.jump, 3000)
 RETURNING = partial(tested.users, n=2000)
 LOG, THIN_LOG = streams.contrary_log(4000, 0.05), streams.contrary_log(4000, 0.005)
 RARE_LOG = streams.contrary_log(8000, 0.05, rates=(0.004, 0.008, 0.018))
+SLOW = partial(streams.persistent, persistence=0.9)
+BOTH_SLOW = streams.serial(2000, SLOW, 0.7, effect=0.2)
+STEP = streams.serial(2000, lambda _, n: 1.0 * (np.arange(n) >= n / 2), 0.8)
+RANDOMISED = streams.serial(2000, lambda rng, n: 1.0 * (rng.random(n) < 0.5), 0.9, effect=0.25)
 
 SCENARIOS = {
     "linear-default": (regression(PLAIN, 0.25), 0.245),
@@ -53,6 +57,13 @@ SCENARIOS = {
     "exact-sub-gaussian": (regression(WALK, 1, noise=SubGaussian(1)), 0.0613),
     "exact-bounded": (regression(streams.greedy_coins, 0.5, noise=Bounded(0, 1)), 0.447),
     "exact-stop-at": (regression(PLAIN, 0.25, noise=SubGaussian(1), stop_at=1000), 0.194),
+    "serial-covariate": (regression(BOTH_SLOW, 0.2), 0.24),
+    "serial-fixed": (regression(BOTH_SLOW, 0.2, design="fixed"), 0.24),
+    "serial-mean": (regression(streams.serial_mean(2000, 0.8), 0), 0.32),
+    "serial-step": (regression(STEP, 0, design="fixed"), 0.7),
+    "serial-randomised": (regression(RANDOMISED, 0.25), 0.175),
+    "serial-sorted-users": (regression(streams.sorted_by_user, 0), 0.66),
+    "serial-poisson": (glm(streams.drifting_counts, 0, "poisson"), 0.26),
     "clusters-few": (clusters(FEW_CLUSTERS, 2.5), 3.28),
     "clusters-uneven-skewed": (clusters(UNEVEN_CLUSTERS, 5), 6.21),
     "clusters-logistic": (

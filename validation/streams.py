@@ -1,6 +1,7 @@
 """Simulated rows with a known effect. A stream takes a random generator and gives its rows."""
 
 import numpy as np
+from scipy.signal import lfilter
 from scipy.special import expit
 
 from tests.experiment_streams import rows
@@ -63,6 +64,37 @@ def late_arm(n, effect=0.0):
         return np.c_[arm, np.ones(n)], normal(effect, 3)(rng, arm)
 
     return draw
+
+
+def persistent(rng, n, persistence, lag=1):
+    """A stationary series of variance 1 that follows its value `lag` rows earlier."""
+    shocks = np.sqrt(1 - persistence**2) * rng.standard_normal(n + 200)
+    return lfilter([1], [1, *[0] * (lag - 1), -persistence], shocks)[200:]
+
+
+def serial(n, covariate, persistence, effect=0.0, lag=1):
+    """Errors that follow their neighbours, beside `covariate(rng, n)` and an intercept."""
+
+    def draw(rng):
+        x = covariate(rng, n)
+        return np.c_[x, np.ones(n)], effect * x + persistent(rng, n, persistence, lag)
+
+    return draw
+
+
+def serial_mean(n, persistence):
+    return lambda rng: (np.ones((n, 1)), persistent(rng, n, persistence))
+
+
+def sorted_by_user(rng, n=2000, rows_each=10):
+    user = np.arange(n) // rows_each
+    X = np.c_[(rng.random(n) < 0.5)[user], np.ones(n)]
+    return X, rng.standard_normal(n)[user] + rng.standard_normal(n)
+
+
+def drifting_counts(rng, n=1500):
+    X = np.c_[persistent(rng, n, 0.9), np.ones(n)]
+    return X, rng.poisson(np.exp(1 + 0.5 * persistent(rng, n, 0.9)))
 
 
 def greedy(rng):

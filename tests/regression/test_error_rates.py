@@ -103,6 +103,7 @@ def test_a_file_sorted_by_outcome_ends_right_and_is_noticed(outcome):
         order = np.argsort(y, kind="stable")[:: rng.choice([1, -1])]
         table = ar.LinearModel(3).update(X[order], y[order]).summary()
         misses.append(not table["lower"][0] <= 0 <= table["upper"][0])
-        assert "sorted by the outcome" in table.notes[0]
+        assert "sorted by the outcome" in table.alerts[0]
     assert_rate_at_most(misses, 0.05)
-    assert not ar.LinearModel(3).update(X, y).summary().notes
+    table = ar.LinearModel(3).update(X, y).summary()
+    assert not table.notes + table.alerts

@@ -50,8 +50,13 @@ def regression_inflation(
     n: Any, rank: int, squares: Any, cubes: Any, fourths: Any, weight_squares: Any, borrowed: Any
 ) -> Any:
     """The factor on a regression's squared widths, for row weights with these Σw² and Σw²λm."""
-    rarity = np.maximum(1.0, borrowed / or_one(weight_squares) - rank + 2)
-    return tail_factor(n, squares, cubes, fourths, rarity)
+    return tail_factor(n, squares, cubes, fourths, rarity_of(rank, weight_squares, borrowed))
+
+
+@jitable
+def rarity_of(rank: int, weight_squares: Any, borrowed: Any) -> Any:
+    """One row in this many carries a contrast whose weights have these Σw² and Σw²λm."""
+    return np.maximum(1.0, borrowed / or_one(weight_squares) - rank + 2)
 
 
 def cluster_guard(scores: Floats, sizes: Floats) -> tuple[Floats, Floats]:
@@ -112,9 +117,14 @@ def excess_square(n: Any, squares: Any, fourths: Any) -> Any:
 def small_sample_factor(spread: Any, share: Any) -> Any:
     """Student-like tails, for a variance that rests on ν = `spread` residuals and a contrast that
     rests on 1/`share` rows."""
+    return (1 + 2 / np.maximum(spread, 1.0)) * student_factor(share)
+
+
+@jitable
+def student_factor(share: Any) -> Any:
+    """The part of `small_sample_factor` for a contrast that rests on 1/`share` rows."""
     tail = np.minimum(np.maximum(STUDENT_ROWS * share, TINY), HEAVIEST_TAIL)
-    factor = (1 + 2 / np.maximum(spread, 1.0)) * (np.expm1(tail) / tail)
-    return pick(tail < HEAVIEST_TAIL, factor, np.inf)
+    return pick(tail < HEAVIEST_TAIL, np.expm1(tail) / tail, np.inf)
 
 
 @jitable

@@ -9,6 +9,10 @@ from anyreg.arrays import Floats
 
 # Fewer steps than this can look sorted by chance.
 LEAST_ROWS = 30
+# An outcome that changes at under this share of its steps comes in runs.
+IN_RUNS = 0.05
+# Neighbours' correlation refutes independence if it exceeds the first by so many standard errors.
+LEAST_CORRELATION, CLEAR_STEPS = 0.1, 4.0
 _SAVED_AS = ("first", "last", "rows", "weight", "squares", "rises", "falls")
 
 
@@ -64,8 +68,21 @@ class OrderCheck:
 
     def was_sorted(self, residual_sum: float) -> bool:
         """`looks_sorted`, in a way that a drifting mean cannot imitate."""
-        in_runs = self.rises + self.falls < 0.05 * self.rows
+        in_runs = self.rises + self.falls < IN_RUNS * self.rows
         return (self.one_way or in_runs) and self.looks_sorted(residual_sum)
+
+    @property
+    def may_be_sorted(self) -> bool:
+        """Whether the steps are a sort's: nearly all one way, or only between a few values.
+
+        Errors that follow their neighbours also give small steps, but many, and both ways.
+        """
+        return self.one_way or 0 < self.rises + self.falls < min(LEAST_ROWS, IN_RUNS * self.rows)
+
+    def refutes_independence(self, residual_sum: float) -> bool:
+        """Whether the steps are clearly smaller than independent errors would make them."""
+        correlation = LEAST_CORRELATION + CLEAR_STEPS / np.sqrt(max(self.rows, 1))
+        return bool(self.squares * self.weight < 2 * (1 - correlation) * residual_sum * self.rows)
 
     def looks_sorted(self, residual_sum: float) -> bool:
         """Whether the outcome moves less than its noise would move it.

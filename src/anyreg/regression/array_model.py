@@ -98,7 +98,7 @@ class LinearModel(Model):
             contrast = as_numbers("The contrast", j)
             if contrast.shape != (width,) or not np.isfinite(contrast).all():
                 raise OptionError(f"Give an index, or {width} finite weights, not {j!r}.")
-        return self._estimator.interval(contrast, _ends_alone(self.options.alpha))
+        return self._answering().interval(contrast, _ends_alone(self.options.alpha))
 
     def predict(
         self, X: ArrayLike, *, offset: ArrayLike | None = None, simultaneous: bool = False

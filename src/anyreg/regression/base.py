@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,9 @@ from anyreg.regression.options import Boundaries, Options
 from anyreg.report.table import Table
 from anyreg.state.saveable import Saveable
 from anyreg.wording import suggest
+
+# Declared independence that is off by less than this factor on the width is not worth an alert.
+NOTABLE_WIDENING = 1.1
 
 
 class Model(Saveable):
@@ -86,7 +89,8 @@ class Model(Saveable):
         With `simultaneous`, alpha is the chance that any of the intervals ever misses.
         """
         names, question = self.terms, self._question(self.terms, simultaneous)
-        found, wide = self._estimator.summary(self._contrasts(), question)
+        found, wide = self._answering().summary(self._contrasts(), question)
+        found = self._bounded(found, self._contrasts(), question)
         return self._term_table(names, found, question, explanations.narrower_if_fixed(names, wide))
 
     def contrast(self, weights: Mapping[str, float], value: float = 0.0) -> Table:
@@ -105,21 +109,27 @@ class Model(Saveable):
         contrast = np.array([list(weights.values())], dtype=float) @ self._rows_of(weights)
         question = Question(self.options.alpha, float(value))
         tested = [f"The p-value tests whether the contrast is {value:g}."] if value else []
-        found = self._estimator.current(contrast, question)
+        found = self._bounded(self._answering().current(contrast, question), contrast, question)
         return self._term_table([_spell(weights)], found, question, tested)
 
     def test(self, terms: str | Iterable[str]) -> Table:
         """The evidence that the terms are not all zero. A category's name means its terms."""
         names, question = self._expand(terms), Question(self.options.alpha)
         contrasts = self._rows_of(names)
-        each = self._estimator.current(contrasts, question)
+        each = self._bounded(self._answering().current(contrasts, question), contrasts, question)
         if len(names) == 1:
             return self._term_table(names, each, question)
-        log_e, blank = np.array([self._estimator.joint_log_evidence(contrasts)]), np.array([np.nan])
-        joint = Estimates(each.n[:1], blank, blank, blank, blank, p_value(log_e), log_e)
-        columns = {"term": np.array([", ".join(names)], dtype=object), **vars(joint)}
+        log_e, blank = (
+            np.array([self._answering().joint_log_evidence(contrasts)]),
+            np.array([np.nan]),
+        )
+        numbers = each.n[:1], blank, blank, blank, blank, p_value(log_e), log_e
+        joint = Estimates(*numbers, each.widening[:1], each.cause[:1])
+        columns = {"term": np.array([", ".join(names)], dtype=object), **joint.columns}
         subject = "the p-value stays above alpha, if the terms are all zero,"
-        return self._table(columns, subject, explanations.about_terms(names, each))
+        return self._table(
+            columns, subject, explanations.about_terms(names, each), names, each.widening
+        )
 
     def path(
         self, terms: str | Iterable[str] | None = None, *, simultaneous: bool = False
@@ -127,15 +137,18 @@ class Model(Saveable):
         """A row for each look and term, the last row included. `.plot()` draws it."""
         names = self.terms if terms is None else self._expand(terms)
         question = self._question(names, simultaneous)
-        found = self._estimator.path(self._rows_of(names), question)
+        contrasts = self._rows_of(names)
+        found = self._bounded(self._answering().path(contrasts, question), contrasts, question)
         columns = {
             "term": np.tile(np.array(names, dtype=object), len(found.n) // max(len(names), 1)),
             "n": found.n,
             **self._look_labels(found.n),
-            **vars(found),
+            **found.columns,
         }
         columns |= outcomes.ratio_columns(self.options.family, columns)
-        return self._table(columns, _subject(question), [])
+        return self._table(
+            columns, _subject(question), [], names, found.widening[len(found.n) - len(names) :]
+        )
 
     def report(
         self,
@@ -154,14 +167,17 @@ class Model(Saveable):
         """The mean outcome at design rows; a row that holds NaN has no estimate."""
         complete = ~(np.isnan(rows).any(axis=1) | np.isnan(offset))
         question = Question(self.options.alpha, None, band=simultaneous)
-        found = self._estimator.current(rows[complete], question)
+        found = self._answering().current(rows[complete], question)
         columns = {}
         for name in ("estimate", "std_error", "lower", "upper"):
             columns[name] = np.full(len(rows), np.nan)
             columns[name][complete] = getattr(found, name)
         more = ["Each interval is for one row's mean, not for its outcome."]
         means = outcomes.mean_columns(self.options.family, columns, offset)
-        return self._table(means, _subject(question), more)
+        places = [f"row {row + 1}" for row in np.flatnonzero(complete)]
+        if isinstance(noise := self.options.noise, Bounded):
+            means |= outcomes.within_bounds(noise, means)
+        return self._table(means, _subject(question), more, places, found.widening)
 
     def _add(self, rows: DesignRows, outcome: str, index: Integers | Sequence[int]) -> None:
         """`index` is each row's place in its batch, for errors."""
@@ -181,6 +197,30 @@ class Model(Saveable):
             self._order.add_one(y, 1.0)
             return True
         return False
+
+    def _bounded(self, found: Estimates, contrasts: Floats, question: Question) -> Estimates:
+        """With the intervals of mean outcomes cut to the declared bounds."""
+        noise, engine = self.options.noise, self._estimator
+        # Less an offset, a mean may lie anywhere. Arrays may bring one with any batch.
+        if not isinstance(noise, Bounded) or self.settings.get("offset", "any") is not None:
+            return found
+        is_mean = np.resize(cast(LinearEstimator, engine).averages_rows(contrasts), len(found.n))
+        found = replace(found, **outcomes.within_bounds(noise, found.columns, is_mean))
+        value = question.value or 0.0
+        if noise.low <= value <= noise.high or not is_mean.any():
+            return found
+        # No mean can have this value, so any evidence against it is valid.
+        own = Table(found.columns)["log_e_value"] + np.log(question.together)
+        left_out = (value < found.lower) | (found.upper < value)
+        own = np.where(left_out, np.maximum(own, np.nextafter(question.surprise, np.inf)), own)
+        p, log_e = question.evidence(own, found.lower, found.upper)
+        return replace(found, p_value=p, log_e_value=log_e)
+
+    def _sorted(self) -> bool:
+        return self._order.may_be_sorted and self._order.looks_sorted(self._estimator.residual_sum)
+
+    def _answering(self) -> Estimator:
+        return self._estimator.as_sorted() if self._sorted() else self._estimator
 
     def _question(self, names: Sequence[str], simultaneous: bool) -> Question:
         return Question(self.options.alpha, together=max(len(names), 1) if simultaneous else 1)
@@ -207,15 +247,28 @@ class Model(Saveable):
     def _term_table(
         self, names: list[str], found: Estimates, question: Question, more: Sequence[str] = ()
     ) -> Table:
-        columns = {"term": np.array(names, dtype=object), **vars(found)}
+        columns = {"term": np.array(names, dtype=object), **found.columns}
         columns |= outcomes.ratio_columns(self.options.family, columns)
         return self._table(
-            columns, _subject(question), [*explanations.about_terms(names, found), *more]
+            columns,
+            _subject(question),
+            [*explanations.about_terms(names, found), *more],
+            names,
+            found.widening,
         )
 
-    def _table(self, columns: dict[str, NDArray[Any]], subject: str, more: list[str]) -> Table:
-        if self._order.looks_sorted(self._estimator.residual_sum):
-            more = [explanations.SORTED, *more]
+    def _table(
+        self,
+        columns: dict[str, NDArray[Any]],
+        subject: str,
+        more: list[str],
+        names: Sequence[str],
+        widening: Floats,
+    ) -> Table:
+        """`widening` is that of each of `names` at the last look."""
+        alerts = self._alerts(widening)
+        if self.options.noise == "robust":
+            more = [*explanations.widened(names, widening), *more]
         if self.options.stop_at and "log_e_value" in columns:
             # A p-value that holds only up to a last row is not the inverse of an e-value.
             columns["log_e_value"] = np.full(len(columns["n"]), np.nan)
@@ -225,9 +278,18 @@ class Model(Saveable):
             columns,
             title=self._title() + ("" if family == "linear" else f" ({family})"),
             guarantee=explanations.guarantee(self.options, subject),
+            alerts=alerts,
             notes=[*implied, *self._data_notes(), *more],
             alpha=self.options.alpha,
         )
+
+    def _alerts(self, widening: Floats) -> list[str]:
+        if self._sorted():
+            return [explanations.SORTED]
+        if self.options.noise == "robust":
+            return []
+        refuted = self._order.refutes_independence(self._estimator.residual_sum)
+        return [explanations.REFUTED] if refuted or (widening > NOTABLE_WIDENING).any() else []
 
 
 def checked_rows(

@@ -17,6 +17,7 @@ from anyreg.regression.epochs.looks import Look, Stack, std_error_of
 from anyreg.regression.epochs.variances import Classical
 from anyreg.regression.estimator import DesignRows
 from anyreg.regression.kept_rows import KeptRows, Piece
+from anyreg.regression.unbounded import Cause
 
 # Scores cancel when a term singles out whole clusters. A variance below this share of the
 # classical one is then rounding error.
@@ -51,8 +52,11 @@ class Scores:
         plain = correction * np.sum(self.scores**2, axis=0)
         unseen, inflation = cluster_guard(self.scores, self.sizes)
         known = model.usable & (plain > CANCELLED * model.variance)
+        cause = np.where(known | (count < 2), Cause.FEW_CLUSTERS, Cause.SINGLED_OUT)
         return replace(
             model,
+            cause=np.where(model.usable, cause, model.cause),
+            widening=np.ones(len(plain)),
             units=np.full(len(plain), count),
             freedom=np.full(len(plain), count - 1),
             weight_squares=np.zeros(len(plain)),

@@ -42,7 +42,8 @@ class DesignRows:
 @dataclass(frozen=True)
 class Estimates:
     """One entry for each look and contrast. The estimate is NaN where it is not identified,
-    and infinite under separation. On a long path the last two are functions that give them."""
+    and infinite under separation. On a long path the last two are functions that give them.
+    `widening` and `cause` are `Geometry`'s."""
 
     n: Integers
     estimate: Floats
@@ -51,6 +52,15 @@ class Estimates:
     upper: Floats
     p_value: Floats
     log_e_value: Floats
+    widening: Floats
+    cause: Integers
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """What a table shows."""
+        return {
+            name: part for name, part in vars(self).items() if name not in ("widening", "cause")
+        }
 
     @classmethod
     def join(cls, parts: Iterable["Estimates"]) -> "Estimates":
@@ -70,6 +80,9 @@ class Estimator(Protocol):
 
     def copy(self) -> Self:
         """An independent estimator, cheaply."""
+
+    def as_sorted(self) -> Self:
+        """A view that answers for rows which were sorted by their outcome."""
 
     def saved(self) -> dict[str, Any]:
         """All that the rows have added, in the fields of a saved state."""

@@ -5,18 +5,37 @@ from itertools import compress
 
 import numpy as np
 
-from anyreg.arrays import Flags
+from anyreg.arrays import Flags, Floats
 from anyreg.inference.declared import Bounded, SubGaussian
 from anyreg.regression.estimator import Estimates
 from anyreg.regression.options import Options
+from anyreg.regression.unbounded import Cause
 from anyreg.report.notes import final_row, with_probability
 from anyreg.wording import listed
 
 SORTED = (
-    "The rows look sorted by the outcome, or neighbouring rows share their errors, so their order "
-    "is not an arrival order that the guarantee covers. If they were sorted, the last look is "
-    "still a fixed-sample interval, but the path means nothing."
+    "The rows look sorted by the outcome, so the path means nothing and only the last look is a "
+    "fixed-sample interval. If this is their order of arrival, as with a running total, no interval "
+    "holds: model the change from row to row."
 )
+REFUTED = (
+    "Errors follow their neighbours, which the declared noise rules out, so these intervals do not "
+    "hold. Leave out noise to allow for it."
+)
+NEIGHBOURS_ONLY = "related at most to those of nearby rows, in order of arrival"
+UNBOUNDED = {
+    Cause.FEW_ROWS: "there are too few rows to show the size of the noise",
+    Cause.EXACT_FIT: "the model fits every row exactly, so no noise has shown",
+    Cause.LONE_ROW: "it rests on a level with one row, which cannot show its own noise",
+    Cause.RARE_TERM: "only a few of the rows bear on it",
+    Cause.FEW_RESIDUALS: "a few large residuals carry all the noise, as with outliers or rare events",
+    Cause.NEIGHBOURS: "errors follow their neighbours so closely that the rows count as only a few",
+    Cause.FEW_CLUSTERS: "it rests on too few clusters",
+    Cause.SINGLED_OUT: "the formula singles out whole clusters, whose errors then cancel",
+    Cause.FEW_EVENTS: "too few rows or events bear on it",
+}
+# A widening below this factor does not show in the digits that a table prints.
+VISIBLE_WIDENING = 1.01
 FEW_ROWS = (
     "So few rows cannot show whether the outcome varies more than the model says. If you can "
     "assume that it does not, as with counts of independent trials, noise='model' is exact."
@@ -47,14 +66,14 @@ def _errors(options: Options) -> str:
     if noise == "model":
         return f"rows in order of arrival that follow the {options.family} model, its variance too"
     if options.family != "linear":
-        return f"rows in order of arrival whose mean, if not variance, is the {options.family} one"
+        return f"the {options.family} mean, if not variance, and errors {NEIGHBOURS_ONLY}"
     if isinstance(noise, Bounded):
         return f"{rows} and outcomes within [{noise.low:g}, {noise.high:g}]"
     if isinstance(noise, SubGaussian):
         return f"{rows} and are sub-Gaussian with sigma {noise.sigma:g}"
     if noise == "gaussian":
         return f"{rows} and are normal with one variance"
-    return f"{rows} and finite, possibly unequal, variances"
+    return f"errors of mean zero and finite, possibly unequal, variances, {NEIGHBOURS_ONLY}"
 
 
 def about_options(options: Options, n: int, past_stop: int) -> list[str]:
@@ -80,6 +99,18 @@ def narrower_if_fixed(names: Sequence[str], which: Flags) -> list[str]:
     ]
 
 
+def widened(names: Sequence[str], widening: Floats) -> list[str]:
+    """By how much serial correlation has widened the last look's intervals."""
+    which = np.isfinite(widening) & (widening > VISIBLE_WIDENING)
+    if not which.any():
+        return []
+    factors = [f"{name} ×{widening[at]:.2f}" for at, name in enumerate(names) if which[at]]
+    return [
+        f"Errors follow their neighbours, so intervals were widened: {listed(factors)}. If a column "
+        "such as a user or a store groups the related rows, give it as cluster."
+    ]
+
+
 def about_terms(names: Sequence[str], found: Estimates) -> list[str]:
     """Why some terms have no estimate, or no bounds."""
     if not found.n.any():
@@ -87,13 +118,14 @@ def about_terms(names: Sequence[str], found: Estimates) -> list[str]:
     unidentified = np.isnan(found.estimate)
     separated = np.isinf(found.estimate)
     unbounded = np.isfinite(found.estimate) & (np.isinf(found.lower) | np.isinf(found.upper))
-    silent = unbounded & np.isinf(found.std_error)
     reasons = {
         "Not identified by the rows so far, as when a column is empty or collinear": unidentified,
         "Separation: some group has had only one kind of outcome, such as no events, so there is "
         "no finite estimate and the interval is unbounded on that side": separated,
-        "Unbounded, since the model fits every row exactly, or singles out clusters": silent,
-        "Unbounded until more rows or clusters show the size of the noise": unbounded & ~silent,
+        **{
+            f"Unbounded, since {reason}": unbounded & (found.cause == cause)
+            for cause, reason in UNBOUNDED.items()
+        },
     }
     return [
         f"{reason}: {listed(list(compress(names, which)))}."

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anyreg.arguments import refuse
-from anyreg.arrays import Floats, Integers
+from anyreg.arrays import Flags, Floats, Integers
+from anyreg.inference.declared import Bounded
 from anyreg.online.families import Family, Logistic, Poisson
 
 FAMILIES: dict[str, Family] = {"logistic": Logistic(), "poisson": Poisson()}
@@ -44,6 +45,20 @@ def ratio_columns(family: str, columns: dict[str, NDArray[Any]]) -> dict[str, Fl
         return {}
     ends = {"": "estimate", "_lower": "lower", "_upper": "upper"}
     return {RATIOS[family] + suffix: np.exp(columns[name]) for suffix, name in ends.items()}
+
+
+def within_bounds(
+    bounds: Bounded, columns: dict[str, Floats], is_mean: Flags | bool = True
+) -> dict[str, Floats]:
+    """The ends, cut to the bounds where they are those of a mean outcome.
+
+    An interval that lies wholly outside is an extrapolation, and is left as it is.
+    """
+    cut = is_mean & (columns["lower"] <= bounds.high) & (columns["upper"] >= bounds.low)
+    return {
+        end: np.where(cut, np.clip(columns[end], bounds.low, bounds.high), columns[end])
+        for end in ("lower", "upper")
+    }
 
 
 def mean_columns(family: str, linear: dict[str, Floats], offset: Floats) -> dict[str, Floats]:

@@ -28,7 +28,7 @@ from anyreg.regression.epochs.variances import equal_mix, mean_square_of
 share(*JITABLE, variance_terms, tally_terms, log_martingale, threshold)
 
 START, BASE_ESTIMATE, ROUNDING, BEST_SPREAD, NOISY_SINCE, LOG_DET, KNOWN = range(7)
-SLAB_SURPRISE, ELLIPSOID_SURPRISE, LEAST_SQUARE, BOUNDARY = range(7, 11)
+SLAB_SURPRISE, ELLIPSOID_SURPRISE, LEAST_SQUARE, SERIAL, BOUNDARY = range(7, 12)
 ESTIMATE, STD_ERROR, LOWER, UPPER, VARIANCE, INFLATION, MIDDLE, WEIGHT_SQUARES, SLAB, ALONG = range(
     10
 )
@@ -168,12 +168,13 @@ def _look(
     slab = slab_variance_of(
         _mixed(mix, weight_squares[0], weight_squares[1], weight_squares[2], weight_squares[3]),
         0.0,
-        slab_inflation,
+        slab_inflation * setup[SERIAL],
     )
     plain = cc - mix[3] * borrowed
     out[ESTIMATE], out[STD_ERROR] = estimate, std_error_of(plain if noisy else 0.0)
     out[LOWER], out[UPPER] = -np.inf, np.inf
-    if not is_usable(settled, cc, inflation, lone, lone_share, model):
+    serial = setup[SERIAL]
+    if not is_usable(settled, cc, inflation * serial, lone, lone_share, model):
         return
 
     shares_at, log_s2 = (len(setup) + BOUNDARY) // 2, math.log(s2)
@@ -187,7 +188,12 @@ def _look(
         penalty = _penalty(at, scale, fixed, room, work, exact) - setup[LOG_DET]
         out[PENALTY + at] = max(penalty - k * (log_s2 + LOG_SCALES[at]), 0.0)
         forms = cc + scale * prior_cc, cp + scale * prior_cp, pp + scale * prior_pp
-        out[CC + at], out[CP + at], out[PP + at] = forms
+        out[CC + at], out[CP + at], out[PP + at] = (
+            serial * forms[0],
+            serial * forms[1],
+            serial * forms[2],
+        )
+    cc *= serial
     ellipsoids = out[CC:CP], out[CP:PP], out[PP:PENALTY], out[PENALTY:FIELDS]
     levels = square, setup[ELLIPSOID_SURPRISE], setup[LEAST_SQUARE]
     below = reach_of(ellipsoids, (along, middle, slab), levels, cc, inflation, 0.0, -1.0)

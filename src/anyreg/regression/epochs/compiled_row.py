@@ -4,9 +4,10 @@ import numpy as np
 
 from anyreg.arrays import Floats
 from anyreg.inference.jit import compiled, share
+from anyreg.regression.epochs.neighbours import block_size
 from anyreg.regression.epochs.row_terms import LEVERAGE_LIMIT, TALLIES, tally_terms, variance_terms
 
-share(variance_terms, tally_terms)
+share(variance_terms, tally_terms, block_size)
 
 # A larger value, like NaN, is left to the general path, which checks it and names it in an error.
 LARGEST_QUICK = 1e50
@@ -24,6 +25,7 @@ def add_row(
     basis: Floats,
     slack: Floats,
     sums: Floats,
+    blocks: Floats,
     tallies: Floats,
 ) -> bool:
     """Add an ordinary row to the open epoch. Any other row changes nothing and gives False."""
@@ -51,6 +53,11 @@ def add_row(
         for i in range(size):
             for j in range(size):
                 sums[kind, i, j] += weight * mapped[i] * mapped[j]
+    rows = block_size(start)
+    block = n // rows - start // rows
+    for i in range(rank + 1):
+        blocks[0, block, i] += shrunken * mapped[i] if i < rank else 1.0
+        blocks[1, block, i] += mapped[i]
     terms = tally_terms(leverage, mapped[rank], shrunken)
     for i in range(TALLIES):
         tallies[i] += terms[i]

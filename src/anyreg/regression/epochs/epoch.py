@@ -9,6 +9,7 @@ import numpy as np
 from anyreg.arrays import Floats, Integers
 from anyreg.inference.numerics import jitable
 from anyreg.regression.epochs.least_squares import Frame, LeastSquares, compress
+from anyreg.regression.epochs.neighbours import EPOCH_BLOCKS, add_to_blocks, closed_blocks
 from anyreg.regression.epochs.row_terms import LEVERAGE_LIMIT, TALLIES, tally_terms, variance_terms
 from anyreg.regression.epochs.shift import Shift
 
@@ -34,12 +35,14 @@ class Epoch:
     `sums` (3, k+1, k+1) holds Σ uuᵀ, Σ r² uuᵀ and Σ λ uuᵀ over the ordinary rows, where
     u = [z, e] in the frame at `start`. `transport` carries such a u into `frame`, the one at `end`.
     `novel` is a root, in `frame`, of the rows that were outside the span or of very high leverage.
+    `blocks` are the sums of `neighbours.py`, in `frame`.
     `tallies` and `residual_sum` count every row up to `end`.
     """
 
     start: int
     end: int
     sums: Floats
+    blocks: Floats
     transport: Floats
     novel: Floats
     frame: Frame
@@ -63,6 +66,7 @@ class OpenEpoch:
     span: LeastSquares
     prior: AnchorPrior
     sums: Floats
+    blocks: Floats
     novel: Floats
     tallies: Floats
 
@@ -77,19 +81,23 @@ class OpenEpoch:
         cls, start: int, fit: LeastSquares, prior: AnchorPrior, tallies: Floats
     ) -> "OpenEpoch":
         size = len(fit.order)
-        sums = np.zeros((3, size, size))
-        return cls(start, fit, fit, prior, sums, np.zeros((0, size)), tallies.copy())
+        sums, blocks = np.zeros((3, size, size)), np.zeros((2, EPOCH_BLOCKS, size))
+        return cls(start, fit, fit, prior, sums, blocks, np.zeros((0, size)), tallies.copy())
 
     def copy(self) -> "OpenEpoch":
-        return replace(self, sums=self.sums.copy(), tallies=self.tallies.copy())
+        return replace(
+            self, sums=self.sums.copy(), blocks=self.blocks.copy(), tallies=self.tallies.copy()
+        )
 
     def emptied(self) -> "OpenEpoch":
         """This epoch with none of its rows."""
-        return replace(self, sums=0 * self.sums, novel=self.novel[:0], tallies=0 * self.tallies)
+        empty = self.after(self.start, self.frozen, self.prior, 0 * self.tallies)
+        return replace(empty, span=self.span)
 
     def absorb(self, part: "OpenEpoch") -> None:
         """Take the rows that were added to an emptied copy."""
         self.sums += part.sums
+        self.blocks += part.blocks
         self.tallies += part.tallies
         self.novel = compress(self.novel, part.novel)
 
@@ -131,8 +139,9 @@ class OpenEpoch:
         # Most of a long epoch has λ = 0, so the rows after the last that borrows are skipped.
         borrowing = (borrowed != 0).nonzero()[0]
         last = borrowing[-1] + 1 if len(borrowing) else 0
-        for kind, weight in enumerate((shrunken, np.sqrt(borrowed[:last])), 1):
-            weighted = z[:, : len(weight)] * weight
+        scores = z * shrunken
+        add_to_blocks(self.blocks, self.start, position, scores, mapped[: rank + 1])
+        for kind, weighted in enumerate((scores, z[:, :last] * np.sqrt(borrowed[:last])), 1):
             self.sums[kind, :rank, :rank] += weighted @ weighted.T
 
     def _add_novel(self, rows: Floats) -> int | None:
@@ -166,6 +175,7 @@ class OpenEpoch:
             start=self.start,
             end=end,
             sums=self.sums[:, : old + 1, : old + 1].copy(),
+            blocks=closed_blocks(self.blocks, self.start, end, transport),
             transport=transport,
             novel=self.novel @ basis[:, :new],
             frame=fit.frame,
@@ -209,6 +219,7 @@ class OpenEpoch:
         self.prior = _prior(recode(self.prior.root), self.span)
         added = (0, len(shift.offset) - kept)
         self.sums = np.pad(self.sums[:, :kept, :kept], [(0, 0), added, added])
+        self.blocks = np.pad(self.blocks[..., :kept], [(0, 0), (0, 0), added])
 
 
 def _prior(root: Floats, span: LeastSquares) -> AnchorPrior:

@@ -24,6 +24,9 @@ class Geometry:
     θ̂ lies `centre` above the reported `estimate`, and rests on `share` of its information.
     The contrast became estimable after `waited` rows. `units` counts the independent rows or
     clusters, `freedom` their degrees of freedom, and `predicted` the well-predicted rows.
+
+    `widening` is the factor on the width that errors which follow their neighbours call for. Only
+    an estimated variance has taken it. `cause` says why the interval is unbounded, if it is.
     """
 
     n: Integers
@@ -37,6 +40,8 @@ class Geometry:
     share: Floats
     std_error: Floats
     usable: Flags
+    cause: Integers
+    widening: Floats
     variance: Floats
     inflation: Floats
     middle: Floats

@@ -179,7 +179,7 @@ class Ledger:
         shift = frame.shift
         if not self.n or not _kernel()(
             x, y, epoch.start, self.n, shift.offset, shift.anchor, shift.constant,
-            frame.basis, frame.slack, epoch.sums, epoch.tallies,
+            frame.basis, frame.slack, epoch.sums, epoch.blocks, epoch.tallies,
         ):  # fmt: skip
             return False
         self.n += 1

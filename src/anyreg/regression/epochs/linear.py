@@ -24,6 +24,8 @@ INTERVALS_AT_ONCE = 4096
 READERS_KEPT = 64
 # An interval this many times a fixed design's is worth a note.
 MUCH_WIDER = 1.5
+# Shares of an average may be off by this much, from rounding alone.
+SHARE_ROUNDING = 1e-9
 # Compiling takes seconds once, and loading the result a fraction of one.
 CALLS_BEFORE_COMPILING, LOOKS_WORTH_COMPILING = 8, 20_000
 
@@ -55,6 +57,7 @@ class LinearEstimator:
     ) -> None:
         self.ledger, self.noise, self.sequence = ledger, noise, sequence
         self.if_fixed = if_fixed
+        self.sorted_rows = False
         self._readers: dict[bytes, Watch] = {}
 
     @property
@@ -70,6 +73,11 @@ class LinearEstimator:
         twin = copy.copy(self)
         twin.ledger, twin._readers = self.ledger.copy(), {}
         return twin
+
+    def as_sorted(self) -> Self:
+        view = copy.copy(self)
+        view.sorted_rows, view._readers = True, {}
+        return view
 
     def saved(self) -> dict[str, Any]:
         return {"kind": "linear", "ledger": self.ledger.saved()}
@@ -102,12 +110,22 @@ class LinearEstimator:
         lower, upper = _ends(self.sequence, self._latest(watch.reader).geometry(), question)
         return float(lower[0]), float(upper[0])
 
+    def averages_rows(self, contrasts: Floats) -> Flags:
+        """Which contrasts are averages of the rows that raised the rank, as a cell's mean is."""
+        last = self.ledger.latest().base
+        rank, (target, _, estimable) = last.frame.rank, last.frame.locate(contrasts)
+        root = last.prior.root @ last.frame.basis[:, :rank]
+        shares = np.linalg.solve(root.T, target) / np.sqrt(np.arange(1, rank + 1))[:, None]
+        whole = np.abs(shares.sum(axis=0) - 1) < SHARE_ROUNDING
+        return np.asarray(estimable & whole & (shares > -SHARE_ROUNDING).all(axis=0))
+
     def _compilable(self) -> Adaptive | None:
         """The sequence, if its looks are among those that `quick` has compiled."""
         sequence = self.sequence
         plain = type(self) is LinearEstimator and type(self.noise) in (Robust, Known)
         if (
             plain
+            and not self.sorted_rows
             and isinstance(sequence, Adaptive)
             and isinstance(sequence.boundary, MixtureBoundary)
         ):
@@ -135,7 +153,9 @@ class LinearEstimator:
             return np.append(p, last.p_value), np.append(log_e, last.log_e_value)
 
         later: Any = lambda: evidence()[0], lambda: evidence()[1]
-        return Estimates(n, estimate, std_error, lower, upper, *later)
+        # Only the last look is explained.
+        explained = (np.broadcast_to(part, len(n)) for part in (last.widening, last.cause))
+        return Estimates(n, estimate, std_error, lower, upper, *later, *explained)
 
     def current(self, contrasts: Floats, question: Question) -> Estimates:
         return self._estimates(Geometry.join(self._now(contrasts)), contrasts, question)
@@ -171,7 +191,7 @@ class LinearEstimator:
         return self.sequence.joint_log_evidence(geometry[usable], covariance, priors)
 
     def _look(self, stack: Stack) -> Look:
-        return Look(stack, self.noise)
+        return Look(stack, self.noise, sorted_rows=self.sorted_rows)
 
     def _latest(self, reader: LookReader) -> Look:
         return self._look(next(reader.stacks(self.ledger, self.ledger.latest())))
@@ -206,7 +226,8 @@ class LinearEstimator:
     def _estimates(self, geometry: Geometry, contrasts: Floats, question: Question) -> Estimates:
         lower, upper, own = self._answer(geometry, contrasts, question)
         p, log_e = question.evidence(own, lower, upper)
-        return Estimates(geometry.n, geometry.estimate, geometry.std_error, lower, upper, p, log_e)
+        numbers = geometry.n, geometry.estimate, geometry.std_error, lower, upper, p, log_e
+        return Estimates(*numbers, geometry.widening, geometry.cause)
 
 
 def _ends(

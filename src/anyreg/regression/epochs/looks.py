@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from anyreg.arrays import Floats, Integers
+from anyreg.arrays import Flags, Floats, Integers
+from anyreg.inference.guards import LEAST_SPREAD, NORMAL_KURTOSIS
 from anyreg.inference.numerics import jitable, or_one, pick
 from anyreg.online.theorem import determinant_penalty
 from anyreg.regression.epochs.epoch import Epoch, is_noisy
@@ -15,6 +16,7 @@ from anyreg.regression.epochs.ledger import Ledger, LookRun
 from anyreg.regression.epochs.row_terms import tally_terms, variance_terms
 from anyreg.regression.epochs.scan import Scan, split_along
 from anyreg.regression.epochs.variances import Noise, Residuals
+from anyreg.regression.unbounded import Cause
 
 # Looks are stacked up to this many numbers, which keeps the work in the processor's cache.
 STACK_SIZE = 2**17
@@ -25,10 +27,12 @@ class Stack:
     """The sums at L looks, in the frame of `base`. The arrays are `Scan`'s, with L in front.
 
     `moments` is (L, KINDS, k+1, k+1) here: it also holds the residual, since the fit has moved.
+    `closed` is the scan of the closed epochs alone, which judges serial correlation.
     """
 
     base: Epoch
     scan: Scan
+    closed: Scan
     n: Integers
     moments: Floats
     weighted_rows: Floats
@@ -36,7 +40,7 @@ class Stack:
     tallies: Floats
 
     @classmethod
-    def at(cls, base: Epoch, scan: Scan) -> "Stack":
+    def at(cls, base: Epoch, scan: Scan, closed: Scan) -> "Stack":
         """The single look at the end of `base`."""
         rank = base.frame.rank
         moments = np.zeros((1, len(scan.moments), rank + 1, rank + 1))
@@ -46,6 +50,7 @@ class Stack:
         return cls(
             base,
             scan,
+            closed,
             n,
             moments,
             scan.weighted_rows[None],
@@ -74,21 +79,23 @@ class Stack:
         ):
             step[0] += sums[-1]
             np.cumsum(step, axis=0, out=step)
-        return Stack(self.base, self.scan, n, *steps)
+        return Stack(self.base, self.scan, self.closed, n, *steps)
 
     def every(self, step: int) -> "Stack":
         """Only the looks whose row count is a multiple of `step`."""
         keep = slice(-int(self.n[0]) % step, None, step)
         arrays = (self.moments, self.weighted_rows, self.weight_squares, self.tallies)
-        return Stack(self.base, self.scan, self.n[keep], *(array[keep] for array in arrays))
+        return Stack(
+            self.base, self.scan, self.closed, self.n[keep], *(array[keep] for array in arrays)
+        )
 
 
 class Look:
     """A stack solved: the fit at each look, and the variances that `noise` gives its rows."""
 
-    def __init__(self, stack: Stack, noise: Noise) -> None:
+    def __init__(self, stack: Stack, noise: Noise, *, sorted_rows: bool = False) -> None:
         base, scan, rank = stack.base, stack.scan, stack.base.frame.rank
-        self.stack, self.noise = stack, noise
+        self.stack, self.noise, self.sorted_rows = stack, noise, sorted_rows
         moments, cross = stack.moments[:, :, :rank, :rank], stack.moments[:, 0, :rank, rank:]
         self.along, off_target = split_along(stack.weighted_rows[:, :rank], scan.target)
         target = np.broadcast_to(scan.target, off_target.shape)
@@ -131,21 +138,25 @@ class Look:
         direct, variance = self.direct, self.variance
         plain = np.einsum("lc,lcq->lq", variance.plain_mix, direct)
         raised = np.maximum(variance.floor * direct[:, 0] / or_one(spread[0]), 1.0)
+        called_for = self._serial_factor()
+        enough = np.isfinite(called_for)
+        serial = np.where(enough & self.noise.serial, called_for, 1.0)
         cc, cp, pp = (
-            raised * data + self.prior_scales[..., None] * prior
+            serial * (raised * data + self.prior_scales[..., None] * prior)
             for data, prior in zip(spread, _forms(self.prior, self.solved), strict=True)
         )
         inflation = self.noise.inflation(self.residuals, direct)
         slab_variance = slab_variance_of(
             np.einsum("lc,lcq->lq", variance.mix, stack.weight_squares),
             variance.floor * stack.weight_squares[:, 0],
-            self.noise.inflation(self.residuals, stack.weight_squares),
+            serial * self.noise.inflation(self.residuals, stack.weight_squares),
         )
         anchored = self.prior_root @ self.solved[..., :q]
         lone = np.arange(1, len(self.prior_root) + 1) @ anchored**2
         usable = is_usable(
             variance.usable[:, None], spread[0], inflation, lone, variance.lone_share, direct[:, 0]
         )
+        cause = self._cause(usable, lone / variance.lone_share > direct[:, 0])
         moved = np.einsum("lk,lkq->lq", self.step, stack.weighted_rows[:, :-1])
         return Geometry(
             n=n,
@@ -158,8 +169,10 @@ class Look:
             centre=np.zeros(len(n)),
             share=np.ones(len(n)),
             std_error=std_error_of(plain).ravel(),
-            usable=usable.ravel(),
-            variance=(spread[0] * raised).ravel(),
+            usable=(usable & enough).ravel(),
+            cause=np.where(usable & ~enough, Cause.NEIGHBOURS, cause).ravel(),
+            widening=np.tile(np.sqrt(called_for), looks),
+            variance=(spread[0] * raised * serial).ravel(),
             inflation=inflation.ravel(),
             middle=(stack.weighted_rows[:, -1] - moved).ravel(),
             weight_squares=stack.weight_squares[:, 0].ravel(),
@@ -170,6 +183,24 @@ class Look:
             pp=pp.reshape(len(PRIOR_SCALES), looks * q),
             penalty=np.repeat(self.penalty(), q, axis=1),
         )
+
+    def _serial_factor(self) -> Floats:
+        """A sort by the outcome relates neighbours too, but leaves the last look right."""
+        closed = self.stack.closed
+        if self.sorted_rows:
+            return np.ones(len(closed.contrasts))
+        return closed.serial_factor if self.noise.serial else closed.refuted_ratio
+
+    def _cause(self, usable: Flags, lone: Flags) -> Integers:
+        residuals = self.residuals
+        spare = (residuals.n - residuals.rank)[:, None]
+        cause = np.where(lone, Cause.LONE_ROW, Cause.RARE_TERM)
+        cause = np.where(self.variance.usable[:, None] | lone, cause, Cause.FEW_RESIDUALS)
+        # Even normal errors need about this many rows to show their variance.
+        cause = np.where(
+            usable | (spare < 2 * NORMAL_KURTOSIS * LEAST_SPREAD), Cause.FEW_ROWS, cause
+        )
+        return np.where(~residuals.noisy[:, None] & (spare > 0), Cause.EXACT_FIT, cause)
 
     def covariances(self) -> tuple[Floats, Floats]:
         """At a single look: the contrasts' covariance, and what each prior adds to it."""
@@ -228,7 +259,7 @@ class LookReader:
 
     def stacks(self, ledger: Ledger, run: LookRun) -> Iterator[Stack]:
         """The looks of `run`. Runs must be asked for in their order."""
-        stack = Stack.at(run.base, self._through(ledger, run))
+        stack = Stack.at(run.base, self._through(ledger, run), self._scan)
         yield stack
         if run.rows:
             rows, a = np.concatenate(run.rows), self._scan.weights()

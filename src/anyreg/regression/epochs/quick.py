@@ -41,7 +41,8 @@ class Base:
             epoch.prior.log_det + 2 * epoch.log_det_whitener,
             noise.value if isinstance(noise, Known) else 0.0,
             surprise + slab_cost(noise), surprise + sequence.ellipsoid_cost(1 - SLAB_SHARE),
-            sequence.least_square(surprise), *boundary.priors, *boundary.shares,
+            sequence.least_square(surprise), stack.closed.serial_factor[0] if noise.serial else 1.0,
+            *boundary.priors, *boundary.shares,
         ]  # fmt: skip
         fixed = np.ascontiguousarray(np.concatenate([scan.target.T, root.T @ root, anchors]))
         return cls(stack.moments[0], vectors, fixed, np.array(setup))
@@ -51,10 +52,8 @@ def watcher(
     ledger: Ledger, reader: LookReader, sequence: Adaptive, surprise: float
 ) -> Callable[[], tuple[float, float] | None]:
     """A function that gives the interval at the last row, or None once it no longer can."""
-    epoch, stack = (
-        ledger.open,
-        Stack.at(ledger.epochs[-1], reader.scan_to(ledger, len(ledger.epochs))),
-    )
+    epoch, scan = ledger.open, reader.scan_to(ledger, len(ledger.epochs))
+    stack = Stack.at(ledger.epochs[-1], scan, scan)
     base = Base.of(stack, stack.scan.weights(), epoch.start, sequence, surprise)
     arguments = epoch.sums, epoch.tallies, base.moments, base.vectors, base.fixed, base.setup
     ends_now, sums, able = kernel.ends_now, epoch.sums, stack.scan.target.any()
@@ -124,7 +123,8 @@ class CompiledPath:
         cc, cp, pp, penalty = np.split(fields[kernel.CC :], 4)
         return Geometry(
             n=n, rank=0 * n, waited=0 * n, units=n, freedom=n, predicted=zero, centre=zero,
-            share=zero + 1, usable=zero == 0, estimate=fields[kernel.ESTIMATE],
+            share=zero + 1, usable=zero == 0, cause=0 * n, widening=zero + 1,
+            estimate=fields[kernel.ESTIMATE],
             std_error=fields[kernel.STD_ERROR], variance=fields[kernel.VARIANCE],
             inflation=fields[kernel.INFLATION], middle=fields[kernel.MIDDLE],
             weight_squares=fields[kernel.WEIGHT_SQUARES], slab_variance=fields[kernel.SLAB],

@@ -60,6 +60,7 @@ def _saved_sums(epoch: Epoch | OpenEpoch) -> dict[str, Any]:
     return {
         "start": epoch.start,
         "sums": epoch.sums,
+        "blocks": epoch.blocks,
         "novel_rows": epoch.novel,
         "prior_root": epoch.prior.root,
         "prior_log_det": epoch.prior.log_det,
@@ -72,6 +73,7 @@ def _restored_sums(saved: dict[str, Any]) -> dict[str, Any]:
     return dict(  # noqa: C408, as these are arguments
         start=saved["start"],
         sums=saved["sums"],
+        blocks=saved["blocks"],
         novel=saved["novel_rows"],
         prior=prior,
         tallies=saved["tallies"],

@@ -1,13 +1,16 @@
 """Replay the epochs for a set of contrasts: the slab's weights, and the sums that they lead to."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from anyreg.arrays import Flags, Floats, Integers
-from anyreg.inference.guards import spread_of
+from anyreg.inference.guards import rarity_of, spread_of
 from anyreg.inference.numerics import or_one
+from anyreg.inference.serial import Series, refuted_ratio, serial_factor
 from anyreg.regression.epochs.epoch import Epoch
+from anyreg.regression.epochs.neighbours import Neighbours
 from anyreg.regression.epochs.variances import KINDS
 
 # How hard the weights steer Σ wx back to the contrast.
@@ -21,7 +24,8 @@ class Scan:
     Each row has the weight w = aᵀz, with `a` fixed at its epoch's start. `weighted_rows` (k+1, q) is
     Σ w[z, e], `weight_squares` (KINDS, q) is Σ w² and `moments` (KINDS, k, k) is Σ zzᵀ, each times
     the row's 1, r², λ and λm. `target` (k, q) is the whitened contrasts, zero where not estimable.
-    `fresh` (k_before, k) is the transport that led here.
+    `fresh` (k_before, k) is the transport that led here. The residuals have the sum of squares
+    `residual_sum`, and their variance rests on `spread` rows.
     """
 
     contrasts: Floats
@@ -34,6 +38,9 @@ class Scan:
     weight_squares: Floats
     moments: Floats
     fresh: Floats
+    neighbours: Neighbours
+    residual_sum: float
+    spread: float
     best_spread: float
     noisy_since: float
 
@@ -51,6 +58,9 @@ class Scan:
             weight_squares=np.zeros((KINDS, q)),
             moments=np.zeros((KINDS, 0, 0)),
             fresh=np.zeros((0, 0)),
+            neighbours=Neighbours(np.zeros((2, 0, 1))),
+            residual_sum=0.0,
+            spread=0.0,
             best_spread=0.0,
             noisy_since=np.inf,
         )
@@ -71,6 +81,32 @@ class Scan:
         weights: Floats = (1 - rank / self.n) ** 2 * (aim - FEEDBACK * off_target)
         return weights
 
+    @cached_property
+    def serial_factor(self) -> Floats:
+        """The factor (q,) on variances for errors that follow their neighbours."""
+        if not self.spread:
+            return np.ones(len(self.contrasts))
+        sums, size = self.neighbours.blocks[1, :, -1:], self.neighbours.size
+        residuals = Series(sums, size, np.array([self.residual_sum]))
+        return serial_factor(*self._series(), residuals, self.n, self.spread)
+
+    @cached_property
+    def refuted_ratio(self) -> Floats:
+        """Long-run over row-by-row variance (q,), where the rows refute their independence."""
+        if not self.spread:
+            return np.ones(len(self.contrasts))
+        return refuted_ratio(*self._series(), self.n, self.spread)
+
+    def _series(self) -> tuple[Series, Series, Floats]:
+        """The scores and weights of least squares, and the rows that each contrast rests on."""
+        direct = np.einsum("kq,ckq->cq", self.target, self.moments @ self.target)
+        (scores, weights), size = (
+            self.neighbours.blocks[..., :-1] @ self.target,
+            self.neighbours.size,
+        )
+        rows = self.n / rarity_of(len(self.target), direct[0], direct[3])
+        return Series(scores, size, direct[1]), Series(weights, size, direct[0]), rows
+
     def after(self, epoch: Epoch) -> "Scan":
         """The state at the end of `epoch`, which starts where this one stands."""
         rank, a = len(self.target), self.weights()
@@ -84,6 +120,7 @@ class Scan:
             moments[2:] += by_kind[2:, None] * novel
         moments[0] = np.eye(epoch.frame.rank)
         target, estimate, estimable = epoch.frame.locate(self.contrasts)
+        spread = float(spread_of(epoch.tallies[0], epoch.tallies[2]))
         return Scan(
             contrasts=self.contrasts,
             n=epoch.end,
@@ -96,7 +133,10 @@ class Scan:
             + by_kind * np.einsum("ckq,kq->cq", products[:, :rank], a),
             moments=moments,
             fresh=carry,
-            best_spread=max(self.best_spread, float(spread_of(epoch.tallies[0], epoch.tallies[2]))),
+            neighbours=self.neighbours.then(epoch.blocks, epoch.start, carry),
+            residual_sum=epoch.residual_sum,
+            spread=spread,
+            best_spread=max(self.best_spread, spread),
             noisy_since=min(self.noisy_since, epoch.end if epoch.noisy else np.inf),
         )
 

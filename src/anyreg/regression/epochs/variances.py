@@ -79,6 +79,8 @@ class Noise(ABC):
     """A way to give every row a variance. `share` is the part of α that it spends on that."""
 
     share: ClassVar[float] = 0.0
+    # Whether variances allow for errors that follow their neighbours.
+    serial: ClassVar[bool] = False
 
     @abstractmethod
     def variance(self, residuals: Residuals) -> Variance: ...
@@ -143,6 +145,8 @@ def _equal(variance: Floats, plain: Floats, usable: Flags) -> Variance:
 @dataclass(frozen=True)
 class Robust(Noise):
     """Each row's own squared residual, guarded for small samples. Asymptotic."""
+
+    serial: ClassVar[bool] = True
 
     def variance(self, residuals: Residuals) -> Variance:
         squares, _, fourths = residuals.tallies[:3]

@@ -11,6 +11,7 @@ from anyreg.online.exact import ExactSets, GlmLoss
 from anyreg.regression.estimator import DesignRows, Estimates
 from anyreg.regression.glm.history import History
 from anyreg.regression.glm.sample import Coefficients, Sample
+from anyreg.regression.unbounded import Cause
 
 
 class Projections:
@@ -64,6 +65,9 @@ class ExactEstimator:
         twin.history = self.history.copy()
         return twin
 
+    def as_sorted(self) -> Self:
+        return self
+
     def saved(self) -> dict[str, Any]:
         return {"kind": "exact_glm", "history": self.history.saved()}
 
@@ -106,5 +110,6 @@ class ExactEstimator:
         variance = np.where(np.isfinite(estimate), np.einsum("kq,kq->q", target, solved), np.inf)
         lower, upper, own = Projections(sample, contrasts).answer(question)
         p, log_e = question.evidence(own + np.log(question.together), lower, upper)
-        found = Estimates(np.full(len(p), n), estimate, np.sqrt(variance), lower, upper, p, log_e)
+        numbers = np.full(len(p), n), estimate, np.sqrt(variance), lower, upper, p, log_e
+        found = Estimates(*numbers, np.ones(len(p)), np.full(len(p), Cause.FEW_EVENTS))
         return found, maximum.coefficients

@@ -16,13 +16,14 @@ from anyreg.regression.epochs.geometry import Geometry
 from anyreg.regression.epochs.intervals import ConfidenceSequence
 from anyreg.regression.epochs.ledger import Ledger
 from anyreg.regression.epochs.linear import LinearEstimator
-from anyreg.regression.epochs.looks import Look, LookReader, Stack
+from anyreg.regression.epochs.looks import Look, LookReader, Stack, std_error_of
 from anyreg.regression.epochs.saved_epochs import restored_frame, saved_frame
 from anyreg.regression.epochs.variances import Floored
 from anyreg.regression.estimator import DesignRows
 from anyreg.regression.glm.history import History
 from anyreg.regression.glm.projections import Projections
 from anyreg.regression.glm.sample import Coefficients, Maximum, Sample
+from anyreg.regression.unbounded import Cause
 
 # A row is linearised once the variance of its predictor is below this.
 VAGUE = 0.25
@@ -175,8 +176,10 @@ class WorkingEstimator(LinearEstimator):
 
     def joint_log_evidence(self, contrasts: Floats) -> float:
         evidence = super().joint_log_evidence(contrasts)
-        if self._needs_backup(Geometry.join(self._now(contrasts))).any():
-            return max(evidence, self._backup(self.n, contrasts).joint_log_evidence() - BACKUP_COST)
+        geometry = Geometry.join(self._now(contrasts))
+        if self._needs_backup(geometry).any() and np.isfinite(geometry.widening).all():
+            backup = self._backup(self.n, contrasts, geometry.widening)
+            return max(evidence, backup.joint_log_evidence() - BACKUP_COST)
         return evidence
 
     def _look(self, stack: Stack) -> Look:
@@ -191,11 +194,12 @@ class WorkingEstimator(LinearEstimator):
 
     def _needs_backup(self, geometry: Geometry) -> Flags:
         ready = (geometry.n >= 2 * geometry.rank + SPARE_ROWS) & ~np.isnan(geometry.estimate)
+        ready &= np.isfinite(geometry.widening)
         return ready & (~geometry.usable | (geometry.share < LEAST_SHARE)) & (not self.clustered)
 
-    def _backup(self, n: int, contrasts: Floats) -> Projections:
+    def _backup(self, n: int, contrasts: Floats, widening: Floats) -> Projections:
         sample = self.history.sample(n)
-        return Projections(sample, contrasts, dispersion=sample.ridge_fit(None)[2])
+        return Projections(sample, contrasts, sample.ridge_fit(None)[2] * widening.max() ** 2)
 
     def _answer(
         self, geometry: Geometry, contrasts: Floats, question: Question
@@ -203,9 +207,9 @@ class WorkingEstimator(LinearEstimator):
         """Few events cannot be linearised. There the exact set, on a small share of α, cuts in."""
         lower, upper, log_e = super()._answer(geometry, contrasts, question)
         needy = np.flatnonzero(self._needs_backup(geometry))
-        for n in np.unique(geometry.n[needy]):
-            at = needy[geometry.n[needy] == n]
-            backup = self._backup(int(n), contrasts[at % len(contrasts)])
+        for n, widening in set(zip(geometry.n[needy], geometry.widening[needy], strict=True)):
+            at = needy[(geometry.n[needy] == n) & (geometry.widening[needy] == widening)]
+            backup = self._backup(int(n), contrasts[at % len(contrasts)], widening)
             low, high, evidence = backup.answer(question, BACKUP_COST)
             lower[at], upper[at] = np.maximum(lower[at], low), np.minimum(upper[at], high)
             log_e[at] = np.maximum(log_e[at], evidence + np.log(question.together))
@@ -216,7 +220,7 @@ class WorkingLook(Look):
     """Looks at the working rows, recentred on the maximum-likelihood fit to all the rows."""
 
     def __init__(self, stack: Stack, source: WorkingEstimator, start: Coefficients | None) -> None:
-        super().__init__(stack, source.noise)
+        super().__init__(stack, source.noise, sorted_rows=source.sorted_rows)
         self._source, self.start = source, start
 
     def geometry(self) -> Geometry:
@@ -243,18 +247,24 @@ class WorkingLook(Look):
         model = np.einsum("kq,kq->q", target, solved)
         found = replace(working, estimate=estimate, rank=np.full(len(model), len(target)))
         if self._source.clustered:
-            found = replace(found, variance=model, usable=model > 0)
+            found = replace(
+                found, variance=model, usable=model > 0, cause=np.full(len(model), Cause.FEW_EVENTS)
+            )
             return _scores(sample, maximum, solved).applied_to(found)
         # The working rows show how far the variance exceeds the model's; all rows give its size.
         usable, share = working.usable & (model > 0), model / or_one(self.direct[look, 0])
         sandwich = np.einsum("kq,kq->q", solved, maximum.score_products @ solved)
         # With few events, or one row in a level, the sandwich can be far too small.
-        sandwich = np.where(usable & (share >= LEAST_SHARE), sandwich, np.maximum(sandwich, model))
+        guarded = np.where(usable & (share >= LEAST_SHARE), sandwich, np.maximum(sandwich, model))
+        serial = np.where(usable, working.widening**2, 1.0)
+        # A level that is fitted exactly leaves a sandwich of rounding errors.
+        shown = np.where(sandwich > clusters.CANCELLED * model, sandwich, 0.0)
         return replace(
             found,
             centre=np.where(usable, working.estimate - np.where(usable, estimate, 0.0), 0.0),
-            std_error=np.sqrt(np.where(sandwich > 0, sandwich, np.inf)),
-            variance=np.maximum(working.variance * share, sandwich),
+            std_error=std_error_of(shown),
+            variance=np.maximum(working.variance * share, guarded * serial),
+            cause=np.where(working.cause == Cause.NEIGHBOURS, working.cause, Cause.FEW_EVENTS),
             share=share,
             usable=usable,
         )

@@ -1,0 +1,144 @@
+"""The long-run variance of a series whose terms follow their neighbours, from its block sums.
+
+A *ratio* is the long-run variance over the row-by-row one. It is 1 unless the rows show more.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from anyreg.arrays import Floats
+from anyreg.inference.guards import NORMAL_KURTOSIS, TINY, spread_of, student_factor
+from anyreg.inference.numerics import or_one
+
+# Standard deviations by which a window must exceed the shorter ones before it starts to count, so
+# that independent rows keep their width. One more and it counts in full.
+SUSPECT = 2.3
+# The same once a shorter window has counted: correlation is then known, and only its reach is not.
+CONVINCED = 0.0
+# Windows dilute a season, which shows at single lags. These are many, so their gate is this higher.
+MANY_LAGS = 1.5
+# The same for refuting declared independence, where a false alarm costs more than width.
+REFUTED = 4.0
+# A few rows cannot reach `SUSPECT` even if they move as one. There this correlation is enough.
+STRONG_CORRELATION = 0.25
+# A short series hides its slow swings. On this many rows its ratio is doubted twice as much.
+SHORT_SERIES = 100.0
+# Caps a swing's length as a multiple of the ratio, so that a slight correlation costs little.
+SLOWEST = 4.0
+# A window is at most one of this many, since a longer one is mostly noise.
+LEAST_WINDOWS = 4
+# A contrast on fewer windows than this cannot show its own ratio, and borrows the residuals'.
+FEW_WINDOWS = 30.0
+# The weights' smoothness is judged over this many times the residuals' ratio in rows.
+MEMORY = 4.0
+
+
+@dataclass(frozen=True)
+class Series:
+    """Sums (blocks, q) over `size` rows each, and the sums of the rows' own `squares` (q,)."""
+
+    sums: Floats
+    size: int
+    squares: Floats
+
+    def windows(self) -> Floats:
+        """Lengths in rows, which double. One row would only give the row-by-row variance."""
+        longest = max(len(self.sums) // LEAST_WINDOWS, 2)
+        return self.size * 2.0 ** np.arange(self.size == 1, longest.bit_length())
+
+    def extent(self) -> Floats:
+        """About how many rows the series is spread over."""
+        blocks = np.abs(self.sums).sum(axis=0) ** 2 / or_one(np.sum(self.sums**2, axis=0))
+        rows: Floats = self.size * np.maximum(blocks, 1.0)
+        return rows
+
+    @cached_property
+    def lagged(self) -> Floats:
+        """The sums of products of blocks 0, 1, … apart, within the longest window."""
+        spectrum = np.fft.rfft(self.sums, 2 << len(self.sums).bit_length(), axis=0)
+        return np.fft.irfft(np.abs(spectrum) ** 2, axis=0)[: int(self.windows()[-1]) // self.size]
+
+    def bartlett(self) -> Floats:
+        """For each window, the mean square of its moving sums over that of independent rows."""
+        apart = self.size * np.arange(len(self.lagged))
+        kernel = np.maximum(1 - apart / self.windows()[:, None], 0.0) * (1 + (apart > 0))
+        squares = self.lagged[0] if self.size == 1 else self.squares
+        ratios: Floats = kernel @ self.lagged / or_one(squares)
+        return ratios
+
+    def ratio(self, rows: Floats | float, lumpiness: float, gate: float) -> Floats:
+        """The ratio of the longest window that shows more than the shorter ones.
+
+        The series rests on `rows` rows, and chance neighbours among its few large terms move a
+        ratio by `lumpiness`.
+        """
+        windows, found = self.windows()[:, None], self.bartlett()
+        chance = np.sqrt((windows - 1) * (4 * windows - 2) / (3 * windows * rows) + lumpiness**2)
+        ratio = np.ones(found.shape[1])
+        peak = self.lagged[1:].max(axis=0) / or_one(self.lagged[0])
+        peak /= np.sqrt(self.size / rows + lumpiness**2)
+        gates = gate - np.clip(peak - max(gate, SUSPECT) - MANY_LAGS, 0.0, 1.0) * (gate - CONVINCED)
+        if not _belief(found, chance, gates).any():
+            return ratio
+        # A window misses what lies beyond it. This restores an AR(1) series' ratio exactly from
+        # two rows, and errs high from more.
+        whole = found * (windows - 1) / np.maximum(windows - found, windows / rows)
+        for seen, aim, spread in zip(found, whole, chance, strict=True):
+            belief = _belief(seen / ratio, spread, gates)
+            ratio += belief * np.maximum(aim - ratio, 0.0)
+            gates -= belief * (gates - CONVINCED)
+        return ratio
+
+    def reach(self, ratio: Floats) -> Floats:
+        """The rows that one swing lasts: an AR(1) series' ratio, or more if noise hides it."""
+        shown = np.maximum(self.bartlett()[0] - 1, np.sqrt(TINY))
+        slow = (self.windows()[0] - 1) * ((ratio - 1) / shown - 1)
+        return np.clip(slow, ratio - 1, SLOWEST * (ratio - 1))
+
+
+def serial_factor(
+    scores: Series, weights: Series, rows: Floats, residuals: Series, n: int, spread: float
+) -> Floats:
+    """The factor on each contrast's variance, whose error is the sum of its `scores`.
+
+    A score is a weight times a residual. A contrast rests on `rows` of the `n` rows, and the
+    residuals' variance on `spread` of them.
+    """
+    lumpiness = _lumpiness(n, spread)
+    ratio = scores.ratio(np.minimum(rows, weights.extent()), lumpiness, SUSPECT)
+    shared = residuals.ratio(n, lumpiness, min(SUSPECT, STRONG_CORRELATION * np.sqrt(n)))[0]
+    if shared > 1:
+        ratio = np.maximum(ratio, _borrowed_ratio(weights, shared))
+    factor: Floats = ratio * student_factor(scores.reach(ratio) / rows * (1 + SHORT_SERIES / rows))
+    return factor
+
+
+def refuted_ratio(scores: Series, weights: Series, rows: Floats, n: int, spread: float) -> Floats:
+    """Each contrast's ratio, where chance cannot explain it."""
+    return scores.ratio(np.minimum(rows, weights.extent()), _lumpiness(n, spread), REFUTED)
+
+
+def _lumpiness(n: int, spread: float) -> float:
+    return 2 * max(1 / max(spread, np.sqrt(TINY)) - NORMAL_KURTOSIS / n, 0.0)
+
+
+def _belief(ratio: Floats, chance: Floats, gate: Floats) -> Floats:
+    """From 0 to 1 as a ratio passes the gate. Its cube root is close to normal."""
+    belief: Floats = np.clip(3 * (np.cbrt(ratio) - 1) / chance - gate, 0.0, 1.0)
+    return belief
+
+
+def _borrowed_ratio(weights: Series, shared: float) -> Floats:
+    """The ratio of weight times residual if both were AR(1), as far as windows are few."""
+    windows = weights.windows()
+    at = min(int(np.searchsorted(windows, MEMORY * shared)), len(windows) - 1)
+    found, squares = weights.bartlett()[at], weights.sums**2
+    count = spread_of(squares.sum(axis=0), np.sum(squares**2, axis=0)) * weights.size / windows[at]
+    # Randomised weights have a ratio of 1, give or take this much.
+    chance = np.sqrt(2 / 3 / np.maximum(count, 1.0))
+    smooth = np.maximum(found / (1 + chance), 1.0)
+    product = (smooth * shared + 1) / (smooth + shared)
+    borrowed: Floats = 1 + (product - 1) * FEW_WINDOWS / np.maximum(count, FEW_WINDOWS)
+    return borrowed

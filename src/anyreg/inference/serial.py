@@ -25,6 +25,8 @@ REFUTED = 4.0
 STRONG_CORRELATION = 0.25
 # A short series hides its slow swings. On this many rows its ratio is doubted twice as much.
 SHORT_SERIES = 100.0
+# So is that of a series with this many swings, which may be a random walk that never returns.
+FEW_SWINGS = 10.0
 # Caps a swing's length as a multiple of the ratio, so that a slight correlation costs little.
 SLOWEST = 4.0
 # A window is at most one of this many, since a longer one is mostly noise.
@@ -75,7 +77,9 @@ class Series:
         ratio by `lumpiness`.
         """
         windows, found = self.windows()[:, None], self.bartlett()
-        chance = np.sqrt((windows - 1) * (4 * windows - 2) / (3 * windows * rows) + lumpiness**2)
+        # An outlier also echoes through the fits after it, by a sum that grows as the rows' log.
+        echo = lumpiness * np.maximum(np.log(windows), 1.0)
+        chance = np.sqrt((windows - 1) * (4 * windows - 2) / (3 * windows * rows) + echo**2)
         ratio = np.ones(found.shape[1])
         peak = self.lagged[1:].max(axis=0) / or_one(self.lagged[0])
         peak /= np.sqrt(self.size / rows + lumpiness**2)
@@ -95,7 +99,8 @@ class Series:
         """The rows that one swing lasts: an AR(1) series' ratio, or more if noise hides it."""
         shown = np.maximum(self.bartlett()[0] - 1, np.sqrt(TINY))
         slow = (self.windows()[0] - 1) * ((ratio - 1) / shown - 1)
-        return np.clip(slow, ratio - 1, SLOWEST * (ratio - 1))
+        rows: Floats = np.clip(slow, ratio - 1, SLOWEST * (ratio - 1))
+        return rows
 
 
 def serial_factor(
@@ -107,11 +112,14 @@ def serial_factor(
     residuals' variance on `spread` of them.
     """
     lumpiness = _lumpiness(n, spread)
-    ratio = scores.ratio(np.minimum(rows, weights.extent()), lumpiness, SUSPECT)
+    extent = weights.extent()
+    ratio = scores.ratio(np.minimum(rows, extent), lumpiness, SUSPECT)
     shared = residuals.ratio(n, lumpiness, min(SUSPECT, STRONG_CORRELATION * np.sqrt(n)))[0]
     if shared > 1:
         ratio = np.maximum(ratio, _borrowed_ratio(weights, shared))
-    factor: Floats = ratio * student_factor(scores.reach(ratio) / rows * (1 + SHORT_SERIES / rows))
+    share = scores.reach(ratio) / extent
+    doubt = 1 + SHORT_SERIES / extent + FEW_SWINGS * share
+    factor: Floats = ratio * student_factor(share * doubt)
     return factor
 
 

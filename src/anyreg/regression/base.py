@@ -205,7 +205,8 @@ class Model(Saveable):
         if not isinstance(noise, Bounded) or self.settings.get("offset", "any") is not None:
             return found
         is_mean = np.resize(cast(LinearEstimator, engine).averages_rows(contrasts), len(found.n))
-        found = replace(found, **outcomes.within_bounds(noise, found.columns, is_mean))
+        ends = outcomes.within_bounds(noise, found.columns, is_mean)
+        found = replace(found, lower=ends["lower"], upper=ends["upper"])
         value = question.value or 0.0
         if noise.low <= value <= noise.high or not is_mean.any():
             return found

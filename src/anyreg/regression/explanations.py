@@ -15,8 +15,8 @@ from anyreg.wording import listed
 
 SORTED = (
     "The rows look sorted by the outcome, so the path means nothing and only the last look is a "
-    "fixed-sample interval. If this is their order of arrival, as with a running total, no interval "
-    "holds: model the change from row to row."
+    "fixed-sample interval. If this is their order of arrival, as with a running total, no "
+    "interval holds: model the change from row to row."
 )
 REFUTED = (
     "Errors follow their neighbours, which the declared noise rules out, so these intervals do not "
@@ -28,7 +28,7 @@ UNBOUNDED = {
     Cause.EXACT_FIT: "the model fits every row exactly, so no noise has shown",
     Cause.LONE_ROW: "it rests on a level with one row, which cannot show its own noise",
     Cause.RARE_TERM: "only a few of the rows bear on it",
-    Cause.FEW_RESIDUALS: "a few large residuals carry all the noise, as with outliers or rare events",
+    Cause.FEW_RESIDUALS: "a few large residuals carry the noise, as with outliers or rare events",
     Cause.NEIGHBOURS: "errors follow their neighbours so closely that the rows count as only a few",
     Cause.FEW_CLUSTERS: "it rests on too few clusters",
     Cause.SINGLED_OUT: "the formula singles out whole clusters, whose errors then cancel",
@@ -106,8 +106,8 @@ def widened(names: Sequence[str], widening: Floats) -> list[str]:
         return []
     factors = [f"{name} ×{widening[at]:.2f}" for at, name in enumerate(names) if which[at]]
     return [
-        f"Errors follow their neighbours, so intervals were widened: {listed(factors)}. If a column "
-        "such as a user or a store groups the related rows, give it as cluster."
+        f"Errors follow their neighbours, so intervals were widened: {listed(factors)}. If a "
+        "column such as a user or a store groups the related rows, give it as cluster."
     ]
 
 

@@ -1,7 +1,8 @@
 """Sums over blocks of neighbouring rows, which show whether their errors are related.
 
 Blocks lie at fixed row numbers, so their sums add up across batches and partitions. An array of
-them is (2, blocks, k + 1): Σ[r·z, 1] and Σ[z, e] over each block's ordinary rows.
+them is (2, blocks, k + 1): Σ[r·z, 1] and Σ[z, e] over each block's ordinary rows. Once an epoch
+has closed, the count has served and its place means nothing.
 """
 
 from dataclasses import dataclass
@@ -53,10 +54,8 @@ def closed_blocks(blocks: Floats, start: int, end: int, transport: Floats) -> Fl
     # A block's scores move as if each of its rows were its mean row.
     mean = sums[:, :rank] / np.maximum(scores[:, rank:], 1.0)
     moved = sums[:, :rank] @ transport[:rank, -1] / (1 + np.einsum("bk,bk->b", mean, mean))
-    closed = np.empty((2, len(sums), transport.shape[1]))
-    closed[0] = (scores[:, :rank] + RECENTRING * mean * moved[:, None]) @ transport[:rank]
-    closed[0, :, -1], closed[1] = scores[:, rank], sums @ transport
-    return closed
+    moved_scores = scores[:, :rank] + RECENTRING * mean * moved[:, None]
+    return np.array([moved_scores @ transport[:rank], sums @ transport])
 
 
 @dataclass(frozen=True)
@@ -66,13 +65,13 @@ class Neighbours:
     blocks: Floats
     size: int = 1
 
-    def then(self, later: Floats, start: int, carry: Floats) -> "Neighbours":
-        """With the blocks of the epoch after row `start`, into whose frame `carry` leads."""
+    def then(self, later: Floats, start: int, transport: Floats) -> "Neighbours":
+        """With the blocks of the epoch after row `start`, into whose frame `transport` leads."""
         size, earlier = block_size(start), self.blocks
         if size > self.size:
             earlier = np.add.reduceat(earlier, np.arange(0, earlier.shape[1], 2), axis=1)
         first, count = start // size, earlier.shape[1]
         blocks = np.zeros((2, max(first + later.shape[1], count), later.shape[2]))
-        blocks[:, :count, :-1], blocks[:, :count, -1] = earlier[..., :-1] @ carry, earlier[..., -1]
+        blocks[:, :count] = earlier @ transport
         blocks[:, first : first + later.shape[1]] += later
         return Neighbours(blocks, size)

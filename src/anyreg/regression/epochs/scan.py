@@ -21,10 +21,10 @@ FEEDBACK = 3.6
 class Scan:
     """The state after some epochs, in the frame at the last one's end, for q contrasts.
 
-    Each row has the weight w = aᵀz, with `a` fixed at its epoch's start. `weighted_rows` (k+1, q) is
+    Each row has the weight w = aᵀz, with `a` fixed for its epoch. `weighted_rows` (k+1, q) is
     Σ w[z, e], `weight_squares` (KINDS, q) is Σ w² and `moments` (KINDS, k, k) is Σ zzᵀ, each times
     the row's 1, r², λ and λm. `target` (k, q) is the whitened contrasts, zero where not estimable.
-    `fresh` (k_before, k) is the transport that led here. The residuals have the sum of squares
+    `fresh` (k_before, k) is the transport that led here. The residuals' squares add up to
     `residual_sum`, and their variance rests on `spread` rows.
     """
 
@@ -133,7 +133,7 @@ class Scan:
             + by_kind * np.einsum("ckq,kq->cq", products[:, :rank], a),
             moments=moments,
             fresh=carry,
-            neighbours=self.neighbours.then(epoch.blocks, epoch.start, carry),
+            neighbours=self.neighbours.then(epoch.blocks, epoch.start, epoch.transport),
             residual_sum=epoch.residual_sum,
             spread=spread,
             best_spread=max(self.best_spread, spread),

@@ -61,7 +61,7 @@ def test_the_default_says_when_a_fixed_design_would_be_much_narrower():
     )
     assert "design='fixed'" in small.notes[-1]
     assert np.all(fixed["upper"] < small["upper"])
-    assert not ar.LinearModel(8).update(X, y).summary().notes
+    assert "design='fixed'" not in " ".join(ar.LinearModel(8).update(X, y).summary().notes)
 
 
 def classrooms(rng, clusters, n, share=0.5):

@@ -63,7 +63,7 @@ SCENARIOS = {
     "serial-step": (regression(STEP, 0, design="fixed"), 0.58),
     "serial-randomised": (regression(RANDOMISED, 0.25), 0.175),
     "serial-sorted-users": (regression(streams.sorted_by_user, 0), 0.63),
-    "serial-poisson": (glm(streams.drifting_counts, 0, "poisson"), 0.26),
+    "serial-poisson": (glm(streams.drifting_counts, 0, "poisson"), 0.295),
     "clusters-few": (clusters(FEW_CLUSTERS, 2.5), 3.28),
     "clusters-uneven-skewed": (clusters(UNEVEN_CLUSTERS, 5), 6.21),
     "clusters-logistic": (

@@ -222,7 +222,9 @@ def _sums(epoch: Any) -> Document:
 
 def _epoch(epoch: Any) -> Document:
     own = _taken(epoch, "end", "transport", "log_det_whitener", "residual_sum")
-    return _sums(epoch) | own | {"frame": _frame(epoch.frame)}
+    # Sums over neighbouring rows were not kept. Zeros show no correlation.
+    blocks = np.zeros((2, 1, epoch.frame.rank + 1))
+    return _sums(epoch) | own | {"frame": _frame(epoch.frame), "blocks": blocks}
 
 
 def _ledger(ledger: Any) -> Document:
@@ -235,9 +237,10 @@ def _ledger(ledger: Any) -> Document:
         }
         for run in ledger.runs
     ]
+    fits = {"frozen": _fit(now.frozen), "span": _fit(now.span)}
     return {
         "epochs": list(map(_epoch, ledger.epochs)),
-        "open_epoch": _sums(now) | {"frozen": _fit(now.frozen), "span": _fit(now.span)},
+        "open_epoch": _sums(now) | fits | {"blocks": np.zeros((2, 27, now.sums.shape[1]))},
         "looks": looks,
         **_taken(ledger, rows="n", next_scheduled_end="scheduled_end", next_end="end"),
         "last_new_direction": ledger.extra_ends_from,

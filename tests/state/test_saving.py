@@ -13,6 +13,16 @@ from saved_models import COMMANDS, FIXTURES, MODELS, answer, commanded, fed
 import anyreg as ar
 from anyreg.state.archive import VERSION
 
+# The later rows repeat every 22 rows, which widens intervals, and a bounded mean's is now cut.
+OTHER_INTERVALS = {"linear", "fixed", "poisson", "counted_fit", "exact"}
+
+
+def released_answer(saved):
+    rows = json.loads(saved.with_suffix(".json").read_text())
+    if saved.parent.name == "version-1" and saved.stem in OTHER_INTERVALS:
+        return [{name: row[name] for name in ("term", "n", "estimate")} for row in rows]
+    return rows
+
 
 def assert_same_answer(found, expected, tolerance):
     for row, wanted in zip(found, expected, strict=True):

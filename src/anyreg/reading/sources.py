@@ -21,7 +21,7 @@ def open_source(data: object) -> AbstractContextManager[Source]:
     if isinstance(data, Mapping):
         return nullcontext(_Columns(list(data), list(data.values())))
     if isinstance(data, str | os.PathLike | File):
-        from anyreg.reading.opening import open_files
+        from anyreg.reading.folders import open_files
 
         return open_files(data if isinstance(data, File) else File(data))
     if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):

@@ -79,7 +79,7 @@ def test_days_add_up_to_one_run(run, command):
         ((*FIT, "--alpha", "0.1"), ROWS, "--alpha 0.05, but this run has 0.1"),
         (("fit", "y ~ 1"), ROWS, "the formula 'y ~ arm', but this run has 'y ~ 1'"),
         (EXPERIMENT, ROWS, "holds a saved Regression"),
-        (FIT, ROWS[::-1], "has changed"),
+        (FIT, ROWS[::-1], "repeats rows"),
         (FIT, [*ROWS, "a,1,1\n", "a,inf,1\n"], "row 1,002"),
     ],
 )
@@ -210,3 +210,35 @@ def test_quiet_days(run, command, text):
     Path("quiet.csv").write_text(text)
     run(*command, *STATE, "--exit-code", file="quiet.csv", code=3)
     assert run(*command, *STATE).out == run(*command, *STATE, file="quiet.csv").out
+
+
+@pytest.mark.parametrize("flag", ["--new-rows", "--overwritten"])
+def test_rows_may_be_declared_new(run, flag):
+    write(ROWS[:500])
+    run(*FIT, *STATE)
+    write(ROWS[500:])
+    assert "--new-rows" in run(*FIT, *STATE, code=2).err
+    assert run(*FIT, *STATE, flag).out == run(*FIT, *STATE, flag).out
+    assert anyreg.load("state").n == 1000
+
+
+@pytest.mark.parametrize(
+    ("options", "flags"),
+    [
+        ({}, ()),
+        ({"margin": 0.5}, ("--margin", "0.5")),
+        ({"margin": {"y": 1}}, ("--margin", "1.0")),
+        ({"margin": "2%"}, ("--margin", "y=2.0%")),
+        ({"margin": {"y": None}, "pooled": None, "horizon": 1e4}, ("--horizon", "10000")),
+        ({"split": {"b": 0.5, "a": 0.5}}, ("--split", "50/50")),
+        ({"split": [1, 1], "control": "a"}, ("--split", "a=50,b=50")),
+        ({"lower_is_better": "y", "pooled": 1}, ("--lower-is-better", "y", "--pooled")),
+    ],
+)
+def test_a_state_saved_in_python_is_continued(run, options, flags):
+    write(ROWS[:500], "first.csv")
+    write(ROWS[500:])
+    anyreg.Experiment("arm", "y", **options).update("first.csv").save("state")
+    assert "--margin" in run(*EXPERIMENT, "--margin", "7", *STATE, code=2).err
+    run(*EXPERIMENT, *flags, *STATE)
+    assert anyreg.load("state").n == 1000

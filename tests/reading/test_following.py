@@ -76,14 +76,14 @@ def test_following_and_whole_reads_resume_each_other(tmp_path):
     assert (third.after(), third.after(b"\n3,x\n")) == (42, 43)
 
 
-@pytest.mark.parametrize("text", [b"", TEXT[:16], TEXT.replace(b"3,", b"4,") + b"1,x\n"])
+@pytest.mark.parametrize("text", [TEXT[:16], TEXT.replace(b"3,", b"4,") + b"1,x\n"])
 def test_a_file_that_changed_is_refused_then_and_later(tmp_path, text):
     follower = Follower(tmp_path / "rows.csv")
     follower.after(TEXT)
     follower.path.write_bytes(text)
     with pytest.raises(anyreg.DataError, match="truncated or rewritten"):
         follower.after()
-    with pytest.raises(anyreg.DataError, match="has counted 40 rows"):
+    with pytest.raises(anyreg.DataError, match=r"earlier version \(40 rows"):
         Follower(follower.path, follower.model).after()
 
 
@@ -121,6 +121,17 @@ def test_a_misspelt_column_is_an_error(pipe):
 def test_a_pipe_that_replays_only_the_start_is_refused(pipe):
     start = b"y\n" + b"".join(b"%d\n" % (y * y) for y in range(30))
     model = pipe(start + b"1\n" * 50)
-    with pytest.raises(anyreg.DataError, match="shorter copy"):
+    with pytest.raises(anyreg.DataError, match="repeats rows"):
         pipe(start, model)
     assert model.n == 80
+
+
+def test_a_followed_file_that_overlaps_a_counted_one_is_refused(tmp_path):
+    lines = [b"%d,%d\n" % (at, at % 3) for at in range(100, 300)]
+    first = Follower(tmp_path / "monday.csv")
+    first.after(b"id,y\n" + b"".join(lines[:100]))
+    second = Follower(tmp_path / "tuesday.csv", first.model)
+    assert second.after(b"id,y\n" + b"".join(lines[100:])) == 200
+    with pytest.raises(anyreg.DataError, match="repeats rows"):
+        second.after(b"".join(lines[:50]))
+    assert first.model.n == 200

@@ -6,7 +6,9 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import saved_models
 from reading.test_saved_forms import xlsx
+from saved_models import FIXTURES
 
 import anyreg
 from anyreg.reading.feeding import Feeder
@@ -39,8 +41,8 @@ class Daily:
     def __init__(self, **options):
         self.model, self.notices = anyreg.Regression("y ~ arm", **options), []
 
-    def add(self, path, overwritten=False, **options):
-        Feeder(self.model, self.notices.append, overwritten).add(File(path, **options))
+    def add(self, path, new_rows=False, **options):
+        Feeder(self.model, self.notices.append).add(File(path, new_rows=new_rows, **options))
         return self.model.n
 
 
@@ -55,20 +57,12 @@ def test_a_growing_file_adds_each_row_once(tmp_path, format, time):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize(
-    ("later", "fault"),
-    [
-        (ROWS.assign(y=ROWS.y.where(ROWS.t != 7)), "changed.*'y'"),
-        (ROWS[1:], "changed"),
-        (ROWS[:100], "only 100 rows"),
-        (ROWS[:150], "only 150 rows"),
-    ],
-)
-def test_changed_rows_are_refused(tmp_path, format, later, fault):
+@pytest.mark.parametrize("later", [ROWS.assign(y=ROWS.y.where(ROWS.t != 7)), ROWS[1:], ROWS[:150]])
+def test_changed_rows_are_refused(tmp_path, format, later):
     daily, path = Daily(), tmp_path / f"rows.{format}"
     daily.add(write(ROWS[:100], path))
     daily.add(write(ROWS[:200], path))
-    with pytest.raises(anyreg.DataError, match=fault):
+    with pytest.raises(anyreg.DataError, match=r"its earlier version.*without --state.*--new-rows"):
         daily.add(write(later, path))
     assert daily.model.n == 200
 
@@ -101,16 +95,10 @@ def test_copies_are_recognised(tmp_path, monkeypatch):
         assert daily.add("-") == 300
 
 
-def test_days_that_agree_in_the_used_columns_both_count(tmp_path):
-    daily = Daily()
-    daily.add(write(ROWS, tmp_path / "monday.csv"))
-    assert daily.add(write(ROWS.assign(t=ROWS.t + 300), tmp_path / "tuesday.csv")) == 600
-
-
 def test_an_overwritten_file_counts_once_for_each_content(tmp_path):
     daily, path = Daily(), tmp_path / "today.csv"
     parts = [ROWS[:100], ROWS[100:150], ROWS[100:150], ROWS[100:], ROWS[:100]]
-    counts = [daily.add(write(part, path), overwritten=True) for part in parts]
+    counts = [daily.add(write(part, path), new_rows=True) for part in parts]
     assert counts == [100, 150, 150, 300, 300]
 
 
@@ -131,23 +119,22 @@ def test_errors_give_the_row_in_the_file(tmp_path):
         daily.add(path)
 
 
-@pytest.mark.parametrize("overwritten", [False, True])
+@pytest.mark.parametrize("new_rows", [False, True])
 @pytest.mark.parametrize("n", [5, 100])
-def test_numbers_are_compared_by_value(tmp_path, n, overwritten):
+def test_numbers_are_compared_by_value(tmp_path, n, new_rows):
     daily, path = Daily(), tmp_path / "rows.csv"
     daily.add(write(ROWS.assign(y=ROWS.t % 23)[:n], path))
     later = ROWS.assign(y=(ROWS.t % 23).where(ROWS.t != 200))
-    assert daily.add(write(later, path), overwritten) == 299
+    assert daily.add(write(later, path), new_rows) == 299
 
 
 def test_overwritten_does_not_recount_a_cumulative_file(tmp_path):
     daily, path = Daily(), tmp_path / "rows.csv"
     daily.add(write(ROWS[:100].assign(exported=1), path))
-    assert daily.add(write(ROWS[:200].assign(exported=2), path), overwritten=True) == 200
-    with pytest.raises(anyreg.DataError, match=r"changed.*--state file\.$"):
-        daily.add(write(ROWS.assign(y=ROWS.y.where(ROWS.t != 70)), path), overwritten=True)
-    with pytest.raises(anyreg.DataError, match="add --overwritten"):
-        daily.add(write(ROWS[200:], path))
+    assert daily.add(write(ROWS[:200].assign(exported=2), path), new_rows=True) == 200
+    with pytest.raises(anyreg.DataError, match="rename it"):
+        daily.add(write(ROWS.assign(y=ROWS.y.where(ROWS.t != 70)), path), new_rows=True)
+    assert daily.add(write(ROWS[200:], path)) == 300
 
 
 def test_a_compressed_copy_is_not_new(tmp_path):
@@ -171,20 +158,49 @@ def test_uniform_days_that_start_alike_both_count(tmp_path):
     assert daily.add(write(pd.concat([day, day]), tmp_path / "2.parquet")) == 300
 
 
-@pytest.mark.parametrize("overwritten", [False, True])
-def test_a_late_snapshot_is_refused_as_such(tmp_path, overwritten):
-    daily = Daily()
-    for n in (100, 300):
-        daily.add(write(ROWS[:n], tmp_path / f"{n}.csv"))
-    with pytest.raises(anyreg.DataError, match=r"shorter copy.*--state file\.$"):
-        daily.add(write(ROWS[:200], tmp_path / "200.csv"), overwritten)
-
-
 def test_a_changed_missing_is_named(tmp_path):
     daily, path = Daily(), write(ROWS.assign(y=ROWS.t)[:100], tmp_path / "rows.csv")
     daily.add(path)
     with pytest.raises(anyreg.DataError, match=r"with --missing 7.*give no --missing"):
         daily.add(path, missing="7")
     assert daily.add(write(ROWS.assign(y=ROWS.t), path), missing="200") == 299
-    daily.add(write(ROWS[5:], tmp_path / "other.csv"))
+    daily.add(write(ROWS.assign(t=ROWS.t + 300, y=-ROWS.y), tmp_path / "other.csv"))
     assert "counted with --missing 200 stay" in daily.notices[-1]
+
+
+@pytest.mark.parametrize("cut", [1, 2])
+def test_a_last_line_may_be_finished_later(tmp_path, cut):
+    daily, path = Daily(), tmp_path / "rows.csv"
+    path.write_text(ROWS[:100].to_csv(index=False)[:-cut])
+    assert daily.add(path) == 100
+    assert daily.add(write(ROWS, path)) == daily.add(write(ROWS, tmp_path / "a.parquet")) == 300
+    assert any("before its line was finished" in notice for notice in daily.notices) == (cut == 2)
+
+
+def test_unchanged_files_give_one_notice(tmp_path):
+    daily = Daily()
+    for at in range(30):
+        write(ROWS[10 * at : 10 * at + 10], tmp_path / f"{at}.csv")
+    assert daily.add(tmp_path) == daily.add(tmp_path) == 300
+    assert daily.notices == ["30 files hold only rows that were already counted."]
+
+
+def test_the_records_are_bounded_in_the_rows(tmp_path):
+    daily, rng = Daily(), np.random.default_rng(1)
+    for at in range(40):
+        rows = {"id": np.arange(1500) + 1500 * at, "arm": "a", "y": rng.normal(size=1500)}
+        daily.add(write(pd.DataFrame(rows), tmp_path / f"{at}.parquet"))
+    assert sum(len(one["witnesses"]["times"]) for one in daily.model.sources) <= 17 * 1024
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_a_released_record_is_continued_and_then_knows_its_rows(tmp_path, format):
+    model = anyreg.load(FIXTURES / "version-1" / "counted_fit.anyreg")
+    both = pd.concat(map(pd.DataFrame, map(saved_models.rows, (0, 1))))
+    both = both.round(dict.fromkeys(["y", "x", "blank"], 6))
+    with pytest.raises(anyreg.DataError, match="starts like"):
+        Feeder(model, print).add(File(write(both[:60], tmp_path / f"short.{format}")))
+    Feeder(model, print).add(File(write(both, tmp_path / f"grown.{format}")))
+    with pytest.raises(anyreg.DataError, match="repeats rows"):
+        Feeder(model, print).add(File(write(both[::-1], tmp_path / f"turned.{format}")))
+    assert model.n == 200

@@ -1,6 +1,5 @@
 """`--state`: the saved model that a run continues."""
 
-import copy
 import math
 import os
 from collections.abc import Iterator
@@ -23,13 +22,14 @@ class State(Generic[M]):
 
     def __init__(self, model: M, path: Path | None) -> None:
         self.model, self._path = model, path
-        self._saved = copy.copy(model.sources)
+        self._saved = model.sources[-1:]
 
     def save(self) -> None:
         """Write the model if it has read anything since, and has a usable row."""
-        if self._path and self.model.n and self.model.sources != self._saved:
+        last = self.model.sources[-1:]  # whatever is read ends in a new last record
+        if self._path and self.model.n and list(map(id, last)) != list(map(id, self._saved)):
             self.model.save(self._path)
-            self._saved = copy.copy(self.model.sources)
+            self._saved = last
 
 
 @contextmanager
@@ -58,10 +58,12 @@ def _load(fresh: M, path: Path) -> M:
         )
     if isinstance(saved, anyreg.Experiment):
         _declare(saved, fresh.settings)
+    same = saved.settings == fresh.settings
+    before, now = ({}, {}) if same else (_meanings(saved, saved), _meanings(fresh, saved))
     differences = [
         f"{_flag(name)} {saved.settings.get(name)!r}, but this run has {value!r}"
         for name, value in fresh.settings.items()
-        if not _same(name, saved.settings.get(name), value)
+        if saved.settings.get(name) != value and not _same(name, before.get(name), now[name])
     ]
     if differences:
         raise anyreg.StateError(f"{path} was saved with {'; '.join(differences)}. {_REMEDY}")
@@ -85,8 +87,26 @@ def _declare(saved: "Experiment", given: dict[str, Any]) -> None:
         saved.declare(**added)
 
 
+def _meanings(model: "Regression | Experiment", saved: "Regression | Experiment") -> dict[str, Any]:
+    """The settings, with one spelling for those that Python and the flags can write in several."""
+    settings = dict(model.settings)
+    if isinstance(model, anyreg.Experiment) and isinstance(saved, anyreg.Experiment):
+        from anyreg.experiment.control import recognised_control
+
+        plan = model.protocol
+        settings["margin"] = {name: (it.margin, it.relative) for name, it in plan.goals.items()}
+        arms = list(dict.fromkeys(saved.arms()["arm"])) if saved.n else []
+        control = settings["control"] = plan.control or recognised_control(dict.fromkeys(arms, 1))
+        if isinstance(plan.split, tuple) and control and len(arms) == len(plan.split):
+            settings["split"] = plan.shares(arms, control)
+        settings |= {name: set(it) for name, it in settings.items() if isinstance(it, list)}
+        for option in ("pooled", "independent"):
+            settings[option] = bool(settings[option])
+    return settings
+
+
 def _same(option: str, saved: Any, given: Any) -> bool:
-    if option == "split" and saved and given and type(saved) is type(given):
+    if option == "split" and saved and given:
         # Shares are scaled to add up to 1 again at each load, which may move their last digit.
         one, other = (dict(enumerate(it)) if isinstance(it, tuple) else it for it in (saved, given))
         return one.keys() == other.keys() and all(math.isclose(one[k], other[k]) for k in one)

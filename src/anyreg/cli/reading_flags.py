@@ -1,15 +1,11 @@
 """The flags that say how and where FILE is read."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from cyclopts import Parameter
 
-from anyreg.cli.progress import reading_progress
 from anyreg.reading.file import File
-
-if TYPE_CHECKING:
-    from anyreg import Experiment, Regression
 
 
 @Parameter(name="*", group="Reading")
@@ -31,6 +27,9 @@ class ReadingFlags:
         A workbook's sheet, by name or by number from 1.
     missing
         Another spelling of a missing cell, such as -999. May be repeated.
+    new_rows
+        Declare that a file's rows are new, although it was overwritten or looks like another.
+        An unchanged or grown file still counts once.
     scheduler
         The address of a Dask scheduler whose workers read the files, one each.
     """
@@ -41,6 +40,7 @@ class ReadingFlags:
     encoding: str | None = None
     sheet: str | None = None
     missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
+    new_rows: Annotated[bool, Parameter(alias="--overwritten")] = False
     scheduler: str | None = None
 
     def file(self, path: str) -> File:
@@ -52,15 +52,5 @@ class ReadingFlags:
             encoding=self.encoding,
             sheet=self.sheet,
             missing=tuple(self.missing or ()),
+            new_rows=self.new_rows,
         )
-
-    def read(self, model: "Regression | Experiment", file: File) -> None:
-        """Add all the rows of a file, folder or glob."""
-        if self.scheduler:
-            from anyreg.reading.on_dask import files_on
-
-            with files_on(self.scheduler, file.expand()) as partitions:
-                model.update(partitions)
-        else:
-            with reading_progress() as progress:
-                model.update(file, progress=progress)

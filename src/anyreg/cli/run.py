@@ -35,8 +35,6 @@ class DailyFlags:
     ----------
     state
         Continue the model saved in this file, and save it again. No row is counted twice.
-    overwritten
-        With --state: FILE is overwritten from time to time, and then holds only new rows.
     follow
         Keep reading a growing CSV or JSON Lines file, or a slow pipe, until Ctrl-C.
     exit_code
@@ -49,7 +47,6 @@ class DailyFlags:
     """
 
     state: Path | None = None
-    overwritten: bool = False
     follow: bool = False
     exit_code: bool = False
     stop_on_decision: bool = False
@@ -111,29 +108,24 @@ class CommandRun(Generic[M]):
             raise OptionError("--scheduler cannot be used with --state, --follow or a pipe.")
         if daily.follow and self.results.format == "csv":
             raise OptionError("--follow prints a live table or JSON lines, not --format csv.")
-        if daily.overwritten and not daily.state:
-            notify("--overwritten applies only to --state.")
         if daily.decided == "all" and not daily.deciding:
             notify("--decided applies only to --exit-code and --stop-on-decision.")
 
     def _read(self, model: M) -> None:
-        if not self.daily.state:
-            self.reading.read(model, self.file)
+        if self.reading.scheduler:
+            from anyreg.reading.on_dask import files_on
+
+            with files_on(self.reading.scheduler, self._feeder(model).divide(self.file)) as parts:
+                model.update(parts)
             return
         # The state and the pictures may lie in the folder that is read.
         outputs = (self.daily.state, self.results.plot, self.results.report)
         own = {os.path.realpath(path) for path in outputs if path}
-        for file in self.file.expand():
-            listed = file != self.file
-            if listed and (os.path.realpath(file.path) in own or not os.path.getsize(file.path)):
-                continue
-            try:
-                with reading_progress() as progress:
-                    self._feeder(model).add(file, progress)
-            except DataError as error:
-                if listed:
-                    file.blame(error)
-                raise
+        with reading_progress() as progress:
+            if self.daily.state or len(self.file.expand()) > 1:
+                self._feeder(model).add(self.file, progress, own)
+            else:
+                model.update(self.file, progress=progress)
 
     def _follow(self, state: State[M], answers: ModelCalls) -> None:
         model, shown, decided = state.model, 0, False
@@ -162,7 +154,7 @@ class CommandRun(Generic[M]):
     def _feeder(self, model: M) -> "Feeder":
         from anyreg.reading.feeding import Feeder
 
-        return Feeder(model, notify, self.daily.overwritten)
+        return Feeder(model, notify)
 
     def _check_rows(self, model: M, answers: ModelCalls) -> None:
         if model.n == 0:

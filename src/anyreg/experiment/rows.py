@@ -152,6 +152,7 @@ class ExperimentReader(FormulaReader):
     def _search_for_unit(self, source: Source) -> None:
         if self.search and self._arm and self.intake.room != 0:
             source.require([use.column for use in self._uses()])  # which settles the header
+            source.require([self.intake.time] if self.intake.time else [])
             later = {
                 use.column for use in uses_of(itertools.chain(*self._sides)) if use.role != "either"
             }

@@ -1,21 +1,25 @@
 """Give a model the rows that it has not counted, from finished files or as they arrive."""
 
+import copy
 import os
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
+import pyarrow as pa
+
 from anyreg.errors import DataError
-from anyreg.reading.cells import ColumnError, Source
+from anyreg.reading.cells import Chunk, ColumnError, Source
 from anyreg.reading.file import File
-from anyreg.reading.following import Lines, arriving, look_ahead
+from anyreg.reading.fingerprints import Fingerprint, Record
+from anyreg.reading.folders import CountedFolder, Folder, Partitioned, Portion, has_bytes, within
+from anyreg.reading.following import Lines, arriving
 from anyreg.reading.intake import Progress
-from anyreg.reading.opening import UNPACKING_ERRORS, on_disk, unpacking
-from anyreg.reading.resuming import FileCount, Fingerprint, NewRows, Record, blocks_of
-from anyreg.reading.sources import open_bytes, open_source
-from anyreg.reading.written import reading
+from anyreg.reading.opening import on_disk, open_file
+from anyreg.reading.resuming import FileCount
 
 # A followed file that lacks the columns after so many lines has no header coming.
 _MOST_TITLE_LINES = 5
@@ -31,122 +35,202 @@ class Counting(Protocol):
 
 @dataclass(frozen=True)
 class Feeder:
-    """Keeps `model.sources` in step with the model.
-
-    With `overwritten`, a path that was read before may hold other rows now.
-    """
+    """Keeps `model.sources` in step with the model. After an error both are as they were."""
 
     model: Counting
     notify: Callable[[str], object]
-    overwritten: bool = False
 
-    def add(self, file: File, progress: Progress | None = None) -> None:
-        """Add one file's new rows. After an error, the model must not be saved."""
+    def add(
+        self, file: File, progress: Progress | None = None, outputs: Collection[str] = ()
+    ) -> None:
+        """Add the new rows of a file, folder, glob or pipe. `outputs` are real paths to skip."""
+        records = list(self.model.sources)
         with _on_disk(file) as stored:
-            tally = self._tally(file, _sheet(stored))
-            whole = _fingerprint(stored, tally)
-            if not whole.size:
-                self.notify(f"{tally.name} is empty: no new rows.")
-                return
-            tally.recognise(whole)
-            if not tally.repeats(whole):
-                with open_source(stored) as source:
-                    self._update(source, tally, progress)
-                tally.require_counted_rows()
-                tally.record(whole)
-        if notice := tally.notice():
-            self.notify(notice)
+            files = [one for one in stored.expand() if os.path.realpath(one.path) not in outputs]
+            pipe = None if stored is file else _shown(file)
+            counts = [FileCount(records, one, pipe) for one in files if has_bytes(one)]
+            if files == [stored] and os.path.exists(stored.path) and not counts:
+                self.notify(f"{_shown(file)} is empty: no new rows.")
+            elif changed := [count for count in counts if not count.is_unchanged()]:
+                self.model.update(CountedFolder(files, changed), progress=progress)
+        self.model.sources = records
+        report(counts, self.notify)
+
+    def divide(self, file: File) -> list[File | Folder]:
+        """The new rows of each file, for other processes to read. The model is left alone."""
+        files = [replace(one, path=Path(one.path).expanduser().absolute()) for one in file.expand()]
+        if len(files) == 1:
+            return list(files)
+        trial = _Trial.of(files)
+        copy.deepcopy(self.model).update(trial)  # which names the columns that it uses
+        report(trial.counts, self.notify)
+        return [
+            Folder([one], [Portion(one, rows)]) if rows and rows.start else one
+            for one, rows in trial.portions()
+        ]
 
     def follow(self, file: File, stopped: Callable[[], bool]) -> Iterator[None]:
         """Add rows as they come. Yields often, also when idle, at moments fit for saving."""
-        tally, read, name = self._tally(file), Fingerprint(), os.path.expanduser(file.path)
-        blocks, lines = arriving(name, stopped), Lines(tally.name)
-        seen = _fingerprint(file, tally) if _is_stored(file) else tally.fingerprint()
-        preamble, unheaded = b"", None
-
-        def take(rows: bytes) -> None:
-            nonlocal file, preamble, unheaded
-            before, text = tally.rows, preamble + rows
-            if not before:
-                tally.recognise(seen)
-                preamble = text  # until a row has come, the header may not have
-            if rows.strip():
-                try:
-                    with open_bytes(text, file) as source:
-                        self._update(source, tally)
-                except ColumnError as error:
-                    if before or text.count(b"\n") > _MOST_TITLE_LINES:
-                        raise
-                    self.notify(f"Waiting for a header. {error}")
-                    unheaded = error
-                else:
-                    unheaded = None
-                    if tally.rows:
-                        file, lines.separator = source.settled, source.settled.separator
-                        preamble = source.preamble or b""
-            read.add(rows)
-            tally.record(read)
-            if before < max(tally.counted, 1) <= tally.rows and (notice := tally.notice()):
-                self.notify(notice)
-
-        for block in blocks if _is_stored(file) else look_ahead(blocks, seen):
-            if stopped():
-                break
-            if rows := lines.add(block):
-                take(rows)
-            elif not block and _is_stored(file):
-                tally.recognise(seen)
-                tally.require_counted_rows(unfinished=bool(lines.waiting))
-            yield
-        if not stopped():  # Ctrl-C also ends a pipe's writer, perhaps in mid-line
-            take(lines.waiting)
-            tally.require_counted_rows()
-            if unheaded:
-                raise unheaded
-
-    def _tally(self, file: File, sheet: object = None) -> FileCount:
-        path = os.path.realpath(os.path.expanduser(file.path)) if _is_stored(file) else None
-        return FileCount(self.model.sources, file, path, sheet, self.overwritten)
-
-    def _update(self, source: Source, tally: FileCount, progress: Progress | None = None) -> None:
-        rows = NewRows(source, tally)
-        self.model.update(rows, progress=progress)
-        rows.commit()
+        name = os.path.expanduser(file.path)
+        is_stored = name != "-" and os.path.isfile(name)
+        count = FileCount(self.model.sources, file, None if is_stored else _shown(file))
+        count.seen = Fingerprint(count.peers())
+        lines = Lines(count.name)
+        with tempfile.TemporaryDirectory() as folder:
+            stream = _Stream(self, count, Path(folder) / "rows")
+            for block in arriving(name, stopped):
+                if stopped():
+                    break
+                count.seen.add(block)
+                stream.hold(lines.add(block))
+                # The start is judged whole, since it may continue a counted file.
+                backlog = is_stored and count.seen.size < os.path.getsize(name) and block
+                replaying = not is_stored and count.seen.may_match_more()
+                if count.rows or not (backlog or replaying):
+                    stream.take()
+                    lines.separator = stream.file.separator
+                yield
+            if not stopped():  # Ctrl-C also ends a pipe's writer, perhaps in mid-line
+                stream.hold(lines.waiting)
+                stream.take()
+                if stream.unheaded:
+                    raise stream.unheaded
 
 
-def _is_stored(file: File) -> bool:
-    return file.path != "-" and os.path.isfile(os.path.expanduser(file.path))
+def report(counts: Sequence[FileCount], notify: Callable[[str], object]) -> None:
+    """Say which rows were skipped, with one notice for all the files that held nothing new."""
+    old = [count for count in counts if count.known and count.rows <= count.counted]
+    if len(old) > 1:
+        notify(f"{len(old):,} files hold only rows that were already counted.")
+    for count in counts:
+        notice = count.notice() if len(old) < 2 or count.rows > count.counted else None
+        for message in filter(None, [notice, *count.remarks]):
+            notify(message)
 
 
-def _sheet(file: File) -> object:
-    """The title of the chosen sheet, which may have been given by its number."""
-    if file.sheet is None:
-        return None
-    with open_source(file) as source:
-        source.require(())
-        return source.settled.sheet
+class _Trial(CountedFolder):
+    """Finds the new rows, but yields none."""
+
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        self.portions()
+        return iter(())
 
 
-def _fingerprint(file: File, tally: FileCount) -> Fingerprint:
-    """Of the unpacked bytes, so that compressing a counted file does not make it new."""
-    whole, path = tally.fingerprint(), Path(file.path).expanduser()
-    with (
-        reading(tally.name, *UNPACKING_ERRORS),
-        unpacking(path, tally.name) or path.open("rb") as stream,
-    ):
-        for block in blocks_of(stream):
-            whole.add(block)
-    return whole
+class _Stream:
+    """The lines of a followed file, held at `path` below its header until they are taken."""
+
+    def __init__(self, feeder: Feeder, count: FileCount, path: Path) -> None:
+        self._feeder, self._count, self._path = feeder, count, path
+        self.file, self._read, self._has_text = count.file, Fingerprint(), False
+        self.unheaded: ColumnError | None = None
+
+    def hold(self, lines: bytes) -> None:
+        if lines:
+            with self._path.open("ab") as held:
+                held.write(lines)
+            self._read.add(lines)
+            self._has_text |= bool(lines.strip())
+
+    def take(self) -> None:
+        if not self._has_text:
+            return
+        count, self._has_text, before = self._count, False, self._count.rows
+        try:
+            held = replace(self.file, path=self._path)
+            with _named(self._path, self.file), open_file(held) as source:
+                self._feeder.model.update(_Piece(Partitioned(source, self.file.partition), count))
+        except ColumnError as error:
+            with self._path.open("rb") as text:
+                if before or sum(1 for _ in text) > _MOST_TITLE_LINES:
+                    raise
+            self._feeder.notify(f"Waiting for a header. {error}")
+            self.unheaded = error
+            return
+        self.unheaded = None
+        if count.rows:  # until a row has come, the header may not have
+            self.file = replace(source.settled, path=self.file.path)
+            self._path.write_bytes(source.preamble or b"")
+        count.note(self._read)
+        if before < max(count.counted, 1) <= count.rows:
+            report([count], self._feeder.notify)
+
+
+class _Piece(Source):
+    """The new rows among the next lines of a followed file."""
+
+    is_file = True
+
+    def __init__(self, source: Source, count: FileCount) -> None:
+        self._lines, self._count = _Lenient(source, count.rows), count
+        self.names, self.typed = source.names, source.typed
+        self._rows_before = count.rows
+        self._required: dict[str, None] = {}
+        self._new: range | None = None
+
+    def require(self, names: Sequence[str]) -> None:
+        self._lines.require(names)
+        self.names = self._lines.names
+        self._required.update(dict.fromkeys(names))
+
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        rows = self._new_rows()
+        self._lines.labels = self.labels
+        return within(self._lines.chunks(names), rows)
+
+    @property
+    def first_row(self) -> int:  # type: ignore[override]
+        return self._rows_before + self._new_rows().start
+
+    def _new_rows(self) -> range:
+        if self._new is None:
+            self._new = self._count.admit(self._lines, list(self._required))
+        return self._new
+
+
+class _Lenient(Source):
+    """A later piece of JSON Lines, which has no header, may lack a key in all its rows."""
+
+    def __init__(self, source: Source, rows_before: int) -> None:
+        self._source, self.typed, source.first_row = source, source.typed, rows_before
+        self.names, self.settled = source.names, source.settled
+
+    def require(self, names: Sequence[str]) -> None:
+        try:
+            self._source.require(names)
+        except ColumnError:
+            if not self._source.first_row:
+                raise
+        self.names = self._source.names
+
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        self._source.labels = self.labels
+        present = [name for name in names if name in self.names] or self.names[:1]
+        for chunk in self._source.chunks(present):
+            blank = pa.nulls(chunk.size, pa.string())
+            yield chunk._replace(columns={name: chunk.columns.get(name, blank) for name in names})
+
+
+def _shown(file: File) -> str:
+    return "Standard input" if file.path == "-" else str(file.path)
 
 
 @contextmanager
 def _on_disk(file: File) -> Iterator[File]:
-    """A pipe's bytes must be known before its rows are read. Errors keep the pipe's name."""
-    name = str(file.path)
-    with ExitStack() as stack:
-        copy = str(on_disk(name, stack))
-        try:
-            yield file if Path(copy) == Path(name).expanduser() else replace(file, path=copy)
-        except DataError as error:
-            error.args = (str(error).replace(copy, name),)
-            raise
+    """A pipe's bytes must be known before its rows are read."""
+    name = os.path.expanduser(file.path)
+    if name != "-" and (os.path.isfile(name) or os.path.isdir(name) or not os.path.exists(name)):
+        yield file
+        return
+    with ExitStack() as stack, _named(path := on_disk(name, stack), file):
+        yield replace(file, path=path)
+
+
+@contextmanager
+def _named(spooled: Path, file: File) -> Iterator[None]:
+    """Errors name the file, not its temporary copy."""
+    try:
+        yield
+    except DataError as error:
+        text = str(error).replace(f"In {str(spooled)!r}: ", "")
+        error.args = (text.replace(str(spooled), str(file.path)),)
+        raise

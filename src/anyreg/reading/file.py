@@ -4,9 +4,9 @@ import codecs
 import glob
 import os
 from dataclasses import KW_ONLY, dataclass, replace
-from pathlib import Path
 
 from anyreg.errors import DataError, OptionError
+from anyreg.reading.listing import data_files, partition_of
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 
@@ -29,6 +29,9 @@ class File:
         A workbook's sheet, by name or by number from 1.
     missing
         More spellings of a missing cell, such as "-999".
+    new_rows
+        Declare that the files of a folder or glob hold different rows, although they look alike.
+        A copy of a file, or its start in a grown one, still counts once.
 
     >>> File("sales.csv", separator="tab", decimal=",").separator
     '\\t'
@@ -42,6 +45,7 @@ class File:
     encoding: str | None = None
     sheet: str | int | None = None
     missing: tuple[str, ...] = ()
+    new_rows: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.path, str | os.PathLike):
@@ -53,6 +57,8 @@ class File:
             raise OptionError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         if self.day_first not in (None, True, False):
             raise OptionError(f"day_first must be True or False, not {self.day_first!r}.")
+        if self.new_rows not in (True, False):
+            raise OptionError(f"new_rows must be True or False, not {self.new_rows!r}.")
         try:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except (LookupError, TypeError) as error:
@@ -63,6 +69,11 @@ class File:
         object.__setattr__(self, "separator", separator)
         object.__setattr__(self, "missing", tuple(str(word).strip() for word in words))
 
+    @property
+    def partition(self) -> dict[str, str | None]:
+        """The columns that folders such as `region=east/` give every row of the file."""
+        return {} if self.path == "-" else partition_of(str(self.path))
+
     def expand(self) -> list["File"]:
         """The files of a folder or glob, in natural order (2 before 10), or else this one."""
         name = os.path.expanduser(self.path)
@@ -72,19 +83,9 @@ class File:
             return [self]
         else:
             pattern = name
-        from natsort import natsorted, ns
-
-        # What Spark, Office and Windows leave beside the data. glob itself skips hidden files.
-        litter, depth = ("_", "~$", "Thumbs.db", "desktop.ini"), len(Path(pattern).parts) - 1
-        found = [
-            path
-            for path in glob.glob(pattern, recursive=True)
-            if os.path.isfile(path)
-            and not any(part.startswith(litter) for part in Path(path).parts[depth:])
-        ]
-        if not found:
+        if not (found := data_files(pattern)):
             raise DataError(f"There are no files in {name!r}.")
-        return [replace(self, path=path) for path in natsorted(found, alg=ns.PATH)]
+        return [replace(self, path=path) for path in found]
 
     def blame(self, error: DataError) -> None:
         """Make an error from one file of several say which it is."""

@@ -5,13 +5,12 @@ import os
 import re
 import select
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 
 from anyreg.errors import DataError
+from anyreg.reading.fingerprints import BLOCK_BYTES
 from anyreg.reading.magic import binary_format
-from anyreg.reading.resuming import BLOCK_BYTES, Fingerprint, blocks_of
 
 # Seconds between looks at a quiet file.
 PAUSE = 0.1
@@ -62,7 +61,7 @@ def _from_file(name: str, stopped: Callable[[], bool]) -> Iterator[bytes]:
 def _lost(name: str, fate: str) -> DataError:
     return DataError(
         f"{name} was {fate} while it was followed. If it now holds only new rows, "
-        "a run with --state can go on with --overwritten."
+        "a run with --state can go on with --new-rows."
     )
 
 
@@ -75,17 +74,6 @@ def _from_pipe(pipe: int, stopped: Callable[[], bool]) -> Iterator[bytes]:
                 data += (part := os.read(pipe, 1 << 16))
                 ended = not part
         yield bytes(data)
-
-
-def look_ahead(blocks: Iterator[bytes], seen: Fingerprint) -> Iterator[bytes]:
-    """Hold a pipe back, on disk, while it may be replaying a counted file. Then yield it all."""
-    with tempfile.TemporaryFile() as held:
-        while seen.may_match_more() and (block := next(blocks, None)) is not None:
-            seen.add(block)
-            held.write(block)
-        held.seek(0)
-        yield from blocks_of(held)
-    yield from blocks
 
 
 class Lines:

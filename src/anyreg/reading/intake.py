@@ -137,8 +137,12 @@ class Intake:
         wanted: dict[Use, tuple[str, ...]]
         wanted = {Use(name, "number"): () for name in (*self._multipliers, self.time) if name}
         wanted = {**wanted, **uses}
+        # At once, since a folder finds its new rows by all the columns that are used.
+        source.require(list(dict.fromkeys(use.column for use in wanted)))
+        return self._read(source, wanted, progress)
+
+    def _read(self, source: Source, wanted: Uses, progress: Progress | None) -> Iterator[Rows]:
         names = list(dict.fromkeys(use.column for use in wanted))
-        source.require(names)
         source.labels = set(names) - {use.column for use in wanted if use.role != "label"}
         start = source.first_row
         for chunk in source.chunks(names):

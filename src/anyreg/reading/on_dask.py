@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 from anyreg.errors import OptionError
-from anyreg.reading.file import File
 
 T = TypeVar("T")
 # A wrong address should fail soon.
@@ -50,7 +47,7 @@ def _itself(value: T) -> T:
 
 
 @contextmanager
-def files_on(address: str, files: Sequence[File]) -> Iterator[DaskPartitions]:
+def files_on(address: str, parts: Sequence[object]) -> Iterator[DaskPartitions]:
     """Files that the workers of this scheduler read, one partition each, at the same paths."""
     try:
         from distributed import Client
@@ -63,7 +60,4 @@ def files_on(address: str, files: Sequence[File]) -> Iterator[DaskPartitions]:
     except (OSError, ValueError) as error:
         raise OptionError(f"Cannot reach the Dask scheduler {address!r}: {error}") from error
     with client:
-        absolute = [
-            replace(file, path=str(Path(file.path).expanduser().resolve())) for file in files
-        ]
-        yield DaskPartitions([_task(partial(_itself, file)) for file in absolute])
+        yield DaskPartitions([_task(partial(_itself, part)) for part in parts])

@@ -1,211 +1,276 @@
-"""Know which rows of a file a saved model has already counted.
+"""Which rows of a file are new: those after a verified start, unless counted rows recur in them.
 
-A model keeps a record for each version of each file that it has read. The unpacked bytes, or else
-the opening rows, say which file this is, under whatever name. The cells say whether the counted
-rows are still the same, which the bytes of a Parquet file or a workbook cannot.
+There is a record for each version of each file that has been read. `state/schema.py` lists its
+fields. Records are replaced and never changed, so a copy of the list is independent.
 """
 
-import hashlib
-import json
-from bisect import bisect_right
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+import os
+import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
-from typing import IO, Any, Self
-
-import pyarrow as pa
-import pyarrow.compute as pc
+from pathlib import Path
 
 from anyreg.errors import DataError
-from anyreg.reading.cells import Chunk, ColumnError, RowSample, Source
+from anyreg.reading import released_records
+from anyreg.reading.cells import Source
+from anyreg.reading.column_roles import describes_export, key_of, worth_comparing
 from anyreg.reading.file import File
+from anyreg.reading.fingerprints import Fingerprint, Record, blocks_of
+from anyreg.reading.id_hashes import as_arrow
+from anyreg.reading.opening import UNPACKING_ERRORS, unpacking
+from anyreg.reading.overlap import find_overlap
+from anyreg.reading.spelling import parse
+from anyreg.reading.survey import WITNESSES, CodeSpool, Survey
+from anyreg.reading.written import reading
 
-# path (None for a pipe), sheet, missing, rows, cells (a digest by column), opening, size, bytes (a
-# digest by length of prefix), and origin, which the versions and copies of one file share.
-Record = dict[str, Any]
-Head = dict[str, list[str]]  # the first rows of every column
-BLOCK_BYTES = 1 << 22
-_MARKS = frozenset(1 << power for power in range(5, 60))
-_HEAD_ROWS = 1024
-# An opening with so many different runs of so many rows does not recur by chance.
-_RUN_ROWS, _DISTINCT_RUNS = 4, 16
-# Leading zeros and more digits than a float holds mark an id, which is compared as text.
-_NUMBER = r"^[-+]?((0|[1-9]\d{0,14})|((0|[1-9]\d*)?\.\d+|\d+\.)([eE][-+]?\d+)?|\d+[eE][-+]\d+)$"
-_REMEDY = "Counted rows cannot be taken back: {}, or start again with a new --state file."
-
-
-def blocks_of(stream: IO[bytes]) -> Iterator[bytes]:
-    return iter(partial(stream.read, BLOCK_BYTES), b"")
-
-
-class Fingerprint:
-    """Digests of a stream's prefixes: at each record's size, and at powers of two."""
-
-    def __init__(self, records: Sequence[Record] = ()) -> None:
-        self.size = 0
-        self._records = records
-        self._marks = sorted(_MARKS.union(record["size"] for record in records))
-        self._hash = hashlib.sha256()
-        self._digests: dict[str, str] = {}
-
-    def add(self, data: bytes) -> None:
-        rest = memoryview(data)
-        while rest:
-            mark = self._marks[bisect_right(self._marks, self.size)]
-            part, rest = rest[: mark - self.size], rest[mark - self.size :]
-            self._hash.update(part)
-            self.size += len(part)
-            if self.size == mark:
-                self._digests[str(mark)] = self._digest()
-
-    def saved(self) -> Record:
-        marks = {size: digest for size, digest in self._digests.items() if int(size) in _MARKS}
-        return {"size": self.size, "bytes": marks | {str(self.size): self._digest()}}
-
-    def match(self) -> Record | None:
-        """The longest recorded file that these bytes start with."""
-        found = [one for one in self._records if one["size"] <= self.size and self._agrees(one)]
-        return max(found[::-1], key=lambda record: record["size"], default=None)
-
-    def may_match_more(self) -> bool:
-        """Whether the bytes so far could be the start of a longer recorded file."""
-        return any(one["size"] > self.size and self._agrees(one) for one in self._records)
-
-    def _agrees(self, record: Record) -> bool:
-        return all(self._digests.get(size, it) == it for size, it in record["bytes"].items())
-
-    def _digest(self) -> str:
-        return self._hash.hexdigest()[:32]
+# Bounds the state: the witnesses of all files together, and the least that each file keeps.
+_ALL_WITNESSES, _FEWEST_WITNESSES = 16 * WITNESSES, 16
+# Codes beyond this go to a temporary file.
+_SPOOL_BYTES = 1 << 23
+# Cells that show whether a column's numbers or dates need respelling.
+_GLANCE = 8
+# A file that still has this share of its counted rows was edited, whatever is declared.
+_STILL_THERE = 0.5
+_NEW_ROWS = "If all its rows are new, add --new-rows; in Python, File(path, new_rows=True)."
+_WHOLE = (
+    "If it is a full export, run on it alone, without --state. "
+    "Otherwise leave it out, or export only the rows that are new."
+)
 
 
 class FileCount:
     """The rows read from one file, and how many of them were counted before.
 
-    `records` is the model's own list. `path` is resolved, or None for a pipe.
+    `records` is the list that `note` adds to. A pipe's `file` is its copy, shown as `pipe`.
     """
 
-    def __init__(
-        self, records: list[Record], file: File, path: str | None, sheet: object, overwritten: bool
-    ) -> None:
-        self.name = "Standard input" if file.path == "-" else str(file.path)
-        self.missing = sorted(set(file.missing))
-        self.head: Head = {}
-        self.rows = 0
-        self.known: Record | None = None
-        self.digests: dict[str, _CellDigest] = {}
-        self._records, self._place = records, len(records)
-        self._path, self.sheet = path, sheet
-        self._peers = [one for one in records if not sheet or one["sheet"] in (None, sheet)]
-        named = (record for record in self._peers[::-1] if path and record["path"] == path)
-        self._own = None if overwritten else next(named, None)
-        self._alike: Record | None = None  # a record that this file's content points to
+    def __init__(self, records: list[Record], file: File, pipe: str | None = None) -> None:
+        self.file, self.name = file, pipe or str(file.path)
+        self.known: Record | None = None  # the counted version that the file starts with
+        self.rows, self.remarks = 0, list[str]()
+        self._records, self._noted = records, False
+        self._path = None if pipe else os.path.realpath(os.path.expanduser(file.path))
+        self._partition = {
+            key_of(name): value
+            for name, value in file.partition.items()
+            if not describes_export(name)
+        }
+        self._missing, self._sheet = sorted(set(file.missing)), file.sheet
+        self._survey: Survey | None = None
+        self._origin: int | None = None
+        self._respelt: list[str] = []
+        self.seen = Fingerprint()
 
     @property
     def counted(self) -> int:
         return self.known["rows"] if self.known else 0
 
-    def fingerprint(self) -> Fingerprint:
-        return Fingerprint(self._peers)
+    def peers(self) -> list[Record]:
+        """The records that may hold the same rows: not those of another partition."""
+        apart = self._partition.items()
+        return [
+            one
+            for one in self._records
+            if not (apart and any(one["partition"].get(name, it) != it for name, it in apart))
+        ]
 
-    def recognise(self, whole: Fingerprint) -> None:
-        """Find the fullest counted version of this file, by its bytes or else by its path."""
-        self._identify(whole.match() or self._alike)
+    def is_unchanged(self) -> bool:
+        """Whether this path was counted with these very bytes, which spares reading its rows."""
+        own = [one for one in self._records if self._is_own(one)]
+        same = self.hashed(own).match() if own else None
+        whole = same and same["content"] and same["size"] == self.seen.size
+        if same and whole and same["missing"] == self._missing and self._is_own(same):
+            self.known, self.rows = same, same["rows"]
+        return bool(self.known)
 
-    def recognise_rows(self, head: Head) -> None:
-        """Where the bytes say nothing, the opening rows count for more than the path."""
-        alike = (record for record in self._peers[::-1] if self._opens_like(record, head))
-        self._identify(self._alike or next(alike, None))
+    def hashed(self, records: Sequence[Record] | None = None) -> Fingerprint:
+        """Of the unpacked bytes, so that compressing a counted file does not make it new."""
+        if not self.seen.size:
+            self.seen = Fingerprint(records or self.peers())
+            path = Path(self.file.path).expanduser()
+            with (
+                reading(self.name, *UNPACKING_ERRORS),
+                unpacking(path, self.name) or path.open("rb") as stream,
+            ):
+                for block in blocks_of(stream):
+                    self.seen.add(block)
+        return self.seen
 
-    def _identify(self, alike: Record | None) -> None:
-        self._alike = alike
-        if found := alike or self._own:
-            versions = (one for one in self._peers[::-1] if one["origin"] == found["origin"])
-            self.known = max(versions, key=lambda record: record["rows"])
+    def admit(self, source: Source, used: Sequence[str]) -> range:
+        """The new rows of a source that goes on where the last one ended. Raises if in doubt."""
+        before, self._sheet = self.rows, source.settled.sheet
+        with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as scratch:
+            if self._survey and before:
+                survey, spool = self._survey, CodeSpool(scratch)
+                self._scan(source, survey, spool)
+            else:
+                survey, spool = self._first_scan(source, used, scratch)
+            self._survey, self.rows = survey, survey.rows
+            doubt = self._recognise(source, survey) if self.rows and not before else None
+            skip = max(self.counted - before, 0)
+            if (new := self.rows - before - skip) > 0:
+                self._require_new(survey, spool, skip, new, doubt)
+        return range(skip, self.rows - before)
 
-    def _opens_like(self, record: Record, head: Head) -> bool:
-        """Two days may agree in the used columns by chance, so two more signs are needed."""
-        opening = record["opening"]
-        if not opening or opening["used"] != _digest_of(head, record["cells"], opening["rows"]):
-            return False
-        same_path = bool(self._path) and record["path"] == self._path
-        all_agree = opening["all"] == _digest_of(head, head, opening["rows"])
-        return bool(opening["varied"] + same_path + all_agree >= 2)
-
-    def repeats(self, whole: Fingerprint) -> bool:
-        """Whether the file is byte for byte a counted one. If so, note its present name."""
-        same, own = whole.match(), self._own
-        if not same or same["size"] != whole.size:
-            return False
-        if own and own["origin"] == same["origin"] and own["rows"] > same["rows"]:
-            return False  # cut back to an earlier version
-        if same["missing"] != self.missing:
-            self.known = same
-            return False  # the same bytes may now give other cells
-        self.rows = same["rows"]
-        self._note(same)
-        return True
-
-    def require_counted_rows(self, unfinished: bool = False) -> None:
-        """An unfinished last line may be a row that a read to the end has counted."""
-        if self.rows + unfinished < self.counted:
-            remedy = "restore the file" if self._is_own else "leave out this shorter copy"
-            raise self._refusal(f"has only {self.rows:,} rows", remedy)
-
-    def changed(self, column: str) -> DataError:
-        if self.known and self.known["missing"] != self.missing:
-            return self._refusal(
-                f"reads differently in column {column!r} with {_flags(self.missing)}",
-                f"give {_flags(self.known['missing'])} as when they were counted",
-            )
-        return self._refusal(
-            f"has changed in its earlier rows (column {column!r})", "restore the file"
-        )
-
-    def _refusal(self, fault: str, remedy: str) -> DataError:
-        hint = " If it was overwritten and holds only new rows, add --overwritten."
-        return DataError(
-            f"{self.name} {fault}, but the state has counted {self.counted:,} rows of "
-            f"{self._known_as or 'it'}. {_REMEDY.format(remedy)}{'' if self._alike else hint}"
-        )
-
-    def record(self, read: Fingerprint) -> None:
-        """Note how far the file has been counted, in place of this tally's earlier note."""
-        if self.rows >= max(self.counted, 1):
-            cells = {name: digest.text() for name, digest in self.digests.items()}
-            origin = self.known["origin"] if self.known else self._place
-            found = {"sheet": self.sheet, "origin": origin, "rows": self.rows, "cells": cells}
-            opening = _opening(self.head, list(cells), self.rows)
-            self._note(found | {"missing": self.missing, "opening": opening} | read.saved())
-
-    def _note(self, record: Record) -> None:
-        del self._records[self._place :]
-        if (named := record | {"path": self._path}) not in self._records:
-            self._records.append(named)
+    def note(self, read: Fingerprint) -> None:
+        """Record how far the file has been counted, in place of this count's earlier note."""
+        if not self._survey or self.rows < max(self.counted, 1):
+            return
+        records = self._records
+        if self._noted:
+            records.pop()
+        if self._origin is None:
+            self._origin = 1 + max((one["origin"] for one in records), default=-1)
+        kin = [at for at, one in enumerate(records) if one["origin"] == self._origin]
+        fullest = all(records[at]["rows"] <= self.rows for at in kin)
+        record = {
+            "path": self._path,
+            "sheet": self._sheet,
+            "partition": self._partition,
+            "missing": self._missing,
+            "origin": self._origin,
+            "rows": self.rows,
+            "content": self._survey.saved(),
+            "released": None,
+        } | read.saved()
+        if any(all(records[at][name] == it for name, it in record.items()) for at in kin):
+            self._noted = False
+            return
+        for at in kin if fullest else ():
+            records[at] = records[at] | {"witnesses": None}
+        records.append(record | {"witnesses": self._survey.witnesses() if fullest else None})
+        self._noted = True
+        _thin(records)
 
     def notice(self) -> str | None:
-        """A sentence on the rows that were skipped, or that were read otherwise."""
+        """A sentence on the rows that were skipped."""
         if not self.known:
-            if not self._peers or (before := self._peers[-1]["missing"]) == self.missing:
-                return None
-            return (
-                f"{self.name} is read with {_flags(self.missing)}. "
-                f"Rows that were counted with {_flags(before)} stay as they are."
-            )
+            return None
         skipped, new = min(self.counted, self.rows), max(self.rows - self.counted, 0)
-        where = f" from {self._known_as}" if self._known_as else ""
+        where = "" if self._is_own(self.known) else f" from {_shown(self.known)}"
         return f"{self.name}: {skipped:,} rows were already counted{where}; {new:,} are new."
 
-    @property
-    def _is_own(self) -> bool:
-        return bool(self.known and self._own and self._own["origin"] == self.known["origin"])
+    def _first_scan(
+        self, source: Source, used: Sequence[str], scratch: "tempfile.SpooledTemporaryFile[bytes]"
+    ) -> tuple[Survey, CodeSpool]:
+        """A fault in an unused column must not stop the run, so that column is left out."""
+        last = self._records[-1]["content"] if self._records else None
+        others = worth_comparing(source.names, used, last["roles"] if last else ())
+        used = list(used) or [others.pop(0) if others else source.names[0]]
+        marks = {one["rows"] for one in self._records}
 
-    @property
-    def _known_as(self) -> str | None:
-        if not self.known or self._is_own:
+        def scan(others: Sequence[str], respell: bool) -> tuple[Survey, CodeSpool]:
+            scratch.seek(0)
+            survey, spool, self._respelt = Survey(used, others, marks), CodeSpool(scratch), []
+            self._scan(source, survey, spool, respell)
+            return survey, spool
+
+        with suppress(DataError):
+            return scan(others, respell=True)
+        return scan([name for name in others if _is_readable(source, name)], respell=False)
+
+    def _scan(
+        self, source: Source, survey: Survey, spool: CodeSpool, respell: bool = False
+    ) -> None:
+        """Cells as written are quicker to read, and will do unless some are such as 1,5."""
+        source.labels = set(survey.names).difference(self._respelt)
+        for chunk in source.chunks(survey.names):
+            if respell and not source.typed:
+                self._respelt = [name for name, it in chunk.columns.items() if _is_formatted(it)]
+                if self._respelt:
+                    return self._scan(source, survey, spool)
+            respell = False
+            if chunk.size:
+                codes = survey.add(chunk)
+                if self._records:
+                    spool.add(codes)
+        return None
+
+    def _recognise(self, source: Source, survey: Survey) -> Record | None:
+        """Find the longest counted version that the file starts with. Returns one in doubt."""
+        peers, by_bytes = self.peers(), self.seen.match()
+        starts = [one for one in peers if self._starts_with(one, survey)]
+        verified = any(one is by_bytes for one in starts)
+        released = [one | one["released"] for one in peers if one["released"]]
+        alike = released_records.opening_alike(source, released)
+        source.labels = set(survey.names).difference(self._respelt)
+        suspects = [one for one in released if one in alike or self._is_own(one)]
+        by_bytes = by_bytes if by_bytes and by_bytes["sheet"] == self._sheet else None
+        if by_bytes and by_bytes["missing"] == self._missing:
+            if by_bytes["content"] and by_bytes["rows"] <= self.rows and not verified:
+                self.remarks.append(
+                    f"{self.name}: row {by_bytes['rows']:,} was counted before its line was "
+                    "finished, and stays as it was read. --follow waits for whole lines."
+                )
+            starts.append(by_bytes)
+        longest = max((one["rows"] for one in starts), default=0)
+        for one in sorted(suspects, key=lambda one: -one["rows"]):
+            if longest < one["rows"] <= self.rows and released_records.starts_with(source, one):
+                starts.append(one)
+                break
+        sure = [one for one in starts if self._is_own(one) or _is_telling(one)]
+        self.known = max(sure, key=lambda one: (one["rows"], self._is_own(one)), default=None)
+        if self.known:
+            kin = (one for one in peers if one["origin"] == self.known["origin"])
+            fullest = max(kin, key=lambda one: one["rows"])
+            if self.rows > self.counted < fullest["rows"]:
+                return fullest  # it parts ways with a later version
+            self._origin = self.known["origin"]
             return None
-        return str(self.known["path"] or "standard input")
+        if by_bytes and by_bytes["missing"] != self._missing:
+            raise DataError(
+                f"{self.name} reads differently with {_flags(self._missing)}. Counted rows cannot "
+                f"be taken back: give {_flags(by_bytes['missing'])} as when they were counted, "
+                "or start again with a new --state file."
+            )
+        if peers and (earlier := peers[-1]["missing"]) != self._missing:
+            self.remarks.append(
+                f"{self.name} is read with {_flags(self._missing)}. "
+                f"Rows that were counted with {_flags(earlier)} stay as they are."
+            )
+        twins = [one for one in starts if one["rows"] == self.rows]
+        overwritten = [one for one in peers if self._is_own(one) and not _can_differ(one, survey)]
+        return next(iter([*twins, *alike, *overwritten[::-1]]), None)
+
+    def _starts_with(self, record: Record, survey: Survey) -> bool:
+        """An unused column may have been edited, unless it says which rows these are."""
+        content, now = record["content"], survey.prefixes.get(record["rows"])
+        if not content or not now:
+            return False
+        changed = {name for name, it in content["digests"].items() if now.get(name, it) != it}
+        if not all(content["roles"].get(name) in ("value", "counter") for name in changed):
+            return False
+        marked = any(content["roles"].get(name) in ("id", "time") for name in now)
+        unused = changed <= set(survey.compared).difference(survey.used)
+        return not changed or (unused and (self._is_own(record) or marked))
+
+    def _require_new(
+        self, survey: Survey, spool: CodeSpool, skip: int, new: int, doubt: Record | None
+    ) -> None:
+        others = [one for one in self.peers() if one["witnesses"] and one["origin"] != self._origin]
+        if self.file.new_rows:
+            others = [one for one in others if self._is_own(one)]
+        found = find_overlap(survey, partial(spool.blocks, skip), new, others)
+        if found and (not self.file.new_rows or found.share > _STILL_THERE):
+            fault = f"{found.how} of {self._counted(found.record)}, so some would count twice"
+        elif doubt and not self.file.new_rows:
+            own = self._is_own(doubt)
+            fault = "has changed from" if own else "cannot be told from, or starts like,"
+            fault += f" {self._counted(doubt)}, and nothing shows that its rows are new"
+        else:
+            return
+        remedy = "If its rows are new all the same, rename it." if self.file.new_rows else _NEW_ROWS
+        raise DataError(f"{self.name} {fault}. {_WHOLE} {remedy}")
+
+    def _counted(self, record: Record) -> str:
+        which = "its earlier version" if self._is_own(record) else _shown(record)
+        return f"{which} ({record['rows']:,} rows)"
+
+    def _is_own(self, record: Record) -> bool:
+        if record["path"] != self._path or not self._path or record["partition"] != self._partition:
+            return False
+        return self.file.sheet is None or record["sheet"] in (None, self._sheet)
 
 
 def rows_on_record(records: Sequence[Record]) -> int:
@@ -214,154 +279,42 @@ def rows_on_record(records: Sequence[Record]) -> int:
     return sum({record["origin"]: record["rows"] for record in ordered}.values())
 
 
+def _thin(records: list[Record]) -> None:
+    """Halving keeps this rare. The last file, which the next is likeliest to overlap, is spared."""
+    keeping = [at for at, one in enumerate(records[:-1]) if one["witnesses"]]
+    most = max(_ALL_WITNESSES >> len(keeping).bit_length(), _FEWEST_WITNESSES)
+    for at in keeping:
+        if len((kept := records[at]["witnesses"])["times"]) > most:
+            fewer = {"codes": kept["codes"][:, :most].copy(), "times": kept["times"][:most].copy()}
+            records[at] = records[at] | {"witnesses": kept | fewer}
+
+
+def _is_telling(record: Record) -> bool:
+    """Whether another file would hardly start with the record's rows by chance."""
+    return not record["content"] or bool(record["content"]["telling"])
+
+
+def _can_differ(record: Record, survey: Survey) -> bool:
+    """Whether an id or a time would show it, if the record's rows were still there."""
+    before = record["content"]["roles"] if record["content"] else {}
+    pairs = ({before[name], role} for name, role in survey.roles.items() if name in before)
+    return any("time" in both or ("id" in both and both <= {"id", "counter"}) for both in pairs)
+
+
+def _is_formatted(cells: object) -> bool:
+    first = as_arrow(cells).drop_null()[:_GLANCE].to_pylist()
+    return any(parse(cell)[0] == "formatted" for cell in first)
+
+
+def _is_readable(source: Source, name: str) -> bool:
+    with suppress(DataError):
+        return all(chunk.size >= 0 for chunk in source.scan([name]))
+    return False
+
+
+def _shown(record: Record) -> str:
+    return str(record["path"] or "standard input")
+
+
 def _flags(missing: Sequence[str]) -> str:
     return " ".join(f"--missing {word}" for word in missing) or "no --missing"
-
-
-def _opening(head: Head, used: Sequence[str], total: int) -> Record | None:
-    """Digests of the fewest first rows that are too varied to recur by chance, or else of all."""
-    rows = list(zip(*(head.get(name, ()) for name in used), strict=False))
-    runs: set[object] = set()
-    end = 0
-    while end < len(rows) and len(runs) < _DISTINCT_RUNS:
-        end += 1
-        if end >= _RUN_ROWS:
-            runs.add(tuple(rows[end - _RUN_ROWS : end]))
-    varied = len(runs) == _DISTINCT_RUNS
-    if not varied and end < total:
-        return None
-    digests = {"used": _digest_of(head, used, end), "all": _digest_of(head, head, end)}
-    return {"rows": end, "varied": varied} | digests
-
-
-def _digest_of(head: Head, names: Iterable[str], rows: int) -> str:
-    columns = [head.get(name, [])[:rows] for name in sorted(names)]
-    return hashlib.sha256(json.dumps(columns).encode()).hexdigest()[:32]
-
-
-def _head_of(source: Source, rows: int) -> Head:
-    """The first cells as written, so that no reading flag changes them."""
-    head: Head = {name: [] for name, count in Counter(source.names).items() if count == 1}
-    settled, source.labels = source.settled, list(head)
-    source.settled = replace(settled, missing=())
-    # A fault in an unused column must not stop the run, and the real read reports any other.
-    with suppress(DataError):
-        for chunk in source.chunks(list(head)):
-            for name, cells in head.items():
-                cells += _spelt(chunk.columns[name][:rows]).to_pylist()
-            if (rows := rows - chunk.size) <= 0:
-                break
-    source.settled = settled
-    return head
-
-
-class NewRows(Source):
-    """The rows of a source that a tally has not counted. No row comes before those are checked.
-
-    The source continues from where the tally stands. `commit` moves the tally to its end.
-    """
-
-    def __init__(self, source: Source, tally: FileCount) -> None:
-        self._source, self._tally = source, tally
-        self._rows, self._digests = tally.rows, dict(tally.digests)
-        self.names, self.typed, self.is_file = source.names, source.typed, source.is_file
-        self.size = source.size
-        source.first_row = tally.rows
-        self._head, self._head_names = tally.head, list[str]()
-
-    def require(self, names: Sequence[str]) -> None:
-        try:
-            self._source.require(names)
-        except ColumnError:
-            # A later piece of JSON Lines, which has no header, may lack a key in all its rows.
-            if not self._tally.rows:
-                raise
-        self.names, tally = self._source.names, self._tally
-        # Only now is the header known, and with it which rows come first.
-        if tally.rows < _HEAD_ROWS and self.names != self._head_names:
-            self._head_names = self.names[:]
-            more = _head_of(self._source, _HEAD_ROWS - tally.rows)
-            self._head = {name: tally.head.get(name, []) + more[name] for name in more}
-        if not tally.rows:
-            tally.recognise_rows(self._head)
-        self.first_row = max(tally.rows, tally.counted)
-
-    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
-        tally, rows = self._tally, self._tally.rows
-        digests = {name: tally.digests.get(name, _CellDigest()) for name in names}
-        self._source.labels = self.labels
-        present = [name for name in names if name in self.names] or self.names[:1]
-        for chunk in self._source.chunks(present):
-            columns = dict.fromkeys(names, pa.nulls(chunk.size, pa.string())) | chunk.columns
-            old = min(max(tally.counted - rows, 0), chunk.size)
-            rows += chunk.size
-            if old:
-                digests = {name: digests[name].after(columns[name][:old]) for name in names}
-                if rows >= tally.counted:
-                    self._verify(digests)
-            if old < chunk.size:
-                new = {name: columns[name][old:] for name in names}
-                digests = {name: digests[name].after(new[name]) for name in names}
-                yield chunk._replace(columns=new, size=chunk.size - old)
-        self._rows, self._digests = rows, self._digests | digests
-
-    def scan(self, names: Sequence[str]) -> Iterator[Chunk]:
-        old = self._tally.counted - self._tally.rows
-        for chunk in self._source.scan(names):
-            if (skip := max(old, 0)) < chunk.size:
-                new = {name: cells[skip:] for name, cells in chunk.columns.items()}
-                yield Chunk(new, chunk.size - skip)
-            old -= chunk.size
-
-    def sample(self, names: Sequence[str], rows: int, seed: int) -> RowSample:
-        if self._tally.counted > self._tally.rows:  # only counting finds where the new rows start
-            return super().sample(names, rows, seed)
-        return self._source.sample(names, rows, seed)
-
-    def commit(self) -> None:
-        self._tally.rows, self._tally.digests = self._rows, self._digests
-        self._tally.sheet, self._tally.head = self._source.settled.sheet, self._head
-
-    def _verify(self, digests: "dict[str, _CellDigest]") -> None:
-        for name, digest in digests.items():
-            if self._tally.known and self._tally.known["cells"].get(name) != digest.text():
-                raise self._tally.changed(name)
-
-
-class _CellDigest:
-    """SHA-256 of a column's cells as text, however they are cut into chunks."""
-
-    def __init__(self, *hashes: Any) -> None:
-        self._hashes = hashes or (hashlib.sha256(), hashlib.sha256())
-
-    def after(self, cells: Any) -> Self:
-        text = _spelt(cells)
-        lengths, contents = (one.copy() for one in self._hashes)
-        lengths.update(pc.binary_length(text).to_numpy().astype("<i8"))
-        joined = pc.binary_join(
-            pa.LargeListArray.from_arrays([0, len(text)], text), pa.scalar("", text.type)
-        )
-        contents.update(joined[0].as_buffer())
-        return type(self)(lengths, contents)
-
-    def text(self) -> str:
-        return hashlib.sha256(b"".join(one.digest() for one in self._hashes)).hexdigest()[:32]
-
-
-def _spelt(cells: Any) -> Any:
-    """Text with one spelling for each number, since a later export may write 3 as 3.0."""
-    text = pc.utf8_trim_whitespace(pc.fill_null(_as_text(cells), ""))
-    numbers = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None)
-    return pc.coalesce(numbers.cast(pa.float64()).cast(text.type), text)
-
-
-def _as_text(cells: Any) -> Any:
-    if isinstance(cells, pa.ChunkedArray):
-        cells = cells.combine_chunks()
-    if isinstance(cells, pa.Array):
-        try:
-            return cells.cast(pa.large_string())
-        except pa.ArrowException:
-            cells = cells.to_pylist()
-    spelt = [None if cell is None else str(cell) for cell in cells]
-    return pa.array(spelt, pa.large_string())

@@ -17,7 +17,8 @@ from anyreg.reading.sampling import cells_at, scattered
 def open_source(data: object) -> AbstractContextManager[Source]:
     """Open a path, a frame, a dict of columns, one row as a dict, or a list of such rows."""
     if isinstance(data, Source):
-        return nullcontext(data)
+        # A folder holds a file open, and puts the names of its files into errors.
+        return data if isinstance(data, AbstractContextManager) else nullcontext(data)
     if isinstance(data, Mapping):
         return nullcontext(_Columns(list(data), list(data.values())))
     if isinstance(data, str | os.PathLike | File):

@@ -1,3 +1,4 @@
+import pickle
 import shutil
 
 import pytest
@@ -22,7 +23,7 @@ def test_copies_links_and_cumulative_exports_count_once(tmp_path):
     assert anyreg.Experiment("arm", "y", time="t").update(tmp_path).n == 300
     model = anyreg.Regression("y ~ arm", time="t")
     parts = Feeder(model, print).divide(File(tmp_path))
-    assert [model.update(part).n for part in parts] == [100, 300]
+    assert [model.update(pickle.loads(pickle.dumps(part))).n for part in parts] == [100, 300]
 
 
 def test_tiny_files_that_may_agree_by_chance_are_asked_about(tmp_path):

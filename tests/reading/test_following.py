@@ -135,3 +135,9 @@ def test_a_followed_file_that_overlaps_a_counted_one_is_refused(tmp_path):
     with pytest.raises(anyreg.DataError, match="repeats rows"):
         second.after(b"".join(lines[:50]))
     assert first.model.n == 200
+
+
+def test_a_bad_byte_in_an_unused_column_stops_nothing(tmp_path):
+    follower = Follower(tmp_path / "rows.csv")
+    assert (follower.after(TEXT), follower.after(b"1,caf\x81\n")) == (40, 41)
+    assert Follower(follower.path, follower.model).after(b"2,more\n") == 42

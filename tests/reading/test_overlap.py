@@ -58,6 +58,10 @@ def pairs(seed):
             only("x", first).assign(k=range(2000)),
             only("x", mix(rows)).assign(k=range(3000)),
         ),
+        "numbered on": (
+            only("x", first).assign(k=range(2000)),
+            only("x", mix(rows)).assign(k=range(2000, 5000)),
+        ),
         "edited, by counter": (only("id", first), only("id", edited)),
         "edited, by token": (only("token", first), only("token", edited.assign(arm=other.arm))),
         "edited, by user and time": (only("user at", first), only("user at", edited)),

@@ -33,8 +33,8 @@ def stored(table, form, folder):
     path = folder / f"rows.{form}"
     if form == "folder":
         for at, part in table.groupby(np.arange(len(table)) * 12 // len(table)):
-            part.to_csv(folder / f"{at}.csv", index=False)
-        return folder
+            part.sample(frac=1, random_state=at).to_csv(folder / f"{at}.csv", index=False)
+        return File(folder, new_rows=True)  # the same users come again
     if form == "parquet":
         table.to_parquet(path, row_group_size=len(table) // 9)
     elif form == "jsonl":

@@ -44,7 +44,10 @@ def coded(cells: Any) -> Coded:
     numbers = None if pa.types.is_temporal(cells.type) else _numbers(cells)
     if numbers is not None and not (np.abs(numbers) >= _EXACT).any():
         return _of_numbers(numbers)
-    encoded = cells.cast(pa.large_string()).fill_null("").dictionary_encode()
+    text = cells.cast(pa.large_string())
+    if text.null_count < len(text) and (moments := _plain_moments(text)) is not None:
+        return _of_numbers(moments, dated=True)
+    encoded = text.fill_null("").dictionary_encode()
     distinct, places = _of_text(encoded.dictionary), encoded.indices.to_numpy()
     return Coded(distinct.codes[places], distinct.numbers[places], distinct.dated)
 
@@ -80,11 +83,17 @@ def _numbers(cells: Any) -> Floats | None:
     return None
 
 
-def _moments(text: Any) -> Floats:
+def _plain_moments(text: Any) -> Floats | None:
     for zone in (None, "UTC"):
         with suppress(pa.ArrowInvalid):
             text[:_GLANCE].cast(pa.timestamp("us", zone))
             return _micros(text.cast(pa.timestamp("us", zone)))
+    return None
+
+
+def _moments(text: Any) -> Floats:
+    if (moments := _plain_moments(text)) is not None:
+        return moments
     spelt = pc.replace_substring(text, " UTC", "").to_pandas()
     return _micros(pa.array(pd.to_datetime(spelt, errors="coerce", utc=True, format="ISO8601")))
 

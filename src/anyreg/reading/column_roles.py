@@ -50,6 +50,10 @@ def describes_export(name: str) -> bool:
     return bool(_INDEX.fullmatch(_words(name)) or _EXPORT.search(_words(name)))
 
 
+def is_named_id(name: str) -> bool:
+    return bool(_ID.fullmatch(_words(name)))
+
+
 def worth_comparing(names: Sequence[str], used: Sequence[str], known: Collection[str]) -> list[str]:
     """Unused columns: first ids and times, then those that earlier files had."""
     keys, taken = [key_of(name) for name in names], set(map(key_of, used))
@@ -60,7 +64,7 @@ def worth_comparing(names: Sequence[str], used: Sequence[str], known: Collection
     ]
 
     def rank(name: str) -> tuple[bool, bool]:
-        named = _ID.fullmatch(_words(name)) or _TIME.fullmatch(_words(name))
+        named = is_named_id(name) or _TIME.fullmatch(_words(name))
         return not named, key_of(name) not in known
 
     return sorted(others, key=rank)[:_MOST_UNUSED]
@@ -80,7 +84,7 @@ def role_of(name: str, kind: str, head: Integers, rows: int, ends: tuple[float, 
     """`head` holds the codes of the first of the `rows`, and `ends` the least and greatest."""
     if kind == "date" or _TIME.fullmatch(_words(name)):
         return "time"
-    named, distinct = bool(_ID.fullmatch(_words(name))), len(np.unique(head))
+    named, distinct = is_named_id(name), len(np.unique(head))
     if distinct == len(head) and kind != "fraction" and BLANK_CODE not in head:
         span = ends[1] - ends[0] + 1
         if kind == "whole" and ends[0] in (0, 1) and span == rows and (named or rows > 2):

@@ -13,6 +13,7 @@ from pandas import Index, factorize
 from scipy.special import bdtrc
 
 from anyreg.arrays import Flags, Floats, Integers
+from anyreg.reading.column_roles import is_named_id
 from anyreg.reading.fingerprints import Record
 from anyreg.reading.survey import RUN_ROWS, Survey, joined, run_codes
 
@@ -91,7 +92,8 @@ class _Search:
         self._used = self._values.intersection(survey.used)
 
     def overlap(self) -> Overlap | None:
-        if self._ids and not self._matches(self._ids).found.any():
+        named = frozenset(filter(is_named_id, self._ids))
+        if named and not self._matches(named).found.any():
             return None
         for key, shown in self._tests():
             if shown.any():
@@ -101,7 +103,7 @@ class _Search:
                     return Overlap(self._records[at], "repeats rows", share)
                 columns = ", ".join(map(repr, sorted(key)))
                 return Overlap(self._records[at], f"repeats, by {columns}, edited rows")
-        return None if self._ids or self._counters else self._in_sequence() or self._reordered()
+        return None if named else self._in_sequence() or self._reordered()
 
     def _tests(self) -> Iterator[tuple[frozenset[str], Flags]]:
         named = self._ids | self._setting
@@ -110,6 +112,8 @@ class _Search:
         # Without an id or a time, rows that differ in a used column are simply other rows.
         edited = self._values if self._times else self._values - self._used
         keys += [whole - {name} for name in edited - self._members if self._values - {name}]
+        if not any(map(is_named_id, self._ids)):  # they may only number the export's rows
+            keys.append(whole - self._ids)
         if self._members and self._times:
             keys.append(named | self._members)
         for key in keys:
@@ -130,7 +134,7 @@ class _Search:
         """Under another date, the same users are new unless all their used values are copies."""
         shown = self._recurs(key)
         for name in self._survey.used:
-            if name in self._used - self._members and shown.any():
+            if name in self._used - self._members and shown.any() and len(key) > 1:
                 shown &= self._copied(name, key - {name}) | ~self._recurs(key - {name})
             elif self._survey.roles[name] == "constant" and self._survey.kinds[name] == "whole":
                 shown[:] = False  # such as no sale on either day
@@ -180,7 +184,8 @@ class _Search:
         """As many rows of each kind as a counted file, where two days would hardly agree."""
         survey = self._survey
         same = [one for one in self._records if one["witnesses"]["bag"] == survey.bag]
-        if not same or self._times or not self._matches(self._setting | self._values).found.any():
+        key = self._setting | self._values
+        if not (same and key) or self._times or not self._hits(key).any():
             return None
         kinds = np.sort(np.bincount(factorize(joined(survey.head[: len(survey.used)]))[0]))
         spread = 2 * np.pi * kinds[:-1] * survey.rows / kinds.sum()

@@ -5,19 +5,24 @@ fields. Records are replaced and never changed, so a copy of the list is indepen
 """
 
 import os
+import re
 import tempfile
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
 
 from anyreg.errors import DataError
 from anyreg.reading import released_records
-from anyreg.reading.cells import Source
+from anyreg.reading.cells import Chunk, Source
 from anyreg.reading.column_roles import describes_export, key_of, worth_comparing
 from anyreg.reading.file import File
 from anyreg.reading.fingerprints import Fingerprint, Record, blocks_of
-from anyreg.reading.id_hashes import as_arrow
+from anyreg.reading.id_hashes import as_arrow, is_measured
 from anyreg.reading.opening import UNPACKING_ERRORS, unpacking
 from anyreg.reading.overlap import find_overlap
 from anyreg.reading.spelling import parse
@@ -29,7 +34,9 @@ _ALL_WITNESSES, _FEWEST_WITNESSES = 16 * WITNESSES, 16
 # Codes beyond this go to a temporary file.
 _SPOOL_BYTES = 1 << 23
 # Cells that show whether a column's numbers or dates need respelling.
-_GLANCE = 8
+_GLANCE = 32
+# Unused columns of fractions that are compared. More would only slow the reading.
+_MOST_MEASURED = 2
 # A file that still has this share of its counted rows was edited, whatever is declared.
 _STILL_THERE = 0.5
 _NEW_ROWS = "If all its rows are new, add --new-rows; in Python, File(path, new_rows=True)."
@@ -101,11 +108,12 @@ class FileCount:
         """The new rows of a source that goes on where the last one ended. Raises if in doubt."""
         before, self._sheet = self.rows, source.settled.sheet
         with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as scratch:
-            if self._survey and before:
-                survey, spool = self._survey, CodeSpool(scratch)
-                self._scan(source, survey, spool)
+            spool = CodeSpool(scratch)
+            if survey := self._survey if before else None:
+                readable = _readable(source, survey.names)
+                self._scan(source, survey, spool, readable)
             else:
-                survey, spool = self._first_scan(source, used, scratch)
+                survey = self._first_scan(source, used, spool)
             self._survey, self.rows = survey, survey.rows
             doubt = self._recognise(source, survey) if self.rows and not before else None
             skip = max(self.counted - before, 0)
@@ -151,41 +159,33 @@ class FileCount:
         where = "" if self._is_own(self.known) else f" from {_shown(self.known)}"
         return f"{self.name}: {skipped:,} rows were already counted{where}; {new:,} are new."
 
-    def _first_scan(
-        self, source: Source, used: Sequence[str], scratch: "tempfile.SpooledTemporaryFile[bytes]"
-    ) -> tuple[Survey, CodeSpool]:
+    def _first_scan(self, source: Source, used: Sequence[str], spool: CodeSpool) -> Survey:
         """A fault in an unused column must not stop the run, so that column is left out."""
         last = self._records[-1]["content"] if self._records else None
         others = worth_comparing(source.names, used, last["roles"] if last else ())
         used = list(used) or [others.pop(0) if others else source.names[0]]
         marks = {one["rows"] for one in self._records}
-
-        def scan(others: Sequence[str], respell: bool) -> tuple[Survey, CodeSpool]:
-            scratch.seek(0)
-            survey, spool, self._respelt = Survey(used, others, marks), CodeSpool(scratch), []
-            self._scan(source, survey, spool, respell)
-            return survey, spool
-
         with suppress(DataError):
-            return scan(others, respell=True)
-        return scan([name for name in others if _is_readable(source, name)], respell=False)
+            first = next(source.scan([*used, *others]), Chunk({}, 0)).columns
+            cells = {name: as_arrow(it[:_GLANCE]) for name, it in first.items()}
+            # Cells as written are quicker to read, and will do unless some are such as 1,5.
+            self._respelt = [name for name in cells if _is_formatted(cells[name])]
+            measured = [name for name in others if name in cells and is_measured(cells[name])]
+            others = [name for name in others if name not in measured[_MOST_MEASURED:]]
+            return self._scan(source, Survey(used, others, marks), spool, [*used, *others])
+        spool.clear()
+        self._respelt, others = [], _readable(source, others)
+        return self._scan(source, Survey(used, others, marks), spool, [*used, *others])
 
-    def _scan(
-        self, source: Source, survey: Survey, spool: CodeSpool, respell: bool = False
-    ) -> None:
-        """Cells as written are quicker to read, and will do unless some are such as 1,5."""
+    def _scan(self, source: Source, survey: Survey, spool: CodeSpool, names: list[str]) -> Survey:
         source.labels = set(survey.names).difference(self._respelt)
-        for chunk in source.chunks(survey.names):
-            if respell and not source.typed:
-                self._respelt = [name for name, it in chunk.columns.items() if _is_formatted(it)]
-                if self._respelt:
-                    return self._scan(source, survey, spool)
-            respell = False
+        for chunk in source.chunks(names or survey.names):
+            blank = dict.fromkeys(survey.names, pa.nulls(chunk.size, pa.string()))
             if chunk.size:
-                codes = survey.add(chunk)
+                codes = survey.add(chunk._replace(columns=blank | chunk.columns))
                 if self._records:
                     spool.add(codes)
-        return None
+        return survey
 
     def _recognise(self, source: Source, survey: Survey) -> Record | None:
         """Find the longest counted version that the file starts with. Returns one in doubt."""
@@ -301,15 +301,18 @@ def _can_differ(record: Record, survey: Survey) -> bool:
     return any("time" in both or ("id" in both and both <= {"id", "counter"}) for both in pairs)
 
 
-def _is_formatted(cells: object) -> bool:
-    first = as_arrow(cells).drop_null()[:_GLANCE].to_pylist()
-    return any(parse(cell)[0] == "formatted" for cell in first)
+def _is_formatted(cells: Any) -> bool:
+    days = (re.sub(r",? +\d\d?:.*", "", it) for it in cells.to_pylist() if isinstance(it, str))
+    return any(parse(cell)[0] == "formatted" for cell in days)
 
 
-def _is_readable(source: Source, name: str) -> bool:
-    with suppress(DataError):
-        return all(chunk.size >= 0 for chunk in source.scan([name]))
-    return False
+def _readable(source: Source, names: Sequence[str]) -> list[str]:
+    """Those columns that can be read to the end."""
+    try:
+        deque(source.scan(names) if names else (), maxlen=0)
+    except DataError:
+        return [name for name in names if len(names) > 1 and _readable(source, [name])]
+    return list(names)
 
 
 def _shown(record: Record) -> str:

@@ -37,6 +37,10 @@ class CodeSpool:
         self._file.write(codes.tobytes())
         self._shapes.append(codes.shape)
 
+    def clear(self) -> None:
+        self._file.seek(0)
+        self._shapes.clear()
+
     def blocks(self, skip: int) -> Iterator[Integers]:
         """(columns, rows), after the first `skip` rows."""
         self._file.seek(0)
@@ -74,11 +78,11 @@ class Survey:
         columns = [coded(chunk.columns[name]) for name in self.names]
         codes = np.stack([column.codes for column in columns])
         places = mixed(np.arange(self.rows, self.rows + chunk.size))
-        sums = np.stack([mixed(row ^ places).cumsum() for row in codes]) + self._sums[:, None]
+        weights = places | 1  # random and odd, so that a sum depends on every cell and its place
         for mark in self._marks:
-            if self.rows < mark <= self.rows + chunk.size:
-                self.prefixes[mark] = self._digests(sums[:, mark - self.rows - 1])
-        self._sums, self.rows = sums[:, -1].copy(), self.rows + chunk.size
+            if 0 < (end := mark - self.rows) <= chunk.size:
+                self.prefixes[mark] = self._digests(self._sums + codes[:, :end] @ weights[:end])
+        self._sums, self.rows = self._sums + codes @ weights, self.rows + chunk.size
         width = len(self.compared)
         for name, column in zip(self.names[:width], columns, strict=False):
             if key_of(name) not in self.kinds:

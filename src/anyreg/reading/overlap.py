@@ -15,7 +15,7 @@ from scipy.special import bdtrc
 from anyreg.arrays import Flags, Floats, Integers
 from anyreg.reading.column_roles import is_named_id
 from anyreg.reading.fingerprints import Record
-from anyreg.reading.survey import RUN_ROWS, Survey, joined, run_codes
+from anyreg.reading.survey import RUN_ROWS, FileSurvey, joined, run_codes
 
 # The chance of a false refusal, for each key and counted file.
 _LEVEL = 1e-6
@@ -40,7 +40,10 @@ class Overlap(NamedTuple):
 
 
 def find_overlap(
-    survey: Survey, blocks: Callable[[], Iterator[Integers]], rows: int, records: Iterable[Record]
+    survey: FileSurvey,
+    blocks: Callable[[], Iterator[Integers]],
+    rows: int,
+    records: Iterable[Record],
 ) -> Overlap | None:
     """`blocks` gives the codes of the `rows` that would be added."""
     alike = defaultdict(list)
@@ -63,7 +66,7 @@ class _Search:
 
     def __init__(
         self,
-        survey: Survey,
+        survey: FileSurvey,
         blocks: Callable[[], Iterator[Integers]],
         rows: int,
         records: Sequence[Record],

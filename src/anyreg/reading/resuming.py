@@ -26,7 +26,7 @@ from anyreg.reading.id_hashes import as_arrow, is_measured
 from anyreg.reading.opening import UNPACKING_ERRORS, unpacking
 from anyreg.reading.overlap import find_overlap
 from anyreg.reading.spelling import parse
-from anyreg.reading.survey import WITNESSES, CodeSpool, Survey
+from anyreg.reading.survey import WITNESSES, CodeSpool, FileSurvey
 from anyreg.reading.written import reading
 
 # Bounds the state: the witnesses of all files together, and the least that each file keeps.
@@ -64,7 +64,7 @@ class FileCount:
             if not describes_export(name)
         }
         self._missing, self._sheet = sorted(set(file.missing)), file.sheet
-        self._survey: Survey | None = None
+        self._survey: FileSurvey | None = None
         self._origin: int | None = None
         self._respelt: list[str] = []
         self.seen = Fingerprint()
@@ -159,7 +159,7 @@ class FileCount:
         where = "" if self._is_own(self.known) else f" from {_shown(self.known)}"
         return f"{self.name}: {skipped:,} rows were already counted{where}; {new:,} are new."
 
-    def _first_scan(self, source: Source, used: Sequence[str], spool: CodeSpool) -> Survey:
+    def _first_scan(self, source: Source, used: Sequence[str], spool: CodeSpool) -> FileSurvey:
         """A fault in an unused column must not stop the run, so that column is left out."""
         last = self._records[-1]["content"] if self._records else None
         others = worth_comparing(source.names, used, last["roles"] if last else ())
@@ -172,12 +172,14 @@ class FileCount:
             self._respelt = [name for name in cells if _is_formatted(cells[name])]
             measured = [name for name in others if name in cells and is_measured(cells[name])]
             others = [name for name in others if name not in measured[_MOST_MEASURED:]]
-            return self._scan(source, Survey(used, others, marks), spool, [*used, *others])
+            return self._scan(source, FileSurvey(used, others, marks), spool, [*used, *others])
         spool.clear()
         self._respelt, others = [], _readable(source, others)
-        return self._scan(source, Survey(used, others, marks), spool, [*used, *others])
+        return self._scan(source, FileSurvey(used, others, marks), spool, [*used, *others])
 
-    def _scan(self, source: Source, survey: Survey, spool: CodeSpool, names: list[str]) -> Survey:
+    def _scan(
+        self, source: Source, survey: FileSurvey, spool: CodeSpool, names: list[str]
+    ) -> FileSurvey:
         source.labels = set(survey.names).difference(self._respelt)
         for chunk in source.chunks(names or survey.names):
             blank = dict.fromkeys(survey.names, pa.nulls(chunk.size, pa.string()))
@@ -187,7 +189,7 @@ class FileCount:
                     spool.add(codes)
         return survey
 
-    def _recognise(self, source: Source, survey: Survey) -> Record | None:
+    def _recognise(self, source: Source, survey: FileSurvey) -> Record | None:
         """Find the longest counted version that the file starts with. Returns one in doubt."""
         peers, by_bytes = self.peers(), self.seen.match()
         starts = [one for one in peers if self._starts_with(one, survey)]
@@ -233,7 +235,7 @@ class FileCount:
         overwritten = [one for one in peers if self._is_own(one) and not _can_differ(one, survey)]
         return next(iter([*twins, *alike, *overwritten[::-1]]), None)
 
-    def _starts_with(self, record: Record, survey: Survey) -> bool:
+    def _starts_with(self, record: Record, survey: FileSurvey) -> bool:
         """An unused column may have been edited, unless it says which rows these are."""
         content, now = record["content"], survey.prefixes.get(record["rows"])
         if not content or not now:
@@ -246,7 +248,7 @@ class FileCount:
         return not changed or (unused and (self._is_own(record) or marked))
 
     def _require_new(
-        self, survey: Survey, spool: CodeSpool, skip: int, new: int, doubt: Record | None
+        self, survey: FileSurvey, spool: CodeSpool, skip: int, new: int, doubt: Record | None
     ) -> None:
         others = [one for one in self.peers() if one["witnesses"] and one["origin"] != self._origin]
         if self.file.new_rows:
@@ -294,7 +296,7 @@ def _is_telling(record: Record) -> bool:
     return not record["content"] or bool(record["content"]["telling"])
 
 
-def _can_differ(record: Record, survey: Survey) -> bool:
+def _can_differ(record: Record, survey: FileSurvey) -> bool:
     """Whether an id or a time would show it, if the record's rows were still there."""
     before = record["content"]["roles"] if record["content"] else {}
     pairs = ({before[name], role} for name, role in survey.roles.items() if name in before)

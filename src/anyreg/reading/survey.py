@@ -51,7 +51,7 @@ class CodeSpool:
             skip -= rows
 
 
-class Survey:
+class FileSurvey:
     """What the rows so far look like. `prefixes` holds the digests at each of the `marks`.
 
     Arrays have a row for each of the `compared` columns, of which the `used` ones come first.

@@ -82,16 +82,38 @@ POLICY_VALUE_SETTINGS = {
 # How batches are read.
 
 # A version of a file that `--state` has counted. Versions and copies of one file share `origin`.
+WITNESSES = {
+    "columns": ListOf(str, "compared"),
+    "codes": integers("compared", "witnesses"),  # a hash of each cell
+    "clock": Maybe(str),  # the column that the times are from
+    "times": floats("witnesses"),
+    "runs": integers("*"),  # a hash of the first rows in sequence, and of the last
+    "bag": str,  # a digest of the rows in any order
+}
 SOURCE = {
-    "path": Maybe(str),
+    "path": Maybe(str),  # None for a pipe
     "sheet": Maybe(Either(str, int)),
+    "partition": ByName(Maybe(str)),
     "missing": ListOf(str),
-    "origin": int,
+    "origin": int,  # shared by the versions and copies of one file
     "rows": int,
-    "cells": ByName(str),  # a digest for each column
-    "opening": Maybe({"rows": int, "varied": bool, "used": str, "all": str}),
     "size": int,
     "bytes": ByName(str),  # a digest for each length of prefix
+    "content": Maybe(
+        {
+            "digests": ByName(str),
+            "roles": ByName(Either("time", "id", "counter", "member", "constant", "value")),
+            "telling": bool,
+        }
+    ),
+    "witnesses": Maybe(WITNESSES),
+    # What version 1 kept instead of the last two.
+    "released": Maybe(
+        {
+            "cells": ByName(str),
+            "opening": Maybe({"rows": int, "varied": bool, "used": str, "all": str}),
+        }
+    ),
 }
 COUNTS = {
     **dict.fromkeys(("read", "left_out", "zero_weight", "past_stop"), int),

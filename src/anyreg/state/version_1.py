@@ -37,11 +37,18 @@ def upgraded(state: Document, blob: IO[bytes], size: int) -> Document:
     document = {
         "kind": kind,
         "settings": settings,
-        "sources": model.sources,
+        "sources": [_source(record) for record in model.sources],
         "state": convert(model),
     }
     plain: Document = _plain(document)
     return plain
+
+
+def _source(record: Document) -> Document:
+    kept = ("path", "sheet", "missing", "origin", "rows", "size", "bytes")
+    released = {"cells": record["cells"], "opening": record["opening"]}
+    added = {"partition": {}, "content": None, "witnesses": None, "released": released}
+    return {name: record[name] for name in kept} | added
 
 
 class _Graph:

@@ -11,6 +11,9 @@ from anyreg.reading.intake import quote
 from anyreg.reading.spelling import label, parse, sort_labels
 from anyreg.wording import listed
 
+# With more, rounding spoils the polynomials: they are off by 1e-4 at 50 levels, and 0.4 at 60.
+_MOST_POLY_LEVELS = 40
+
 
 def in_order(levels: Collection[str], order: Sequence[str]) -> list[str]:
     """The levels in their declared order, or sorted if they have none."""
@@ -22,6 +25,13 @@ def order_after(
     factor: Expression, order: tuple[str, ...], seen: frozenset[str], labels: Labels
 ) -> tuple[str, ...]:
     """The declared order once these rows have come. The first rows fix whether there is one."""
+    if factor.coding == "poly":
+        count = len(factor.levels or seen.union(labels.used()))
+        if count > _MOST_POLY_LEVELS:
+            raise FormulaError(
+                f"{factor.text} has {count:,} or more levels, and Poly takes {_MOST_POLY_LEVELS}. "
+                "For a trend in a number, write poly(x, 3). If it is an id, leave it out."
+            )
     if factor.levels:
         return ()
     if order or not seen:

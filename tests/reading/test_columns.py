@@ -98,7 +98,7 @@ def test_dates_as_labels_and_booleans_as_outcome(batches, read):
         ([1.0, 2.0, -1e61], r"'x', row 3: -1e\+61"),
         (["1.5", "2", "oops"], r"'x', row 3: 'oops' is not a number.*C\(x\)"),
         (["1.5", "2", "yes"], "'x', row 3: 'yes' is not a number"),
-        (["$1,200.50", "$3", "$4"], "'x', row 1: .*thousands separator"),
+        (["1,20.50$", "3-", "4-"], "'x', row 1: .*thousands separator"),
         (["2024-01-01", "2024-01-02", "soon"], "'x', row 3: 'soon' is not an ISO date"),
     ],
 )

@@ -39,7 +39,7 @@ REFUSED = {
     "invalid JSON in row 2": b'{"y": 1, "x": 2, "g": "a"}\n{"y": 1,',
     "invalid JSON in row 1": b'// note\n{"y": 1, "x": 2, "g": "a"}\n',
     "row of totals": CLEAN + b"Total,6.5,\n\n",
-    "Did you mean 'X'": b"Report\ny;X;g\n1;2;a\n",
+    "Did you mean 'xx'": b"Report\ny;xx;g\n1;2;a\n",
     "2 cells in row 3 ": CLEAN + b"5,6",
     "4 cells in row 200,001 ": LONG + b"5,6,7,a\n",
     "row 200,001: 'oops'": LONG + b"5,oops,a\n",

@@ -74,7 +74,7 @@ FORMS = {
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "aligned": CLEAN.replace(",", "   "),
-    "German Excel": GERMAN.encode("cp1252"),
+    "German Excel": GERMAN.encode("utf-8-sig"),
     "Unicode text": GERMAN.replace(";", "\t").encode("utf-16"),
     "big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "old Mac": CLEAN.replace("\n", "\r"),
@@ -212,7 +212,9 @@ def test_errors_in_a_folder_name_the_file(second, message, saved, tmp_path, read
 def test_new_lines_are_read_as_the_file_was(encoding, saved, read):
     start = ("Umsätze\r\n" + GERMAN).encode(encoding)
     grown = ("Umsätze\r\n" + GERMAN + "5;1.234;01.02.2024;São\r\n").encode(encoding)
-    with open_source(saved(start)) as source:
+    with open_source(
+        File(saved(start), encoding=encoding if encoding == "cp1252" else None)
+    ) as source:
         read(FORMULA, source)
     settled = pickle.loads(pickle.dumps(source.settled))
     with open_bytes(source.preamble + grown[len(start) :], settled) as more:

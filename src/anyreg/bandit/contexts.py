@@ -98,7 +98,7 @@ class Contexts:
         reader = reader.copy()
         with open_source(data) as source:
             if reader.design.has_dot and source.size != 0:
-                taken = {use.column for use in uses}
+                source.require(taken := [use.column for use in uses])
                 columns = [name for name in source.names if name and name not in taken]
                 reader.design = Design.of(parse_terms(self.formula, columns))
             parts = list(reader.matrices(reader.ordered(source, uses))) if source.size != 0 else []

@@ -1,11 +1,12 @@
 """What every source of data yields: named columns of raw cells, a chunk at a time."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from anyreg.arrays import Integers
+from anyreg.arrays import Floats, Integers
 from anyreg.errors import DataError, FormulaError
 from anyreg.reading.file import File
 from anyreg.reading.sampling import cells_at
@@ -22,6 +23,11 @@ class Chunk(NamedTuple):
     columns: dict[str, Any]
     size: int
     fraction: float | None = None
+    parsed: tuple[tuple[Any, Floats], ...] = ()  # columns of text, each with its numbers
+
+    def numbers(self, name: str) -> Floats | None:
+        """A column as numbers, if its source has had to parse these very cells."""
+        return next((found for cells, found in self.parsed if cells is self.columns[name]), None)
 
     def at(self, places: Integers) -> "Chunk":
         """The rows at these ascending places."""
@@ -47,6 +53,7 @@ class Source:
     first_row = 0  # added to the row numbers in errors
     settled: File  # a file's options, with those that were detected filled in
     preamble: bytes | None = None  # the bytes before the first row of a text file
+    _written: Mapping[str, str] = MappingProxyType({})  # each required name, as the data has it
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         """Yield the named columns, which `require` has checked."""
@@ -77,13 +84,31 @@ class Source:
         return RowSample([chunk for chunk in kept if chunk.size], share)
 
     def require(self, names: Sequence[str]) -> None:
-        """Raise unless each name belongs to exactly one column."""
+        """Raise unless each name belongs to exactly one column.
+
+        Failing an exact match, a column whose name differs only in case is renamed in `names`.
+        """
         for name in names:
+            if name not in self.names:
+                self._rename(name, taken={*names, *self._written})
             count = self.names.count(name)
             if count == 0:
                 raise ColumnError(f"There is no column {name!r}. {suggest(name, self.names)}")
             if count > 1:
                 raise DataError(f"{count} columns are named {name!r}. Rename all but one.")
+        self._written = dict(zip(names, names, strict=True)) | dict(self._written)
+
+    def written(self, name: str) -> str:
+        """One of `names`, as the data spells it."""
+        return self._written.get(name, name)
+
+    def _rename(self, name: str, taken: Collection[str]) -> None:
+        alike = [one for one in self.names if one.casefold() == name.casefold()]
+        if len(alike) > 1:
+            raise ColumnError(f"{name!r} could be {alike[0]!r} or {alike[1]!r}. Write one exactly.")
+        if alike and alike[0] not in taken:
+            self.names = [name if one == alike[0] else one for one in self.names]
+            self._written = {**self._written, name: alike[0]}
 
 
 def chunk_rows(width: int) -> int:

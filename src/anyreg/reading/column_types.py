@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ class Cells(NamedTuple):
     values: Any
     start: int = 0
     typed: bool = True
+    numbers: Floats | None = None  # the values, if they are text that has been parsed already
 
     def error(self, at: int, value: object, fault: str) -> DataError:
         shown = repr(str(value)[:60]) if isinstance(value, str) else str(value)[:60]
@@ -54,6 +56,12 @@ class Labels:
         return np.array([*(positions.get(name, -1) for name in self.names), -1], np.int32)[
             self.codes
         ]
+
+    def renamed(self, names: Sequence[str]) -> "Labels":
+        """With a new name for each of `names`. Those that become the same are merged."""
+        places = {name: place for place, name in enumerate(dict.fromkeys(names))}
+        codes = Labels(self.codes, list(names)).recode(places)
+        return Labels(codes, list(places), self.orders)
 
     def counts(self) -> dict[str, int]:
         """How often each name occurs, if it does."""
@@ -99,7 +107,9 @@ def guess_kind(cells: Cells, *, allow_text: bool) -> str | None:
     """
     if allow_text and hasattr(getattr(cells.values, "type", None), "index_type"):
         return "text" if cells.values.null_count < len(cells.values) else None
-    cast = None if cells.typed else _cast_text(cells.values, "number")
+    cast = cells.numbers
+    if cast is None and not cells.typed:
+        cast = cast_text(cells.values, "number")
     if cast is not None and not np.isnan(cast).all():
         return "number"
     if (array := _native(cells.values)) is not None:
@@ -129,9 +139,11 @@ def guess_kind(cells: Cells, *, allow_text: bool) -> str | None:
 
 def read_values(cells: Cells, kind: str, remedy: str = "", *, is_log: bool = False) -> NDArray[Any]:
     """float64 with NaN where missing or, for dates, datetime64[us] with NaT. A log may be -inf."""
-    array = _native(cells.values)
+    array = cells.numbers if kind == "number" else None
     if array is None:
-        array = _cast_text(cells.values, kind)
+        array = _native(cells.values)
+    if array is None:
+        array = cast_text(cells.values, kind)
     if array is None or (array.dtype.kind == "M") != (kind == "date"):
         array = _parse_each(cells, kind, remedy)
     if kind == "date":
@@ -226,18 +238,20 @@ def _native(values: Any) -> NDArray[Any] | None:
     return None
 
 
-def _cast_text(values: Any, kind: str) -> NDArray[Any] | None:
+def cast_text(values: Any, kind: str) -> NDArray[Any] | None:
     """Parse Arrow text at Arrow's speed, or give None to have each cell looked at."""
     if str(getattr(values, "type", "")) not in ("string", "large_string") or kind == "flag":
         return None
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    targets = [pa.timestamp("ns"), pa.timestamp("ns", "UTC")] if kind == "date" else [pa.float64()]
+    targets = [pa.timestamp("us"), pa.timestamp("us", "UTC")] if kind == "date" else [pa.float64()]
     for tidy in (False, True):
         if tidy:
             values = pc.ascii_trim_whitespace(values)
             values = pc.if_else(pc.is_in(values, pa.array(NO_VALUE)), None, values)
+        if tidy and kind == "date":  # nanoseconds would not hold the year 9999
+            values = pc.replace_substring_regex(values, r"(\.\d{6})\d+", r"\1")
         for target in targets:
             with suppress(pa.ArrowInvalid):
                 values[:16].cast(target)  # a cast that fails on every cell is slow
@@ -252,7 +266,8 @@ def distinct_cells(values: Any) -> tuple[NDArray[Any], list[Any]]:
         order = np.argsort(first)
         return np.argsort(order)[codes], list(cells[order])
     if isinstance(values, list):
-        # Keyed by repr, since True equals 1 and a cell may be unhashable.
+        # Keyed by repr, since True equals 1 and a cell may be unhashable. A huge int has none.
+        values = [Decimal(c) if type(c) is int and abs(c) > LARGEST else c for c in values]
         seen: dict[str, tuple[int, Any]] = {}
         positions = [seen.setdefault(repr(cell), (len(seen), cell))[0] for cell in values]
         return np.array(positions), [cell for _, cell in seen.values()]

@@ -1,6 +1,7 @@
 """Bytes to UTF-8 text."""
 
 import codecs
+import re
 import shutil
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,6 +10,13 @@ from pathlib import Path
 from anyreg.reading.file import File
 
 BLOCK_BYTES = 1 << 20  # pyarrow reads up to 32 blocks ahead
+# UTF-32 comes first, since one of its byte-order marks starts with UTF-16's.
+_MARKS = {
+    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
+}
+# Bytes that do not decode are carried along. They matter only in a column that is used.
+CARRY = "surrogateescape"
 
 
 class DecodedText:
@@ -20,37 +28,30 @@ class DecodedText:
         self._packed = packed
         with path.open("rb") as stream:
             self._bytes = stream.read(BLOCK_BYTES)
-        self._encoding = codecs.lookup(file.encoding or _encoding(self._bytes)).name
+        marked = (name for marks, name in _MARKS.items() if self._bytes.startswith(marks))
+        self._encoding = codecs.lookup(file.encoding or next(marked, "utf-8")).name
         self.file, self.path = replace(file, encoding=self._encoding), path
         if self._encoding != "utf-8":
             self.path = scratch()
             with (
-                path.open(encoding=self._encoding, newline="") as given,
-                self.path.open("w", encoding="utf-8", newline="") as copy,
+                path.open(encoding=self._encoding, errors=CARRY, newline="") as given,
+                self.path.open("w", encoding="utf-8", errors=CARRY, newline="") as copy,
             ):
                 shutil.copyfileobj(given, copy)
-        with self.path.open(encoding="utf-8", errors="surrogateescape", newline="") as text:
+        with self.path.open(encoding="utf-8", errors=CARRY, newline="") as text:
             head = text.read(BLOCK_BYTES)
         self.head = head.removeprefix("\ufeff")
         self._mark = head[: len(head) - len(self.head)]
 
     def offset(self, end: int, encoding: str = "utf-8") -> int:
         """Where in `path` the first `end` characters of `head` stop."""
-        return len((self._mark + self.head[:end]).encode(encoding, "surrogateescape"))
+        return len((self._mark + self.head[:end]).encode(encoding, CARRY))
 
     def original(self, end: int) -> bytes | None:
         """The file's own bytes, through `end` characters of `head`, unless it is compressed."""
         return None if self._packed else self._bytes[: self.offset(end, self._encoding)]
 
 
-def _encoding(start: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    end = len(start)
-    while len(start) == BLOCK_BYTES and end and start[end - 1] > 127:  # a character may be cut
-        end -= 2
-    # With one character to score, the first encoding that decodes wins. Scores for language are
-    # no use on a table of numbers: they take a UTF-8 minus sign for Windows-1252.
-    known = ["utf_8", "utf_16", "utf_32", "cp1252"]
-    best = from_bytes(start[:end], steps=1, chunk_size=1, cp_isolation=known).best()
-    return best.encoding if best else "utf-8"
+def legible(name: str) -> str:
+    """With a replacement character for what did not decode, so that it can be shown and saved."""
+    return name if name.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", name)

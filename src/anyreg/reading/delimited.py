@@ -16,13 +16,16 @@ import pyarrow.csv
 
 from anyreg.errors import DataError
 from anyreg.reading.cells import Chunk, RowSample
-from anyreg.reading.decoding import BLOCK_BYTES, DecodedText
+from anyreg.reading.decoding import BLOCK_BYTES, CARRY, DecodedText, legible
+from anyreg.reading.quotes import Quoting, may_span_lines
 from anyreg.reading.sampling import scattered_lines
 from anyreg.reading.written import HEADER_LINES, Headed, Line, commonest, in_chunks, likely_header
 
 _SEPARATORS = "\t;|, "  # of two that fit as well, the later is likelier to be inside cells
 # The end of a file that is searched for a row of totals.
 _TAIL_BYTES = 1 << 14
+# The start of a file that is always searched for a stray quote, before its cells can mislead.
+_CHECKED_BYTES = 1 << 16
 
 
 class Delimited(Headed):
@@ -56,6 +59,8 @@ class Delimited(Headed):
             tail = file.read(_TAIL_BYTES).decode(errors="replace").replace('"', "")
         self.refuse_totals(line.split(separator) for line in tail.splitlines())
         places = {name: self.names.index(name) for name in names}
+        # Further on, `_blocks` needs to look only if the rows and the lines differ in number.
+        self._refuse_stray_quote(None if self._is_padded() else max(start, _CHECKED_BYTES))
         if start >= path.stat().st_size:
             return iter(())
         if self._is_padded():
@@ -102,7 +107,7 @@ class Delimited(Headed):
         head = io.StringIO(self._source.head, newline="")
         with suppress(csv.Error):  # a cell that runs on is for `raw` to report
             for cells in islice(_rows(head, separator), HEADER_LINES):
-                if any(cells := [cell.strip() for cell in cells]):
+                if any(cells := [legible(cell.strip()) for cell in cells]):
                     yield Line(cells, separator, head.tell())
 
     def _fit(self, separator: str) -> tuple[bool, float]:
@@ -130,7 +135,7 @@ class Delimited(Headed):
         width = len(self.names)
         with path.open("rb") as file:
             file.seek(start)
-            text = io.TextIOWrapper(file, "utf-8", newline="")
+            text = io.TextIOWrapper(file, "utf-8", CARRY, newline="")
             rows = (row for row in _rows(text, self.header.reading) if "".join(row).strip())
             for number, row in enumerate(rows, 1):
                 if any(self.names[len(row) :]) or "".join(row[width:]).strip():
@@ -139,9 +144,8 @@ class Delimited(Headed):
 
     def _blocks(self, path: Path, start: int, places: dict[str, int]) -> Iterator[Chunk]:
         separator, width = self.header.reading, self._width()
-        final = str(width - 1)
-        types = {final: pa.binary()} | {str(place): pa.string() for place in places.values()}
-        stream, total, last = pa.OSFile(str(path)), path.stat().st_size - start, b""
+        types = {str(place): pa.string() for place in places.values()} or {"0": pa.binary()}
+        stream, total, rows = pa.OSFile(str(path)), path.stat().st_size - start, 0
         stream.seek(start)
         try:
             reader = pyarrow.csv.open_csv(
@@ -167,18 +171,31 @@ class Delimited(Headed):
             )
             for blocks, batch in enumerate(reader, 1):
                 if batch.num_rows:
-                    last = batch[final][-1:].cast(pa.binary())[0].as_py() or b""
+                    rows += batch.num_rows
                     columns = {name: batch[str(place)] for name, place in places.items()}
                     yield Chunk(columns, batch.num_rows, min(1.0, blocks * BLOCK_BYTES / total))
         except pa.ArrowInvalid as error:
+            self._refuse_stray_quote()
             if found := re.search(r"Row #(\d+): Expected \d+ columns, got (\d+): (.*)", str(error)):
                 raise self._ragged(int(found[1]), int(found[2]), found[3]) from error
             raise
-        # pyarrow lets an open quote in the last column swallow the rest of the file.
-        rows = last.count(b"\n") > 1 and last.count(separator.encode()) >= width - 1
-        if rows and last.endswith(b"\n"):
-            before = last[:40].decode(errors="replace")
-            raise DataError(f"{self.shown} has a quote that is never closed, before {before!r}.")
+        if start + total > _CHECKED_BYTES and may_span_lines(path, start, rows):
+            self._refuse_stray_quote()
+
+    def _refuse_stray_quote(self, stop: int | None = None) -> None:
+        """Both parsers let an open quote swallow the rows up to the next quote, or the end."""
+        path, separator = self._source.path, self.header.reading
+        quoting = Quoting(separator, padded=self._is_padded())
+        stray = quoting.stray(path, self._source.offset(0), stop or path.stat().st_size)
+        if stray is None:
+            return
+        place, start = "its header", self._source.offset(self.header.end)
+        if stray.start >= start:
+            place = f"row {self.first_row + quoting.rows(path, start, stray.start) + 1:,}"
+        raise DataError(
+            f"{self.shown} has a quote in {place} ({stray.line!r}) that {stray.fault}. Remove it, "
+            'or put the cell in quotes and double those inside it, as in "27"" screen".'
+        )
 
     def _ragged(self, row: int, cells: int, text: str) -> DataError:
         return DataError(

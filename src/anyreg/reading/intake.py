@@ -11,9 +11,12 @@ from anyreg.reading import column_types
 from anyreg.reading.cells import Source, chunk_rows
 from anyreg.reading.column_types import Cells, Column
 from anyreg.reading.counts import RowCounts
+from anyreg.reading.spelling import spelt_as
 from anyreg.reading.zones import Zone, read_stamps
 
 Progress = Callable[[int, float | None], object]
+# Spellings that are remembered, so that an id given as the groups fills no memory.
+_MOST_GROUPS = 1000
 
 
 class Use(NamedTuple):
@@ -76,6 +79,7 @@ class Intake:
     last_time: Any = None
     zone: Zone = field(default_factory=Zone)  # of the time column
     log_exposure: str | None = None  # a column that may hold -inf
+    group_names: tuple[str, ...] | None = None  # if given, groups are one whatever their case
 
     @property
     def _multipliers(self) -> list[str]:
@@ -151,12 +155,13 @@ class Intake:
         for chunk in source.chunks(names):
             values = {}
             for use, declared in wanted.items():
-                cells = Cells(use.column, chunk.columns[use.column], start, source.typed)
+                name = use.column
+                cells = Cells(name, chunk.columns[name], start, source.typed, chunk.numbers(name))
                 values[use] = self._typed(use, cells, declared)
             rows = self._usable(Rows(values, np.arange(start, start + chunk.size)))
             if self.time and len(rows) and rows.numbers(self.time).dtype.kind == "M":
-                name, offsets = read_stamps(chunk.columns[self.time])
-                self.zone += Zone(name)
+                zone, offsets = read_stamps(chunk.columns[self.time])
+                self.zone += Zone(zone)
                 # They travel with the rows, since a zone's changes show only in time order.
                 offsets = np.broadcast_to(np.asarray(offsets, np.int32), chunk.size)
                 whole = len(rows) == chunk.size
@@ -230,6 +235,10 @@ class Intake:
         labels, words = column_types.read_labels(cells, declared)
         if words:
             self.missing_words = {use.column: words[0], **self.missing_words}
+        if self.group_names is not None and use == Use(self.groups or "", "label"):
+            names = spelt_as(self.group_names, labels.names)
+            self.group_names = tuple(dict.fromkeys((*self.group_names, *names)))[:_MOST_GROUPS]
+            return labels if names == labels.names else labels.renamed(names)
         return labels
 
     def _check_codes(self, use: Use, cells: Cells) -> None:

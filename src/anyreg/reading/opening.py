@@ -19,6 +19,7 @@ import numpy as np
 import pyarrow as pa
 
 from anyreg.errors import DataError, OptionError
+from anyreg.reading.arrow_ipc import ArrowFile
 from anyreg.reading.cells import Chunk, RowSample, Source, chunk_rows
 from anyreg.reading.decoding import DecodedText
 from anyreg.reading.delimited import Delimited
@@ -27,6 +28,7 @@ from anyreg.reading.jsonlines import JsonLines
 from anyreg.reading.magic import MAGIC_BYTES, binary_format
 from anyreg.reading.sampling import scattered
 from anyreg.reading.written import ahead, not_text, reading
+from anyreg.reading.xz import XzStreams
 
 UNPACKING_ERRORS = (lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 _WORKBOOK_PARTS = {"[Content_Types].xml", "META-INF/manifest.xml"}
@@ -84,12 +86,14 @@ def unpacking(path: Path, shown: str) -> Any:
     if kind in ("gzip", "bz2", "zstd"):
         return pa.input_stream(str(path), compression=kind)
     if kind == "xz":
-        return lzma.open(path)
+        return io.BufferedReader(XzStreams(path))
     if kind != "zip":
         return None
     with zipfile.ZipFile(path) as archive:
         if _WORKBOOK_PARTS.intersection(archive.namelist()):
             return None
+        if min((member.header_offset for member in archive.infolist()), default=0):
+            raise DataError(f"{shown} is several zip archives joined into one. Unpack each.")
         names = [name for name in archive.namelist() if not re.search(r"(^|/)\.|/$", name)]
         if len(names) != 1:
             raise DataError(
@@ -103,8 +107,14 @@ def _reader(
     file: File, path: Path, shown: str, scratch: Callable[[], Path], *, packed: bool
 ) -> Source:
     kind = _format(path)
-    if kind == "parquet":
-        return _Parquet(file, path, shown)
+    if kind in ("parquet", "feather", "arrow stream"):
+        if file.missing:
+            raise OptionError(f"{shown} has types, so `missing` does not apply. Store nulls.")
+        if kind == "parquet":
+            return _Parquet(file, path, shown)
+        source = ArrowFile(path, shown, indexed=kind == "feather")
+        source.settled, source.is_file = file, True
+        return source
     if kind in ("zip", "xls"):
         from anyreg.reading.workbooks import Workbook
 
@@ -122,19 +132,23 @@ class _Parquet(Source):
     is_file = True
 
     def __init__(self, file: File, path: Path, shown: str) -> None:
-        if file.missing:
-            raise OptionError(f"{shown} is Parquet, where `missing` does not apply. Store nulls.")
         self.settled, self._path, self._shown = file, path, shown
         self.names = self._open(()).schema_arrow.names
 
     def _open(self, labels: Collection[str]) -> Any:
         from pyarrow.parquet import ParquetFile
 
-        # Without the last two options a whole row group is held at once.
-        file = pa.OSFile(str(self._path))
         return ParquetFile(
-            file, read_dictionary=list(labels), pre_buffer=False, buffer_size=1 << 16
+            pa.OSFile(str(self._path)),
+            read_dictionary=list(labels),
+            coerce_int96_timestamp_unit="us",  # nanoseconds wrap round after the year 2262
+            # Without these two a whole row group is held at once.
+            pre_buffer=False,
+            buffer_size=1 << 16,
         )
+
+    def _columns(self, rows: Any, names: Sequence[str]) -> dict[str, Any]:
+        return {name: rows[self.written(name)] for name in names}
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         with reading(self._shown):
@@ -143,20 +157,20 @@ class _Parquet(Source):
                 for field in self._open(()).schema_arrow
                 if "string" in str(field.type)[:12]
             ]
-            file = self._open(set(text) & set(self.labels))
+            file = self._open(set(text) & set(map(self.written, self.labels)))
             done, total = 0, file.metadata.num_rows
             batches = file.iter_batches(
-                chunk_rows(len(names)), columns=list(names), use_threads=False
+                chunk_rows(len(names)), columns=list(map(self.written, names)), use_threads=False
             )
             for batch in ahead(batches):
                 done += batch.num_rows
-                yield Chunk({name: batch[name] for name in names}, batch.num_rows, done / total)
+                yield Chunk(self._columns(batch, names), batch.num_rows, done / total)
 
     def scan(self, names: Sequence[str]) -> Iterator[Chunk]:
         with reading(self._shown):
-            file = self._open(())
-            for batch in file.iter_batches(chunk_rows(len(names)), None, names, use_threads=False):
-                yield Chunk({name: batch[name] for name in names}, batch.num_rows)
+            file, own = self._open(()), list(map(self.written, names))
+            for batch in file.iter_batches(chunk_rows(len(names)), None, own, use_threads=False):
+                yield Chunk(self._columns(batch, names), batch.num_rows)
 
     def sample(self, names: Sequence[str], rows: int, seed: int) -> RowSample:
         """Only the start of a row group can be read cheaply, so fewer groups are read through."""
@@ -164,12 +178,8 @@ class _Parquet(Source):
         groups, total = file.num_row_groups, file.metadata.num_rows
         if groups < _SAMPLED_GROUPS or total <= 2 * rows:
             return super().sample(names, rows, seed)
-        count, batches = _SAMPLED_GROUPS, list[Any]()
+        count, batches, own = _SAMPLED_GROUPS, list[Any](), list(map(self.written, names))
         for group in scattered(groups, count, np.random.default_rng(seed)):
-            batches += islice(
-                file.iter_batches(rows // count, [group], names, use_threads=False), 1
-            )
+            batches += islice(file.iter_batches(rows // count, [group], own, use_threads=False), 1)
         table = pa.Table.from_batches(batches)
-        return RowSample(
-            [Chunk({name: table[name] for name in names}, len(table))], len(table) / total
-        )
+        return RowSample([Chunk(self._columns(table, names), len(table))], len(table) / total)

@@ -25,6 +25,10 @@ def open_source(data: object) -> AbstractContextManager[Source]:
         from anyreg.reading.folders import open_files
 
         return open_files(data if isinstance(data, File) else File(data))
+    if _is(data, "pyarrow", "RecordBatchReader"):
+        from anyreg.reading.arrow_ipc import open_batches
+
+        return open_batches(data)
     if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
         return nullcontext(_Records(data))
     return nullcontext(_frame(data))
@@ -92,7 +96,8 @@ class _Records(Source):
         step = chunk_rows(len(names))
         for start in range(0, len(self._rows), step):
             rows = self._rows[start : start + step]
-            part = {name: [row.get(self._keys[name]) for row in rows] for name in names}
+            keys = {name: self._keys[self.written(name)] for name in names}
+            part = {name: [row.get(key) for row in rows] for name, key in keys.items()}
             yield Chunk(part, len(rows))
 
 
@@ -118,11 +123,12 @@ class _Narwhals(Source):
         import narwhals as nw
 
         if isinstance(self._frame, nw.LazyFrame):
-            frame = self._frame.select(*(names or self.names[:1])).collect()
+            frame = self._frame.select(*map(self.written, names or self.names[:1])).collect()
         else:
             frame = self._frame
         columns = [frame.get_column(name).to_native() for name in frame.columns]
-        return _Columns(frame.columns, columns)
+        known = {self.written(name): name for name in self.names}
+        return _Columns([known[name] for name in frame.columns], columns)
 
 
 def _frame(data: Any) -> Source:

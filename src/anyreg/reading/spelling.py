@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from datetime import UTC, date, datetime
+from collections.abc import Collection, Iterable
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -13,11 +14,13 @@ MISSING = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL"
 # Among numbers and dates these are missing too. Among labels they are levels.
 NO_VALUE = MISSING | {"None", "none", "Null", "na", "n.a.", "#NA", "NaT", "\\N", ".", "?"}
 WHOLE = re.compile(r"[-+]?\d+(\.0*)?", re.ASCII)
-_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.ASCII | re.IGNORECASE)
+_NUMBER = re.compile(
+    r"[-+]?((\d++\.?\d*+|\.\d++)(e[-+]?\d++)?|inf|infinity)", re.ASCII | re.IGNORECASE
+)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d.*)?", re.ASCII)
 # Numbers and dates as people format them, which must not pass for labels.
 _FORMATTED = re.compile(
-    r"[-+−('$€£¥\s]*[.,]?\d[\d,.'’\s]*([eE][-+]?\d+)?[-%$€£¥)\s]*"
+    r"[-+−('$€£¥\s]*+[.,]?\d[\d,.'’\s]*+([eE][-+]?\d++)?[-%$€£¥)\s]*+"
     r"|\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}([T ]\d\d?:.*)?"
     r"|(\d\d? [A-Za-z]{3,9}|[A-Za-z]{3,9} \d\d?,) \d{4}"
 )
@@ -46,10 +49,18 @@ def parse(cell: Any) -> tuple[str, Any]:
     if isinstance(cell, float | np.number | Decimal) and np.asarray(cell).dtype.kind not in "cm":
         return ("number", float(cell)) if cell == cell else ("missing", None)
     if isinstance(cell, datetime) and cell.tzinfo is not None:
-        cell = cell.astimezone(UTC).replace(tzinfo=None)
+        # In NumPy, since the last hours of 9999 may be in the year 10000 in UTC.
+        cell = np.datetime64(cell.replace(tzinfo=None), "us") - np.timedelta64(
+            cell.utcoffset() or 0
+        )
     if isinstance(cell, date | np.datetime64):
         return ("date", np.array(cell, "datetime64[us]")[()]) if cell == cell else ("missing", None)
-    return "other", None
+    return "text" if _is_uuid(cell) else "other", None
+
+
+def _is_uuid(cell: Any) -> bool:
+    """Parquet and Arrow store one as 16 bytes."""
+    return isinstance(cell, UUID) or (isinstance(cell, bytes) and len(cell) == 16)
 
 
 def _parse_text(text: str) -> tuple[str, Any]:
@@ -78,10 +89,23 @@ def label(cell: Any) -> str | None:
         return str(value).removesuffix(".000000").removesuffix("T00:00:00").replace("T", " ")
     if kind == "missing" and not isinstance(cell, str):
         return None
-    text = unicodedata.normalize("NFC", str(cell))
+    if kind == "text" and isinstance(cell, bytes):
+        return str(UUID(bytes=cell))
+    # Python refuses to write an int of thousands of digits, but writes such a Decimal.
+    text = unicodedata.normalize("NFC", str(Decimal(cell) if type(cell) is int else cell))
     if kind == "number" and not isinstance(cell, str) and value.is_integer():
         return str(int(cell))
     return text.partition(".")[0] if WHOLE.fullmatch(text) else text or None
+
+
+def spelt_as(known: Collection[str], names: Iterable[str]) -> list[str]:
+    """Each name as it is known, or else as it first came, if the two differ only in case.
+
+    >>> spelt_as(["old", "OLD"], ["OLD", "Old", "New", "new"])
+    ['OLD', 'old', 'New', 'New']
+    """
+    exact, firsts = set(known), {name.casefold(): name for name in reversed(list(known))}
+    return [name if name in exact else firsts.setdefault(name.casefold(), name) for name in names]
 
 
 def lookalikes(labels: Iterable[str]) -> list[str]:

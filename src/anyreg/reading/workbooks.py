@@ -49,7 +49,11 @@ class Workbook(Headed):
 
     def require(self, names: Sequence[str]) -> None:
         super().require(names)
-        holding = (line.reading for line in self.lines() if self._required.issubset(line.cells))
+        folded = {name.casefold() for name in self._required}
+        holding = [line.reading for line in self.lines() if self._required.issubset(line.cells)]
+        holding = holding or [
+            line.reading for line in self.lines() if folded.issubset(map(str.casefold, line.cells))
+        ]
         if len(titles := list(dict.fromkeys(holding))) > 1:
             raise DataError(
                 f"{self.shown} has these columns on the sheets {', '.join(map(repr, titles))}. "

@@ -15,8 +15,10 @@ import pyarrow.compute as pc
 
 from anyreg.errors import DataError
 from anyreg.reading.cells import Chunk, Source, chunk_rows
+from anyreg.reading.column_types import cast_text
 from anyreg.reading.file import File
 from anyreg.reading.notation import Notation
+from anyreg.reading.totals import TotalsWatch
 
 T = TypeVar("T")
 # How far down the header is looked for, below titles and notes.
@@ -48,6 +50,14 @@ class Written(Source):
         """Yield Arrow text as written, or lists of cells of any type."""
         raise NotImplementedError
 
+    def require(self, names: Sequence[str]) -> None:
+        folded = {name.casefold() for name in self.names}
+        # A name that is not there may be one of those that did not decode.
+        lacking = any(not name.isascii() and name.casefold() not in folded for name in names)
+        if "\ufffd" in "".join(self.names if lacking else names):
+            raise not_text(self.shown, self.settled.encoding)
+        super().require(names)
+
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         values = [name for name in names if name not in self.labels]
 
@@ -55,8 +65,10 @@ class Written(Source):
             return {name: self._text(chunk.columns[name]) for name in values}
 
         notation = Notation(self.settled, lambda: map(texts, self.raw(values)), points=self.points)
-        start = self.first_row
-        with reading(self.shown):
+        start, totals = self.first_row, TotalsWatch()
+        # A few more lines of a followed file are no table to have totals.
+        numeric = [] if start else values
+        with reading(self.shown, encoding=self.settled.encoding):
             for chunk in ahead(self.raw(names)):
                 columns = notation.respell(texts(chunk), start)
                 for name, cells in chunk.columns.items():
@@ -67,7 +79,17 @@ class Written(Source):
                         columns[name] = pc.coalesce(columns[name], stored)
                 self.settled = notation.file
                 start += chunk.size
-                yield chunk._replace(columns=columns)
+                cast = ((name, cast_text(columns[name], "number")) for name in numeric)
+                numbers = {name: found for name, found in cast if found is not None}
+                numeric = list(numbers)
+                totals.add(numbers, chunk.size)
+                parsed = tuple((columns[name], found) for name, found in numbers.items())
+                yield chunk._replace(columns=columns, parsed=parsed)
+        if (row := totals.found()) is not None:
+            raise DataError(
+                f"{self.shown} has a row of totals: row {row + 1:,} is the sum of other rows. "
+                "Remove totals and subtotals. If it is an ordinary row, pass a frame or Parquet."
+            )
 
     def _text(self, cells: Any) -> Any:
         """Only the cells that are text. A stored number has no spelling to be in doubt about."""
@@ -99,7 +121,7 @@ class Headed(Written):
 
     def adopt(self, header: Line) -> None:
         """Take this line as the header."""
-        self.header, self.names = header, header.cells
+        self.header, self.names, self._written = header, header.cells, {}
 
     def require(self, names: Sequence[str]) -> None:
         self._required = wanted = self._required.union(names)
@@ -112,10 +134,10 @@ class Headed(Written):
 
             # Short of all the names, the nearest line gives the best suggestion.
             self.adopt(max([self.header, *self.lines()], key=held))
-        super().require(names)
+        super().require([*names, *sorted(wanted.difference(names))])
 
     def refuse_totals(self, rows: Iterable[Sequence[Any]]) -> None:
-        """Given the last rows, refuse a line of totals, which would pass for one more row."""
+        """Given the last rows, refuse one labelled as totals. It may hold means, and no sum."""
         firsts = [next(filter(None, (str(cell).strip() for cell in row)), "") for row in rows]
         *others, last = ["", *filter(None, firsts)]
         if _TOTAL.fullmatch(last.rstrip(":")) and last not in (*others, *self.names):
@@ -173,18 +195,18 @@ def not_text(shown: str, encoding: str | None) -> DataError:
 
 
 @contextmanager
-def reading(shown: str, *errors: type[Exception]) -> Iterator[None]:
+def reading(shown: str, *errors: type[Exception], encoding: str | None = None) -> Iterator[None]:
     """Put the readers' own errors, and `errors`, in the user's terms."""
     try:
         yield
     except UnicodeError as error:
-        raise not_text(shown, getattr(error, "encoding", None)) from error
+        raise not_text(shown, encoding or getattr(error, "encoding", None)) from error
     except (OSError, EOFError, RuntimeError, csv.Error, pa.ArrowException, *errors) as error:
         text = str(error)
         if "invalid UTF8" in text:
-            raise not_text(shown, None) from error
+            raise not_text(shown, encoding) from error
         if "straddl" in text:
-            cause = "has a quote that is never closed, or a row of more than 1 MB."
+            cause = "has a row of more than 1 MB."
         elif isinstance(error, OSError) and error.strerror:
             cause = f"cannot be read: {error.strerror}."
         else:

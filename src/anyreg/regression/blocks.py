@@ -127,8 +127,8 @@ class BlockReader(FormulaReader):
     def _expand_dot(self, source: Source) -> None:
         """Fix the meaning of `.` as the columns of the first batch that have no other role."""
         known = uses_of((self.outcome, *self.design.factors, *self._offset))
-        source.require([use.column for use in known])
         taken = self._named_by_options
+        source.require([*(use.column for use in known), *sorted(taken)])
         columns = [name for name in source.names if name and name not in taken]
         self.design = Design.of(parse_formula(self.formula, columns).right)
 

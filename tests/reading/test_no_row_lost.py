@@ -64,6 +64,17 @@ def test_cells_of_several_lines_are_read(separator, place, saved, read):
     assert len(read("y ~ x", path)[2]) == 600
 
 
+def test_a_late_line_of_spaces_repeats_no_row(saved, read):
+    text = noted({120_000: "ok\n  "}, rows=140_000, usual="." * 20)
+    assert len(read("y ~ x", saved(text))[2]) == 140_000
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_footer_that_does_not_decode_is_only_a_ragged_row(saved, read):
+    with pytest.raises(DataError, match="1 cells in row 601"):
+        read("y ~ x", saved(noted({}).encode() + b"\xa9 2024\n"))
+
+
 PACKERS = {
     "xz": lzma.compress,
     "gz": gzip.compress,

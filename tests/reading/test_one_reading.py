@@ -61,6 +61,11 @@ def test_the_decimal_option_settles_points(decimal, value, saved, read):
     assert read("y ~ 1", file)[2].tolist() == [value, 950]
 
 
+def test_decimals_in_another_column_settle_no_grouped_points(saved, read):
+    with pytest.raises(DataError, match=r"'y', row 2: .*--decimal"):
+        read("y ~ x", saved("y,x\n950,0.5\n1.050,0.75\n"), time="x")
+
+
 def test_the_year_9999(saved, tmp_path, read):
     last, path = datetime(9999, 12, 31), tmp_path / "spark.parquet"
     pq.write_table(pa.table({"y": [last]}), path, use_deprecated_int96_timestamps=True)

@@ -143,44 +143,51 @@ class Delimited(Headed):
                 yield row
 
     def _blocks(self, path: Path, start: int, places: dict[str, int]) -> Iterator[Chunk]:
-        separator, width = self.header.reading, self._width()
-        types = {str(place): pa.string() for place in places.values()} or {"0": pa.binary()}
-        stream, total, rows = pa.OSFile(str(path)), path.stat().st_size - start, 0
-        stream.seek(start)
-        try:
-            reader = pyarrow.csv.open_csv(
-                stream,
-                pyarrow.csv.ReadOptions(
-                    block_size=BLOCK_BYTES,
-                    use_threads=False,
-                    column_names=list(map(str, range(width))),
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=separator,
-                    newlines_in_values=True,
-                    invalid_row_handler=lambda row: (
-                        "error" if row.text.strip(f" \t{separator}\x1a") else "skip"
-                    ),
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=types,
-                    include_columns=list(types),
-                    null_values=[""],
-                    strings_can_be_null=True,
-                ),
-            )
-            for blocks, batch in enumerate(reader, 1):
-                if batch.num_rows:
-                    rows += batch.num_rows
-                    columns = {name: batch[str(place)] for name, place in places.items()}
-                    yield Chunk(columns, batch.num_rows, min(1.0, blocks * BLOCK_BYTES / total))
-        except pa.ArrowInvalid as error:
-            self._refuse_stray_quote()
-            if found := re.search(r"Row #(\d+): Expected \d+ columns, got (\d+): (.*)", str(error)):
-                raise self._ragged(int(found[1]), int(found[2]), found[3]) from error
-            raise
+        total, rows = path.stat().st_size - start, 0
+        blank = f" \t{self.header.reading}\x1a"
+        # pyarrow prints a traceback if it must hand a handler a row that does not decode, so there
+        # is none until a row of only spaces and separators calls for it.
+        for handler in (None, lambda row: "error" if row.text.strip(blank) else "skip"):
+            try:
+                read = 0
+                for blocks, batch in enumerate(self._batches(path, start, places, handler), 1):
+                    if (new := (read := read + batch.num_rows) - rows) > 0:
+                        columns = {name: batch[str(at)][-new:] for name, at in places.items()}
+                        rows = read
+                        yield Chunk(columns, new, min(1.0, blocks * BLOCK_BYTES / total))
+                break
+            except pa.ArrowInvalid as error:
+                found = re.search(r"Row #(\d+): Expected \d+ columns, got (\d+): (.*)", str(error))
+                if found and not handler and not found[3].removesuffix("...").strip(blank):
+                    continue
+                self._refuse_stray_quote()
+                if found:
+                    raise self._ragged(int(found[1]), int(found[2]), found[3]) from error
+                raise
         if start + total > _CHECKED_BYTES and may_span_lines(path, start, rows):
             self._refuse_stray_quote()
+
+    def _batches(self, path: Path, start: int, places: dict[str, int], handler: Any) -> Any:
+        types = {str(place): pa.string() for place in places.values()} or {"0": pa.binary()}
+        stream = pa.OSFile(str(path))
+        stream.seek(start)
+        return pyarrow.csv.open_csv(
+            stream,
+            pyarrow.csv.ReadOptions(
+                block_size=BLOCK_BYTES,
+                use_threads=False,
+                column_names=list(map(str, range(self._width()))),
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.header.reading, newlines_in_values=True, invalid_row_handler=handler
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
 
     def _refuse_stray_quote(self, stop: int | None = None) -> None:
         """Both parsers let an open quote swallow the rows up to the next quote, or the end."""

@@ -20,6 +20,7 @@ import pyarrow.compute as pc
 from anyreg.reading.amounts import ColumnUnit, unsigned
 from anyreg.reading.column_types import Cells
 from anyreg.reading.file import File
+from anyreg.reading.grouping import PointWatch
 from anyreg.reading.spelling import NO_VALUE, parse
 
 # The first cells, which say what a column holds without a pass over it.
@@ -110,53 +111,25 @@ class Notation:
         self.file, self._scan, self._points = file, scan, points
         self._conventions: dict[str, _Convention | None] = {}
         self._units: dict[str, ColumnUnit] = defaultdict(ColumnUnit)
-        self._presumed = False  # whether only `points` has given the decimal mark
-        self._undotted: set[str] = set()  # columns that have had a cell with no point
-        self._dotted: dict[str, Cells] = {}  # each column's first cell that has one
-        self._cleared: set[str] = set()  # columns whose points are known to group nothing
+        self._watches: dict[str, PointWatch] = {}
 
     def respell(self, columns: Mapping[str, Any], start: int) -> dict[str, Any]:
         """The columns of a chunk whose first row is `start`. Other cells stay as they are."""
         given = [Cells(name, cells, start) for name, cells in columns.items()]
         respelt = {cells.name: self._respell(cells, columns) for cells in given}
-        if self._presumed or (self._points and self.file.decimal is None):
+        if self._points and self.file.decimal != ",":
             for cells in given:
                 if self._conventions.get(cells.name) is _DECIMAL:
                     self._doubt_points(cells)
         return respelt
 
     def _doubt_points(self, cells: Cells) -> None:
-        """Once a column has had cells with and without a point, presume nothing about it."""
-        name, values = cells.name, cells.values
-        points = np.count_nonzero(np.frombuffer(values.buffers()[2] or b"", np.int8) == ord("."))
-        if points < len(values) - values.null_count:
-            self._undotted.add(name)
-        if points and name not in self._dotted:
-            at = pc.index(pc.match_substring(values, "."), True).as_py()
-            if at >= 0:
-                self._dotted[name] = Cells(name, values[at].as_py(), cells.start + at)
-        if not self._presumed or name not in (self._undotted & self._dotted.keys()) - self._cleared:
-            return
-        self._cleared.add(name)
-        if self._looks_grouped(name):
-            self.file = replace(self.file, decimal=None)
-            if not self._settle(_DECIMAL, self._scan()) or self.file.decimal != ".":
-                fault = "stands beside whole numbers, so its point may group thousands."
-                first = self._dotted[name]
-                raise first.error(0, first.values, f"{fault} {_DECIMAL.remedy}")
-            self._presumed = False
-
-    def _looks_grouped(self, name: str) -> bool:
-        """A program that writes 2 for 2.000 writes 1.05 for 1.050, and 950 is far from 1.234."""
-        patterns = (r"^[-+−]?[1-9]\d?$", r"^[-+−]?[1-9]\d\d$", r"\.\d\d0$")
-        found = np.zeros(len(patterns), bool)
-        for columns in self._scan():
-            text = unsigned(pc.utf8_trim_whitespace(columns[name].unique()))
-            found |= [bool(pc.any(pc.match_substring_regex(text, one)).as_py()) for one in patterns]
-            small, hundreds, padded = found
-            if hundreds or (small and padded):
-                return True
-        return False
+        """Other columns settle nothing here: one with grouped thousands was formatted apart."""
+        name, scan = cells.name, self._scan
+        watch = self._watches.setdefault(name, PointWatch(lambda: (one[name] for one in scan())))
+        if first := watch.doubtful(cells):
+            fault = "stands beside whole numbers, so its point may group thousands."
+            raise first.error(0, first.values, f"{fault} {_DECIMAL.remedy}")
 
     def _respell(self, cells: Cells, columns: Mapping[str, Any]) -> Any:
         convention = self._convention(cells.name, cells.values)
@@ -178,7 +151,7 @@ class Notation:
             if (at := pc.index(differ, True).as_py()) < 0:
                 return pc.coalesce(first, text)
             if convention is _DECIMAL and self._points and "." in text[at].as_py():
-                self.file, self._presumed = replace(self.file, decimal="."), True
+                self.file = replace(self.file, decimal=".")
             elif not self._settle(convention, self._scan()):
                 one, other = (both[at].as_py() or "another day" for both in (first, second))
                 fault = f"could be {one} or {other}. {convention.remedy}"

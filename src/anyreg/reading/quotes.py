@@ -90,13 +90,13 @@ class Quoting:
             return None
         if not self._row.fullmatch(text):
             return "is never closed"
-        cells = [cell.strip(b' "') for cell in self._cells.findall(text.rstrip(b"\r\n") + b"\n")]
+        cells = self._cells.findall(text.rstrip(b"\r\n") + b"\n")
         return "takes in the rows after it" if self._holds_rows(cells[:-1]) else None
 
     def _holds_rows(self, cells: list[bytes]) -> bool:
         """Whether most of a row's lines would be rows like it, if its quotes were only text."""
         mark = self._separator
-        numeric = [at for at, cell in enumerate(cells) if _NUMERIC.fullmatch(cell)]
+        numeric = [at for at, cell in enumerate(cells) if _NUMERIC.fullmatch(cell.strip(b' "'))]
         opened = next((at for at, cell in enumerate(cells) if _BREAK.search(cell)), 0)
         whole = mark.join(
             cell if _BREAK.search(cell) else cell.replace(mark, b"") or b"?" for cell in cells
@@ -107,7 +107,7 @@ class Quoting:
                 return len(own) == len(cells)
             # Cells beyond the row's number are pieces of the quoted one.
             spare = len(own) - len(cells)
-            given = [own[at + spare * (at > opened)].strip() for at in numeric]
+            given = [own[at + spare * (at > opened)].strip(b' "') for at in numeric]
             fitting = sum(cell in _BLANKS or bool(_NUMERIC.fullmatch(cell)) for cell in given)
             return fitting >= len(numeric) / (1 if spare else 2)
 

@@ -45,6 +45,7 @@ class Written(Source):
 
     def __init__(self, file: File, shown: str) -> None:
         self.settled, self.shown = file, shown
+        self._decimal_given = file.decimal is not None
 
     def raw(self, names: Sequence[str]) -> Iterator[Chunk]:
         """Yield Arrow text as written, or lists of cells of any type."""
@@ -64,7 +65,8 @@ class Written(Source):
         def texts(chunk: Chunk) -> dict[str, Any]:
             return {name: self._text(chunk.columns[name]) for name in values}
 
-        notation = Notation(self.settled, lambda: map(texts, self.raw(values)), points=self.points)
+        points = self.points and not self._decimal_given
+        notation = Notation(self.settled, lambda: map(texts, self.raw(values)), points=points)
         start, totals = self.first_row, TotalsWatch()
         # A few more lines of a followed file are no table to have totals.
         numeric = [] if start else values

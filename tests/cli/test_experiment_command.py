@@ -82,7 +82,7 @@ def test_bad_flags_exit_2(run, flags, message):
         ("", [], "no usable rows"),
         (",1\n", [], "left out"),
         ("old,1\nold,2\n", [], "only the arm 'old'"),
-        ("old,1\nnew,2\n", ["--control", "Old"], "Did you mean 'old'?"),
+        ("old,1\nnew,2\n", ["--control", "olde"], "Did you mean 'old'?"),
     ],
 )
 def test_a_file_with_nothing_to_compare_exits_2(run, tmp_path, lines, flags, message):

@@ -290,7 +290,7 @@ def test_odd_names_and_yes_no_outcomes():
         ({"metrics": "cap(y)"}, r"cap\(x, 500\)"),
         ({"metrics": "__import__('os')"}, "__import__"),
         ({"metrics": []}, "at least one"),
-        ({"control": "A"}, "Did you mean 'a'"),
+        ({"control": "aa"}, "Did you mean 'a'"),
         ({"arm": "user"}, "Is it an id"),
         ({"covariates": "y"}, "cannot be a covariate"),
         ({"propensity": "x"}, r"'x', row \d+: .* is not a propensity"),

@@ -122,7 +122,8 @@ def _answers(model: "anyreg.Experiment", guardrails: list[str]) -> ModelCalls:
 def _lacking_arm(model: "anyreg.Experiment") -> str | None:
     from anyreg.wording import suggest
 
-    arms, control = list(dict.fromkeys(model.arms()["arm"])), model.protocol.control
+    arms = list(dict.fromkeys(model.arms()["arm"]))
+    control = model.protocol.spelt_as(arms).control
     if control is not None and control not in arms:
         return f"No row has the control {control!r}. {suggest(control, arms)}"
     if len(arms) == 1:

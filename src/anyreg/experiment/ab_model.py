@@ -163,7 +163,7 @@ class Experiment(Updatable):
         for option in options:
             one_of("declaration", option, self.DECLARATIONS)
         declared = Experiment(**self.settings | options)
-        declared.protocol.shares(self._arms.names, None)
+        declared.protocol.spelt_as(self._arms.names).shares(self._arms.names, None)
         self.settings, self.protocol = declared.settings, declared.protocol
         return self
 
@@ -198,6 +198,7 @@ class Experiment(Updatable):
         self._reader.restore(saved["reader"])
         self._earlier_control = saved["control"]
         self._arms, self._units = Numbering.of(saved["arms"]), Numbering.of(saved["units"])
+        self._reader.know_arms(self._arms.names)
         self._orders = list(map(OrderCheck.restored, saved["orders"]))
         if saved["monitor"]:
             self._monitor = self._new_monitor()
@@ -235,12 +236,13 @@ class Experiment(Updatable):
         return written(page(*tables), path)
 
     def _add(self, block: Observations) -> None:
-        arms = self._arms.number(block.arms)
+        known, arms = self._arms.count, self._arms.number(block.arms)
         if self._arms.count > MOST_ARMS:
             raise DataError(
                 f"{self.arm!r} has over {MOST_ARMS} values, the limit for arms. Is it an id?"
             )
-        self.protocol.shares(self._arms.names, None)
+        if self._arms.count > known:
+            self.protocol.spelt_as(self._arms.names).shares(self._arms.names, None)
         outcomes, present = block.outcomes, block.present
         if block.time is None and block.units is None:
             for order, (column, *_) in zip(self._orders, self._reader.columns, strict=True):
@@ -267,6 +269,7 @@ class Experiment(Updatable):
     def _analysis(self) -> Analysis:
         monitor = self._monitor or Monitor(RowSums([]), None)
         plan = replace(self.protocol, control=self.protocol.control or self._earlier_control)
+        plan = plan.spelt_as(self._reader.intake.group_names or ())
         return Analysis(plan, self._boundary, self._reader, monitor, self._arms.names, self._orders)
 
     def _readout(self) -> Readout:

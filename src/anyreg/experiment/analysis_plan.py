@@ -1,7 +1,7 @@
 """An experiment's options, checked once."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from anyreg.arrays import Floats
 from anyreg.errors import DataError, OptionError
 from anyreg.experiment.deciding import CORRECTIONS, Goal
 from anyreg.inference.monitoring import Monitoring
-from anyreg.reading.spelling import label, sort_labels
+from anyreg.reading.spelling import label, sort_labels, spelt_as
 from anyreg.wording import suggest
 
 Margin = float | str
@@ -57,6 +57,15 @@ class AnalysisPlan:
         one_of("correction", self.correction, CORRECTIONS)
         if self.correction == "e-bh" and self.monitoring.stop_at:
             raise OptionError("e-bh needs e-values, which stop_at does not give. Use horizon.")
+
+    def spelt_as(self, arms: Sequence[str]) -> "AnalysisPlan":
+        """With `control` and `split` in the case that these arms have."""
+        split = self.split
+        if isinstance(split, dict):
+            split = dict(zip(spelt_as(arms, split), split.values(), strict=True))
+            arms = [*arms, *split]
+        control = self.control and spelt_as(arms, [self.control])[0]
+        return replace(self, control=control, split=split)
 
     def shares(self, arms: Sequence[str], control: str | None) -> dict[str, float] | None:
         """Each arm's declared share. A plain list gives the control's first, then the others'."""

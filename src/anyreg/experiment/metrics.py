@@ -17,7 +17,7 @@ from anyreg.reading.intake import Use, quote
 AGGREGATES = ("sum", "mean", "min", "max", "any", "count")
 # What a logarithm's difference is multiplied by, to be one of natural logarithms.
 _LOGARITHMS = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
-_PERCENT = re.compile(r"""('[^']*'|"[^"]*")|,\s*(?:p(\d+\.?\d*)|(\d+\.?\d*)\s*%)\s*\)""")
+_PERCENT = re.compile(r"""('[^']*'|"[^"]*")|,\s*(?:p(\d++\.?\d*)|(\d++\.?\d*)\s*%)\s*\)""")
 
 
 @dataclass(frozen=True)

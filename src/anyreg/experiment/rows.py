@@ -65,9 +65,8 @@ class ExperimentReader(FormulaReader):
     ) -> None:
         needed = (time, unit) if unit else (time, arm, propensity)
         required = frozenset(name for name in needed if name)
-        super().__init__(
-            Terms((), ((),)), Intake(time, room=stop_at, required=required, groups=arm)
-        )
+        intake = Intake(time, room=stop_at, required=required, groups=arm, group_names=())
+        super().__init__(Terms((), ((),)), intake)
         self._arm, self._propensity, self.unit = arm, propensity, unit
         self._texts, self._covariates, self._control = metrics, covariates, control
         self.definitions: Sequence[str] = ()
@@ -116,15 +115,24 @@ class ExperimentReader(FormulaReader):
         self.indicators = Indicators(factors, places)
         self.indicators.names(self.design)  # which fails unless they fit it
 
+    def know_arms(self, arms: Sequence[str]) -> None:
+        """After `restore`: later rows take these spellings, and those of arms with only blanks."""
+        known = (*arms, *self.blanks.rows, *self.intake.counts.left_out_by)
+        self.intake.group_names = tuple(dict.fromkeys(known))
+
     def _meet(self, source: Source) -> None:
-        """In the first batch, a column's exact name comes before an expression."""
+        """In the first batch, a column's name comes before an expression."""
         if self._arm:
             source.require([self._arm])  # which also finds the header below any titles
-        names = source.names
+        names = {name.casefold() for name in source.names}
         if self._covariates:
-            terms = [c if "(" in c and c not in names else quote(c) for c in self._covariates]
+            terms = [
+                c if "(" in c and c.casefold() not in names else quote(c) for c in self._covariates
+            ]
             self.design = Design.of(parse_terms(" + ".join(["1", *terms])))
-        self._define([spelt_column(text) if text in names else text for text in self._texts])
+        self._define(
+            [spelt_column(text) if text.casefold() in names else text for text in self._texts]
+        )
 
     def _define(self, definitions: Sequence[str]) -> None:
         self.definitions = definitions
@@ -151,7 +159,8 @@ class ExperimentReader(FormulaReader):
 
     def _search_for_unit(self, source: Source) -> None:
         if self.search and self._arm and self.intake.room != 0:
-            source.require([use.column for use in self._uses()])  # which settles the header
+            used = [use.column for use in (*self._uses(), *uses_of(self.design.factors))]
+            source.require([*used, *filter(None, [self.intake.time])])  # which settles the header
             later = {
                 use.column for use in uses_of(itertools.chain(*self._sides)) if use.role != "either"
             }

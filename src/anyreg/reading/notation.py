@@ -5,6 +5,7 @@ first. A cell that fits only one settles it for the cells that fit both.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,8 +17,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from anyreg.reading.amounts import ColumnUnit, unsigned
 from anyreg.reading.column_types import Cells
 from anyreg.reading.file import File
+from anyreg.reading.grouping import PointWatch
 from anyreg.reading.spelling import NO_VALUE, parse
 
 # The first cells, which say what a column holds without a pass over it.
@@ -36,6 +39,7 @@ def _numbers(cells: Any, decimal: str) -> Any:
     # The second way of grouping is the Indian one.
     whole = rf"(\d+|[1-9]\d?\d?({marks}\d\d\d)+|[1-9]\d?({marks}\d\d)+{marks}\d\d\d)"
     number = rf"^[-+−]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?$"
+    cells = unsigned(cells)
     cells = pc.if_else(pc.match_substring_regex(cells, number), cells, None)
     cells = pc.replace_substring_regex(cells, marks, "")
     return pc.replace_substring(pc.replace_substring(cells, ",", "."), "−", "-")
@@ -97,7 +101,8 @@ class Notation:
     """One pass over a file. `file` gains each option as the cells settle it.
 
     `scan` reads the same columns from the start, for evidence further on. With `points`, as in
-    comma-separated text, 1.234 has a decimal point unless the first rows show otherwise.
+    comma-separated text, 1.234 has a decimal point unless the first rows show otherwise, or it
+    stands beside whole numbers as 1.050 does beside 950.
     """
 
     def __init__(
@@ -105,17 +110,35 @@ class Notation:
     ) -> None:
         self.file, self._scan, self._points = file, scan, points
         self._conventions: dict[str, _Convention | None] = {}
+        self._units: dict[str, ColumnUnit] = defaultdict(ColumnUnit)
+        self._watches: dict[str, PointWatch] = {}
 
     def respell(self, columns: Mapping[str, Any], start: int) -> dict[str, Any]:
         """The columns of a chunk whose first row is `start`. Other cells stay as they are."""
-        return {
-            name: self._respell(Cells(name, cells, start), columns)
-            for name, cells in columns.items()
-        }
+        given = [Cells(name, cells, start) for name, cells in columns.items()]
+        respelt = {cells.name: self._respell(cells, columns) for cells in given}
+        if self._points and self.file.decimal != ",":
+            for cells in given:
+                if self._conventions.get(cells.name) is _DECIMAL:
+                    self._doubt_points(cells)
+        return respelt
+
+    def _doubt_points(self, cells: Cells) -> None:
+        """Other columns settle nothing here: one with grouped thousands was formatted apart."""
+        name, scan = cells.name, self._scan
+        watch = self._watches.setdefault(name, PointWatch(lambda: (one[name] for one in scan())))
+        if first := watch.doubtful(cells):
+            fault = "stands beside whole numbers, so its point may group thousands."
+            raise first.error(0, first.values, f"{fault} {_DECIMAL.remedy}")
 
     def _respell(self, cells: Cells, columns: Mapping[str, Any]) -> Any:
         convention = self._convention(cells.name, cells.values)
-        if convention is None or self._is_plain(convention, cells.values):
+        if convention is None:
+            return cells.values
+        plain = self._is_plain(convention, cells.values)
+        if convention is _DECIMAL:
+            self._units[cells.name].check(cells, plain=plain)
+        if plain:
             return cells.values
         text = pc.utf8_trim_whitespace(cells.values)
         if self._choice(convention) is None:

@@ -7,7 +7,7 @@ import numpy as np
 from anyreg import Bounded, SubGaussian
 from tests import experiment_streams as tested
 from tests.helpers import lagged_panel, random_walk
-from validation import streams, trials
+from validation import clean, streams, trials
 from validation.streams import conversions, log_odds, normal, skewed, split, two_arms
 from validation.trials import clusters, experiment, glm, policy_value, regression
 
@@ -101,6 +101,7 @@ SCENARIOS = {
     "decisions-e-bh": (trials.twelve_comparisons("e-bh", effects=0), None),
     "decisions-guardrail": (trials.guardrail, None),
     "decisions-sample-ratio": (trials.sample_ratio, None),
+    "decisions-clean-withheld": (clean.held_up, None),
     "bandit-default": (trials.bandit(), 0.465),
     "bandit-thompson-bounded": (trials.bandit(policy="thompson", noise=Bounded(0, 1)), 0.372),
     "policy-default": (policy_value(LOG, 0.5, 0.245), 0.0649),

@@ -65,6 +65,13 @@ def test_a_file_written_byte_by_byte_is_read_as_a_whole(tmp_path, text):
     np.testing.assert_allclose(follower.model.summary()["estimate"], 2.5)
 
 
+def test_an_open_quote_does_not_hold_back_the_later_rows_in_silence(tmp_path):
+    follower = Follower(tmp_path / "rows.csv")
+    assert follower.after(TEXT + b'1,"best\n') == 40
+    with pytest.raises(anyreg.DataError, match="quote"):
+        follower.after(b"2,fine\n" * 8)
+
+
 def test_following_and_whole_reads_resume_each_other(tmp_path):
     first = Follower(path := tmp_path / "rows.csv")
     assert first.after(TEXT + b"1,ha") == 40

@@ -15,13 +15,15 @@ from anyreg.state.archive import VERSION
 
 # The later rows repeat every 22 rows, which widens intervals, and a bounded mean's is now cut.
 OTHER_INTERVALS = {"linear", "fixed", "poisson", "counted_fit", "exact"}
+# Release 0.1.0 withheld nothing, but here the split is off, or users repeat with no unit.
+DOUBTFUL = {"units", "experiment", "weighted", "counted_experiment"}
 
 
 def released_answer(saved):
     rows = json.loads(saved.with_suffix(".json").read_text())
     if saved.parent.name == "version-1" and saved.stem in OTHER_INTERVALS:
         return [{name: row[name] for name in ("term", "n", "estimate")} for row in rows]
-    return rows
+    return [row | {"decision": "withheld"} for row in rows] if saved.stem in DOUBTFUL else rows
 
 
 def assert_same_answer(found, expected, tolerance):
@@ -30,13 +32,6 @@ def assert_same_answer(found, expected, tolerance):
             assert row[name] == (
                 pytest.approx(value, rel=tolerance) if isinstance(value, float) else value
             )
-
-
-def released_answer(saved):
-    """Release 0.1.0 withheld nothing, but here the split is off, or users repeat with no unit."""
-    rows = json.loads(saved.with_suffix(".json").read_text())
-    doubtful = saved.stem in ("units", "experiment", "weighted", "counted_experiment")
-    return [row | {"decision": "withheld"} for row in rows] if doubtful else rows
 
 
 @pytest.mark.parametrize("name", MODELS)

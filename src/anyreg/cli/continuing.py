@@ -56,8 +56,7 @@ def _load(fresh: M, path: Path) -> M:
             f"{path} holds a saved {type(saved).__name__}, but this command needs a saved "
             f"{type(fresh).__name__}. Name another --state file."
         )
-    if isinstance(saved, anyreg.Experiment):
-        _declare(saved, fresh.settings)
+    _declare(saved, fresh.settings)
     same = saved.settings == fresh.settings
     before, now = ({}, {}) if same else (_meanings(saved, saved), _meanings(fresh, saved))
     differences = [
@@ -75,7 +74,7 @@ def _load(fresh: M, path: Path) -> M:
     return saved
 
 
-def _declare(saved: "Experiment", given: dict[str, Any]) -> None:
+def _declare(saved: "Regression | Experiment", given: dict[str, Any]) -> None:
     """A run may add to what was declared, since a withheld decision asks for that."""
     added = {
         option: given[option]

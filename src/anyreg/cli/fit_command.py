@@ -30,6 +30,7 @@ def fit(
     design: Literal["adaptive", "fixed"] = "adaptive",
     weights: str | None = None,
     cluster: str | None = None,
+    independent: bool = False,
     offset: str | None = None,
     trials: str | None = None,
     term: Names = None,
@@ -60,6 +61,8 @@ def fit(
         A column of precision weights, as in weighted least squares.
     cluster
         A column that groups rows whose errors may be related. It implies --design fixed.
+    independent
+        Declare that rows are unrelated, although a column that repeats fixes one of the variables.
     offset
         A column that is added to the linear predictor, or "log(COLUMN)" for an exposure.
     trials
@@ -78,6 +81,7 @@ def fit(
         noise=_noise(noise),
         design=design,
         cluster=cluster,
+        independent=independent,
         offset=offset,
         trials=trials,
         weights=weights,

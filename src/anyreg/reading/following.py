@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from anyreg.errors import DataError
 from anyreg.reading.fingerprints import BLOCK_BYTES
 from anyreg.reading.magic import binary_format
+from anyreg.reading.quotes import TELLING_LINES
 
 # Seconds between looks at a quiet file.
 PAUSE = 0.1
@@ -105,7 +106,17 @@ class Lines:
         whole, self.waiting = data[:end], data[end:]
         if len(self.waiting) > _LONGEST_ROW:
             raise DataError(f"{self._name} has a quote or a line that never ends.")
+        if block and self._waits_on_rows():
+            # The reader then refuses them, and names the quote.
+            end = self.waiting.rfind(b"\n") + 1
+            whole, self.waiting = whole + self.waiting[:end], self.waiting[end:]
         return whole
+
+    def _waits_on_rows(self) -> bool:
+        """Whether an open quote holds back lines that all look like rows."""
+        separator = (self.separator or ",").encode()
+        cells = [line.count(separator) for line in self.waiting.split(b"\n")[1:-1]]
+        return len(cells) >= TELLING_LINES and min(cells) == max(cells) > 0
 
     def _end(self, data: bytes) -> int:
         if b'"' not in data or self._start.lstrip(codecs.BOM_UTF8 + b" \r\n").startswith(b"{"):

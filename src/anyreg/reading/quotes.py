@@ -12,7 +12,7 @@ from anyreg.reading.decoding import BLOCK_BYTES
 from anyreg.reading.spelling import NO_VALUE
 
 # So many lines with exactly a row's cells are rows, whatever the cells hold.
-_TELLING_LINES = 5
+TELLING_LINES = 5
 _BREAK = re.compile(rb"[\r\n]")
 _NUMERIC = re.compile(rb"[-+($]*[.,]?\d[-+\d.,:/%)eETZ ]*")
 _BLANKS = frozenset(word.encode() for word in NO_VALUE)
@@ -113,7 +113,7 @@ class Quoting:
 
         between = None if mark == b" " else mark
         lines = [line.split(between) for line in whole.splitlines() if line.strip()]
-        if len(lines) >= _TELLING_LINES and {*map(len, lines)} == {len(cells)}:
+        if len(lines) >= TELLING_LINES and {*map(len, lines)} == {len(cells)}:
             return True
         return min(len(lines), len(cells)) > 1 and 2 * sum(map(is_row, lines)) > len(lines)
 

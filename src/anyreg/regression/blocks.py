@@ -21,6 +21,7 @@ from anyreg.reading.column_types import Labels
 from anyreg.reading.exposure import exposed
 from anyreg.reading.intake import Intake, Progress, Rows, Use, quote
 from anyreg.reading.sources import open_source
+from anyreg.regression.groups import GroupSearch
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class BlockReader(FormulaReader):
         stop_at: int | None = None,
         *,
         counts_events: bool = False,
+        independent: bool = False,
     ) -> None:
         check_column_names(
             weights=weights, time=time, cluster=cluster, trials=trials, offset=offset
@@ -67,6 +69,7 @@ class BlockReader(FormulaReader):
         self._offset = () if offset is None else (_offset_expression(offset),)
         self.outcome, terms = parse_formula(formula)
         super().__init__(terms, Intake(time, weights, trials, stop_at))
+        self.groups = None if independent or cluster else GroupSearch()
         self._has_exposure = counts_events and offset is not None
         if counts_events and self._offset and (root := self._offset[0].root).kind == "column":
             self.intake.log_exposure = root.value.column
@@ -91,9 +94,11 @@ class BlockReader(FormulaReader):
             if self.design.has_dot:
                 self._expand_dot(source)
             intake, beside = self.intake, (self.outcome, *self._offset)
+            had_room = intake.room != 0
             uses = {Use(self._cluster, "label"): ()} if self._cluster else {}
             chunks = self.ordered(source, uses, progress, beside, self._informative)
             for rows, matrix in self.matrices(chunks):
+                self.groups = self.groups and self.groups.with_arm(self.design.factors, rows)
                 yield Block(
                     X=matrix,
                     y=self.evaluate(self.outcome, rows),
@@ -104,6 +109,10 @@ class BlockReader(FormulaReader):
                     trials=rows.numbers(intake.trials),
                     index=rows.index,
                 )
+            if self.groups and had_room:
+                used = {use.column for use in uses_of((*beside, *self.design.factors))}
+                used |= self._named_by_options - {intake.time}
+                self.groups = self.groups.after(source, used, intake.time)
 
     def points(self, data: object) -> tuple[Floats, Floats]:
         """The internal columns and offsets of new data.

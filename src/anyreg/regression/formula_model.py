@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from anyreg.regression.base import Model
 from anyreg.regression.blocks import BlockReader
 from anyreg.regression.epochs.ledger import DENSE_LOOKS
 from anyreg.regression.estimator import DesignRows
+from anyreg.regression.groups import GroupSearch
 from anyreg.regression.options import Options, OptionValues
 from anyreg.regression.parallel import spread
 from anyreg.report.table import Table
@@ -36,6 +37,8 @@ class Regression(Model, Updatable):
         A column that orders each batch and labels the looks. It must not go back across batches.
     cluster
         A column that groups rows whose errors may be related. It implies `design="fixed"`.
+    independent
+        Declare that rows are unrelated, although a column that repeats fixes one of the variables.
     offset
         A column that is added to the linear predictor, or "log(column)" for an exposure.
     trials
@@ -65,6 +68,7 @@ class Regression(Model, Updatable):
     """
 
     _saved_kind = "formula_regression"
+    DECLARATIONS = ("independent",)
 
     def __init__(
         self,
@@ -73,6 +77,7 @@ class Regression(Model, Updatable):
         weights: str | None = None,
         time: str | None = None,
         cluster: str | None = None,
+        independent: bool = False,
         offset: str | None = None,
         trials: str | None = None,
         **options: Unpack[OptionValues],
@@ -88,6 +93,7 @@ class Regression(Model, Updatable):
             trials,
             checked.stop_at,
             counts_events=checked.family != "linear",
+            independent=independent,
         )
         super().__init__(
             self._reader.design.width,
@@ -96,6 +102,7 @@ class Regression(Model, Updatable):
             weights=weights,
             time=time,
             cluster=cluster,
+            independent=bool(independent),
             offset=offset,
             trials=trials,
         )
@@ -111,6 +118,11 @@ class Regression(Model, Updatable):
     def terms(self) -> list[str]:
         """The coefficients' names. A new level adds one."""
         return self._reader.design.terms
+
+    def declare(self, *, independent: bool) -> Self:
+        """Settle the alert on groups of rows, without reading the rows again."""
+        self.settings = self.settings | {"independent": bool(independent)}
+        return self
 
     def _update(self, data: object, progress: Progress | None) -> None:
         if type(data) is dict and self.n and (reader := self._reader.row_reader):
@@ -171,6 +183,10 @@ class Regression(Model, Updatable):
     def _data_notes(self) -> list[str]:
         return self._reader.notes
 
+    def _alerts(self, widening: Floats) -> list[str]:
+        groups = None if self.settings["independent"] else self._reader.groups
+        return [*super()._alerts(widening), *(groups.alerts(self.n) if groups else ())]
+
     def _times(self) -> NDArray[Any] | None:
         """The time at each look, and then at the last row."""
         return (
@@ -182,6 +198,7 @@ class Regression(Model, Updatable):
     def _saved(self) -> dict[str, Any]:
         own = {
             "reader": self._reader.saved(),
+            "groups": self._reader.groups and self._reader.groups.saved(),
             "clusters": self._clusters.names,
             "look_times": self._times(),
         }
@@ -190,6 +207,8 @@ class Regression(Model, Updatable):
     def _restore(self, saved: dict[str, Any]) -> None:
         super()._restore(saved)
         self._reader.restore(saved["reader"])
+        if self._reader.groups and saved["groups"]:
+            self._reader.groups = GroupSearch.restored(saved["groups"])
         self._clusters = Numbering.of(saved["clusters"])
         if (times := saved["look_times"]) is not None:
             self._look_times, self._last_time = [times[:-1]], times[-1:]

@@ -92,7 +92,7 @@ class WorkerSteps:
 
     def _blank(self) -> BlockReader:
         reader = self.reader.copy()
-        reader.intake = reader.intake.blank()
+        reader.intake, reader.groups = reader.intake.blank(), None
         return reader
 
     def _rows(self, block: Block) -> DesignRows:

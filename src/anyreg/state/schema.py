@@ -34,6 +34,7 @@ LINEAR_MODEL_SETTINGS = {"n_features": Size("width"), **FIT_SETTINGS}
 REGRESSION_SETTINGS = {
     "formula": str,
     **{name: Maybe(str) for name in ("weights", "time", "cluster", "offset", "trials")},
+    "independent": bool,
     **FIT_SETTINGS,
 }
 MARGIN = Maybe(Either(float, str))
@@ -250,6 +251,7 @@ LINEAR_MODEL = {**FITTED, "counts": COUNTS}
 REGRESSION = {
     **FITTED,
     "reader": READER,
+    "groups": Maybe({"arm": Maybe(str), "unit_search": UNIT_SEARCH}),
     "clusters": ListOf(str),
     "look_times": Maybe(times("*")),  # and last the time of the last row
 }

@@ -32,6 +32,8 @@ def upgraded(state: Document, blob: IO[bytes], size: int) -> Document:
         "PolicyValue": ("policy_value", _policy_value),
     }[model.CLASS]
     settings = {name: _setting(value) for name, value in model.settings.items()}
+    if kind == "formula_regression":
+        settings |= {"independent": False}
     if kind == "experiment":
         settings |= {"independent": False, "higher_is_better": []}
     document = {
@@ -315,6 +317,7 @@ def _regression(model: Any) -> Document:
     last = model.last_time
     return _fitted(model) | {
         "reader": _reader(model.design),
+        "groups": None,
         "clusters": _names(model.clusters),
         "look_times": None if last is None else np.concatenate([*model.look_times, last]),
     }

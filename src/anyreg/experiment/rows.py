@@ -77,6 +77,7 @@ class ExperimentReader(FormulaReader):
                 periods=Periods.of(monitoring, time),
                 required=required,
                 groups=arm,
+                group_names=(),
             ),
         )
         self._arm, self._propensity, self.unit = arm, propensity, unit
@@ -126,15 +127,24 @@ class ExperimentReader(FormulaReader):
         self.indicators = Indicators(factors, places)
         self.indicators.names(self.design)  # which fails unless they fit it
 
+    def know_arms(self, arms: Sequence[str]) -> None:
+        """After `restore`: later rows take these spellings, and those of arms with only blanks."""
+        known = (*arms, *self.blanks.rows, *self.intake.counts.left_out_by)
+        self.intake.group_names = tuple(dict.fromkeys(known))
+
     def _meet(self, source: Source) -> None:
-        """In the first batch, a column's exact name comes before an expression."""
+        """In the first batch, a column's name comes before an expression."""
         if self._arm:
             source.require([self._arm])  # which also finds the header below any titles
-        names = source.names
+        names = {name.casefold() for name in source.names}
         if self._covariates:
-            terms = [c if "(" in c and c not in names else quote(c) for c in self._covariates]
+            terms = [
+                c if "(" in c and c.casefold() not in names else quote(c) for c in self._covariates
+            ]
             self.design = Design.of(parse_terms(" + ".join(["1", *terms])))
-        self._define([spelt_column(text) if text in names else text for text in self._texts])
+        self._define(
+            [spelt_column(text) if text.casefold() in names else text for text in self._texts]
+        )
 
     def _define(self, definitions: Sequence[str]) -> None:
         self.definitions = definitions
@@ -161,7 +171,8 @@ class ExperimentReader(FormulaReader):
 
     def _search_for_unit(self, source: Source) -> None:
         if self.search and self._arm and not self.intake.stopped:
-            source.require([use.column for use in self._uses()])  # which settles the header
+            used = [use.column for use in (*self._uses(), *uses_of(self.design.factors))]
+            source.require([*used, *filter(None, [self.intake.time])])  # which settles the header
             later = {
                 use.column for use in uses_of(itertools.chain(*self._sides)) if use.role != "either"
             }

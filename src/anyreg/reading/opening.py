@@ -1,4 +1,4 @@
-"""Open files, folders and standard input. A file's first bytes give its format."""
+"""Open a file or standard input. A file's first bytes give its format."""
 
 import io
 import lzma
@@ -9,7 +9,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -19,6 +19,7 @@ import numpy as np
 import pyarrow as pa
 
 from anyreg.errors import DataError, OptionError
+from anyreg.reading.arrow_ipc import ArrowFile
 from anyreg.reading.cells import Chunk, RowSample, Source, chunk_rows
 from anyreg.reading.decoding import DecodedText
 from anyreg.reading.delimited import Delimited
@@ -27,19 +28,12 @@ from anyreg.reading.jsonlines import JsonLines
 from anyreg.reading.magic import MAGIC_BYTES, binary_format
 from anyreg.reading.sampling import scattered
 from anyreg.reading.written import ahead, not_text, reading
+from anyreg.reading.xz import XzStreams
 
 UNPACKING_ERRORS = (lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 _WORKBOOK_PARTS = {"[Content_Types].xml", "META-INF/manifest.xml"}
-# A sample opens so many files of a folder, each of which must be unpacked and parsed anew.
-_SAMPLED_FILES = 8
-# And so many row groups of a Parquet file, each of which costs a dictionary for every column.
+# A sample opens so many row groups of a Parquet file, each with a dictionary for every column.
 _SAMPLED_GROUPS = 4
-
-
-def open_files(file: File) -> AbstractContextManager[Source]:
-    """Open one file, or the files of a folder or glob as one table."""
-    files = file.expand()
-    return open_file(file) if files == [file] else _Several(files)
 
 
 @contextmanager
@@ -92,12 +86,14 @@ def unpacking(path: Path, shown: str) -> Any:
     if kind in ("gzip", "bz2", "zstd"):
         return pa.input_stream(str(path), compression=kind)
     if kind == "xz":
-        return lzma.open(path)
+        return io.BufferedReader(XzStreams(path))
     if kind != "zip":
         return None
     with zipfile.ZipFile(path) as archive:
         if _WORKBOOK_PARTS.intersection(archive.namelist()):
             return None
+        if min((member.header_offset for member in archive.infolist()), default=0):
+            raise DataError(f"{shown} is several zip archives joined into one. Unpack each.")
         names = [name for name in archive.namelist() if not re.search(r"(^|/)\.|/$", name)]
         if len(names) != 1:
             raise DataError(
@@ -111,8 +107,14 @@ def _reader(
     file: File, path: Path, shown: str, scratch: Callable[[], Path], *, packed: bool
 ) -> Source:
     kind = _format(path)
-    if kind == "parquet":
-        return _Parquet(file, path, shown)
+    if kind in ("parquet", "feather", "arrow stream"):
+        if file.missing:
+            raise OptionError(f"{shown} has types, so `missing` does not apply. Store nulls.")
+        if kind == "parquet":
+            return _Parquet(file, path, shown)
+        source = ArrowFile(path, shown, indexed=kind == "feather")
+        source.settled, source.is_file = file, True
+        return source
     if kind in ("zip", "xls"):
         from anyreg.reading.workbooks import Workbook
 
@@ -130,19 +132,23 @@ class _Parquet(Source):
     is_file = True
 
     def __init__(self, file: File, path: Path, shown: str) -> None:
-        if file.missing:
-            raise OptionError(f"{shown} is Parquet, where `missing` does not apply. Store nulls.")
         self.settled, self._path, self._shown = file, path, shown
         self.names = self._open(()).schema_arrow.names
 
     def _open(self, labels: Collection[str]) -> Any:
         from pyarrow.parquet import ParquetFile
 
-        # Without the last two options a whole row group is held at once.
-        file = pa.OSFile(str(self._path))
         return ParquetFile(
-            file, read_dictionary=list(labels), pre_buffer=False, buffer_size=1 << 16
+            pa.OSFile(str(self._path)),
+            read_dictionary=list(labels),
+            coerce_int96_timestamp_unit="us",  # nanoseconds wrap round after the year 2262
+            # Without these two a whole row group is held at once.
+            pre_buffer=False,
+            buffer_size=1 << 16,
         )
+
+    def _columns(self, rows: Any, names: Sequence[str]) -> dict[str, Any]:
+        return {name: rows[self.written(name)] for name in names}
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         with reading(self._shown):
@@ -151,20 +157,20 @@ class _Parquet(Source):
                 for field in self._open(()).schema_arrow
                 if "string" in str(field.type)[:12]
             ]
-            file = self._open(set(text) & set(self.labels))
+            file = self._open(set(text) & set(map(self.written, self.labels)))
             done, total = 0, file.metadata.num_rows
             batches = file.iter_batches(
-                chunk_rows(len(names)), columns=list(names), use_threads=False
+                chunk_rows(len(names)), columns=list(map(self.written, names)), use_threads=False
             )
             for batch in ahead(batches):
                 done += batch.num_rows
-                yield Chunk({name: batch[name] for name in names}, batch.num_rows, done / total)
+                yield Chunk(self._columns(batch, names), batch.num_rows, done / total)
 
     def scan(self, names: Sequence[str]) -> Iterator[Chunk]:
         with reading(self._shown):
-            file = self._open(())
-            for batch in file.iter_batches(chunk_rows(len(names)), None, names, use_threads=False):
-                yield Chunk({name: batch[name] for name in names}, batch.num_rows)
+            file, own = self._open(()), list(map(self.written, names))
+            for batch in file.iter_batches(chunk_rows(len(names)), None, own, use_threads=False):
+                yield Chunk(self._columns(batch, names), batch.num_rows)
 
     def sample(self, names: Sequence[str], rows: int, seed: int) -> RowSample:
         """Only the start of a row group can be read cheaply, so fewer groups are read through."""
@@ -172,82 +178,8 @@ class _Parquet(Source):
         groups, total = file.num_row_groups, file.metadata.num_rows
         if groups < _SAMPLED_GROUPS or total <= 2 * rows:
             return super().sample(names, rows, seed)
-        count, batches = _SAMPLED_GROUPS, list[Any]()
+        count, batches, own = _SAMPLED_GROUPS, list[Any](), list(map(self.written, names))
         for group in scattered(groups, count, np.random.default_rng(seed)):
-            batches += islice(
-                file.iter_batches(rows // count, [group], names, use_threads=False), 1
-            )
+            batches += islice(file.iter_batches(rows // count, [group], own, use_threads=False), 1)
         table = pa.Table.from_batches(batches)
-        return RowSample(
-            [Chunk({name: table[name] for name in names}, len(table))], len(table) / total
-        )
-
-
-class _Several(Source, AbstractContextManager[Source]):
-    """Files that are opened one at a time, each with its own header and options."""
-
-    is_file = True
-
-    def __init__(self, files: list[File]) -> None:
-        self._files = [file for file in files if Path(file.path).stat().st_size] or files
-        self._starts: list[tuple[int, File]] = []
-        self._named: DataError | None = None
-        self.require(())
-
-    def require(self, names: Sequence[str]) -> None:
-        with self._open(self._files[0], names) as source:
-            self.names, self.settled = source.names, source.settled
-
-    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
-        self._starts, row = [], self.first_row
-        for done, file in enumerate(self._files):
-            self._starts.append((row, file))
-            with self._open(file, names) as source:
-                source.labels, self.typed = self.labels, source.typed
-                for chunk in source.chunks(names):
-                    row += chunk.size
-                    yield chunk._replace(fraction=(done + (chunk.fraction or 0)) / len(self._files))
-
-    def scan(self, names: Sequence[str]) -> Iterator[Chunk]:
-        for file in self._files:
-            with self._open_with(file, names) as (source, present):
-                yield from source.scan(present)
-
-    def sample(self, names: Sequence[str], rows: int, seed: int) -> RowSample:
-        count = min(len(self._files), _SAMPLED_FILES)
-        chunks, total = [], 0.0
-        for at in scattered(len(self._files), count, np.random.default_rng(seed)):
-            with self._open_with(self._files[at], names) as (source, present):
-                part = source.sample(present, rows // count, seed + int(at))
-            chunks += part.chunks
-            total += sum(chunk.size for chunk in part.chunks) / part.share
-        share = sum(chunk.size for chunk in chunks) / total if total else 1.0
-        return RowSample(chunks, share * count / len(self._files))
-
-    @contextmanager
-    def _open_with(self, file: File, names: Sequence[str]) -> Iterator[tuple[Source, list[str]]]:
-        """A file and those of the names that it has. The first name finds its header."""
-        with self._open(file, names[:1]) as source:
-            yield source, [name for name in names if source.names.count(name) == 1]
-
-    @contextmanager
-    def _open(self, file: File, names: Sequence[str]) -> Iterator[Source]:
-        try:
-            with open_file(file) as source:
-                if names:
-                    source.require(names)
-                yield source
-        except DataError as error:
-            file.blame(error)
-            self._named = error
-            raise
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        """Turn a row of the whole table, in an error from its reader, into a row of a file."""
-        if self._starts and isinstance(error, DataError) and error is not self._named:
-            error.args = (re.sub(r"(?<=\brow )\d+(,\d{3})*", self._place, str(error), count=1),)
-
-    def _place(self, found: re.Match[str]) -> str:
-        row = int(found[0].replace(",", ""))
-        start, file = next((at for at in self._starts[::-1] if at[0] < row), self._starts[0])
-        return f"{row - start:,} of {file.path!r}"
+        return RowSample([Chunk(self._columns(table, names), len(table))], len(table) / total)

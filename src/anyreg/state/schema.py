@@ -41,6 +41,7 @@ LINEAR_MODEL_SETTINGS = {"n_features": Size("width"), **FIT_SETTINGS}
 REGRESSION_SETTINGS = {
     "formula": str,
     **{name: Maybe(str) for name in ("weights", "time", "cluster", "offset", "trials")},
+    "independent": bool,
     **FIT_SETTINGS,
 }
 MARGIN = Maybe(Either(float, str))
@@ -89,16 +90,38 @@ POLICY_VALUE_SETTINGS = {
 # How batches are read.
 
 # A version of a file that `--state` has counted. Versions and copies of one file share `origin`.
+WITNESSES = {
+    "columns": ListOf(str, "compared"),
+    "codes": integers("compared", "witnesses"),  # a hash of each cell
+    "clock": Maybe(str),  # the column that the times are from
+    "times": floats("witnesses"),
+    "runs": integers("*"),  # a hash of the first rows in sequence, and of the last
+    "bag": str,  # a digest of the rows in any order
+}
 SOURCE = {
-    "path": Maybe(str),
+    "path": Maybe(str),  # None for a pipe
     "sheet": Maybe(Either(str, int)),
+    "partition": ByName(Maybe(str)),
     "missing": ListOf(str),
-    "origin": int,
+    "origin": int,  # shared by the versions and copies of one file
     "rows": int,
-    "cells": ByName(str),  # a digest for each column
-    "opening": Maybe({"rows": int, "varied": bool, "used": str, "all": str}),
     "size": int,
     "bytes": ByName(str),  # a digest for each length of prefix
+    "content": Maybe(
+        {
+            "digests": ByName(str),
+            "roles": ByName(Either("time", "id", "counter", "member", "constant", "value")),
+            "telling": bool,
+        }
+    ),
+    "witnesses": Maybe(WITNESSES),
+    # What version 1 kept instead of the last two.
+    "released": Maybe(
+        {
+            "cells": ByName(str),
+            "opening": Maybe({"rows": int, "varied": bool, "used": str, "all": str}),
+        }
+    ),
 }
 COUNTS = {
     **dict.fromkeys(("read", "left_out", "zero_weight", "past_stop"), int),
@@ -175,6 +198,7 @@ EPOCH = {
     "end": int,
     "frame": FRAME,
     "sums": floats("3", "before+1", "before+1"),
+    "blocks": floats("2", "*", "rank+1"),
     "transport": floats("before+1", "rank+1"),
     "novel_rows": floats("*", "rank"),
     **PRIOR,
@@ -187,6 +211,7 @@ OPEN_EPOCH = {
     "frozen": Own(FIT),
     "span": FIT,
     "sums": floats("3", "size", "size"),
+    "blocks": floats("2", "27", "size"),
     "novel_rows": floats("*", "size"),
     **PRIOR,
     "tallies": TALLIES,
@@ -235,6 +260,7 @@ LINEAR_MODEL = {**FITTED, "counts": COUNTS}
 REGRESSION = {
     **FITTED,
     "reader": READER,
+    "groups": Maybe({"arm": Maybe(str), "unit_search": UNIT_SEARCH}),
     "clusters": ListOf(str),
     "look_times": Maybe(times("*")),  # and last the time of the last row
 }

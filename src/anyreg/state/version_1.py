@@ -35,16 +35,25 @@ def upgraded(state: Document, blob: IO[bytes], size: int) -> Document:
     settings = {name: _setting(value) for name, value in model.settings.items()}
     if "stop_at" in settings:
         settings["looks"] = None
+    if kind == "formula_regression":
+        settings |= {"independent": False}
     if kind == "experiment":
         settings |= {"independent": False, "higher_is_better": []}
     document = {
         "kind": kind,
         "settings": settings,
-        "sources": model.sources,
+        "sources": [_source(record) for record in model.sources],
         "state": convert(model),
     }
     plain: Document = _plain(document)
     return plain
+
+
+def _source(record: Document) -> Document:
+    kept = ("path", "sheet", "missing", "origin", "rows", "size", "bytes")
+    released = {"cells": record["cells"], "opening": record["opening"]}
+    added = {"partition": {}, "content": None, "witnesses": None, "released": released}
+    return {name: record[name] for name in kept} | added
 
 
 class _Graph:
@@ -233,7 +242,9 @@ def _sums(epoch: Any) -> Document:
 
 def _epoch(epoch: Any) -> Document:
     own = _taken(epoch, "end", "transport", "log_det_whitener", "residual_sum")
-    return _sums(epoch) | own | {"frame": _frame(epoch.frame)}
+    # Sums over neighbouring rows were not kept. Zeros show no correlation.
+    blocks = np.zeros((2, 1, epoch.frame.rank + 1))
+    return _sums(epoch) | own | {"frame": _frame(epoch.frame), "blocks": blocks}
 
 
 def _ledger(ledger: Any) -> Document:
@@ -246,9 +257,10 @@ def _ledger(ledger: Any) -> Document:
         }
         for run in ledger.runs
     ]
+    fits = {"frozen": _fit(now.frozen), "span": _fit(now.span)}
     return {
         "epochs": list(map(_epoch, ledger.epochs)),
-        "open_epoch": _sums(now) | {"frozen": _fit(now.frozen), "span": _fit(now.span)},
+        "open_epoch": _sums(now) | fits | {"blocks": np.zeros((2, 27, now.sums.shape[1]))},
         "looks": looks,
         **_taken(ledger, rows="n", next_scheduled_end="scheduled_end", next_end="end"),
         "last_new_direction": ledger.extra_ends_from,
@@ -310,6 +322,7 @@ def _regression(model: Any) -> Document:
     last = model.last_time
     return _fitted(model) | {
         "reader": _reader(model.design),
+        "groups": None,
         "clusters": _names(model.clusters),
         "look_times": None if last is None else np.concatenate([*model.look_times, last]),
     }

@@ -48,6 +48,8 @@ class LinearModel(Model):
         self.n_features = count("n_features", n_features)
         if self.n_features > MOST_COLUMNS:
             raise OptionError(f"n_features is {n_features:,}, above the limit of {MOST_COLUMNS:,}.")
+        if options.get("looks"):
+            raise OptionError("looks needs a column of times, which only Regression takes.")
         super().__init__(self.n_features, Options.of(options), n_features=self.n_features)
         self._row_counts = RowCounts()
 
@@ -89,7 +91,7 @@ class LinearModel(Model):
         )
         given = map(batch.columns.get, ("weights", "offset", "trials"))
         rows = DesignRows(batch.X, batch.columns["y"], next(given), None, *given)
-        rows = rows[: self.options.stop_at and self.options.stop_at - self.n]
+        rows = rows[: self.options.last_row and self.options.last_row - self.n]
         if len(rows.y):
             self._add(rows, "y", batch.index)
         self._row_counts += batch.counts + RowCounts(past_stop=len(batch.X) - len(rows.y))
@@ -109,7 +111,7 @@ class LinearModel(Model):
             contrast = as_numbers("The contrast", j)
             if contrast.shape != (width,) or not np.isfinite(contrast).all():
                 raise OptionError(f"Give an index, or {width} finite weights, not {j!r}.")
-        return self._answering().interval(contrast, _ends_alone(self.options.alpha))
+        return self._in_order(self._estimator).interval(contrast, _ends_alone(self.options.alpha))
 
     def predict(
         self, X: ArrayLike, *, offset: ArrayLike | None = None, simultaneous: bool = False

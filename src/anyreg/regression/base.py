@@ -19,8 +19,9 @@ from anyreg.locking import thread_safe
 from anyreg.reading.counts import RowCounts
 from anyreg.regression import explanations, outcomes
 from anyreg.regression.epochs.linear import LinearEstimator
-from anyreg.regression.estimator import DesignRows, Estimates, Estimator
+from anyreg.regression.estimator import Answers, DesignRows, Estimates, Estimator
 from anyreg.regression.options import Boundaries, Options
+from anyreg.report.notes import final_row
 from anyreg.report.table import Table
 from anyreg.state.saveable import Saveable
 from anyreg.wording import suggest
@@ -64,6 +65,10 @@ class Model(Saveable):
     def _data_notes(self) -> list[str]:
         """Sentences about how the rows were read."""
         return self._counts().notes
+
+    def _about_looks(self) -> list[str]:
+        final = self.n == self.options.last_row
+        return final_row(self.options, self._counts().past_stop) if final else []
 
     def _saved(self) -> dict[str, Any]:
         return {
@@ -192,7 +197,7 @@ class Model(Saveable):
         engine, options = self._estimator, self.options
         if (
             type(engine) is LinearEstimator
-            and engine.ledger.n != options.stop_at
+            and engine.ledger.n != options.last_row
             and (type(noise := options.noise) is not Bounded or noise.low <= y <= noise.high)
             and engine.ledger.add_row(x, y)
         ):
@@ -222,8 +227,11 @@ class Model(Saveable):
     def _sorted(self) -> bool:
         return self._order.may_be_sorted and self._order.looks_sorted(self._estimator.residual_sum)
 
-    def _answering(self) -> Estimator:
-        return self._estimator.as_sorted() if self._sorted() else self._estimator
+    def _answering(self) -> Answers:
+        return self._in_order(self._estimator)
+
+    def _in_order(self, estimator: Estimator) -> Estimator:
+        return estimator.as_sorted() if self._sorted() else estimator
 
     def _question(self, names: Sequence[str], simultaneous: bool) -> Question:
         return Question(self.options.alpha, together=max(len(names), 1) if simultaneous else 1)
@@ -272,11 +280,11 @@ class Model(Saveable):
         alerts = self._alerts(widening)
         if self.options.noise == "robust":
             more = [*explanations.widened(names, widening), *more]
-        if self.options.stop_at and "log_e_value" in columns:
-            # A p-value that holds only up to a last row is not the inverse of an e-value.
+        if (self.options.last_row or self.options.spends) and "log_e_value" in columns:
+            # A p-value that holds only at some rows is not the inverse of an e-value.
             columns["log_e_value"] = np.full(len(columns["n"]), np.nan)
         family = self.options.family
-        implied = explanations.about_options(self.options, self.n, self._counts().past_stop)
+        implied = [*self._about_looks(), *explanations.about_options(self.options, self.n)]
         return Table(
             columns,
             title=self._title() + ("" if family == "linear" else f" ({family})"),

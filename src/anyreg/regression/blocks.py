@@ -1,8 +1,9 @@
 """A regression's columns: the formula's two sides, and those that options name."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -16,10 +17,12 @@ from anyreg.formula.expressions import compute
 from anyreg.formula.one_row import RowReader
 from anyreg.formula.parsing import parse_formula
 from anyreg.formula.syntax import Expression, uses_of
+from anyreg.inference.monitoring import Monitoring
 from anyreg.reading.cells import Source
 from anyreg.reading.column_types import Labels
 from anyreg.reading.exposure import exposed
 from anyreg.reading.intake import Intake, Progress, Rows, Use, quote
+from anyreg.reading.periods import Periods
 from anyreg.reading.sources import open_source
 from anyreg.regression.groups import GroupSearch
 
@@ -56,7 +59,7 @@ class BlockReader(FormulaReader):
         cluster: str | None = None,
         offset: str | None = None,
         trials: str | None = None,
-        stop_at: int | None = None,
+        monitoring: Monitoring | None = None,
         *,
         counts_events: bool = False,
         independent: bool = False,
@@ -68,7 +71,9 @@ class BlockReader(FormulaReader):
         self._offset: tuple[Expression, ...]
         self._offset = () if offset is None else (_offset_expression(offset),)
         self.outcome, terms = parse_formula(formula)
-        super().__init__(terms, Intake(time, weights, trials, stop_at))
+        monitoring = monitoring or Monitoring()
+        periods = Periods.of(monitoring, time)
+        super().__init__(terms, Intake(time, weights, trials, monitoring.last_row, periods=periods))
         self.groups = None if independent or cluster else GroupSearch()
         self._has_exposure = counts_events and offset is not None
         if counts_events and self._offset and (root := self._offset[0].root).kind == "column":
@@ -94,10 +99,10 @@ class BlockReader(FormulaReader):
             if self.design.has_dot:
                 self._expand_dot(source)
             intake, beside = self.intake, (self.outcome, *self._offset)
-            had_room = intake.room != 0
+            had_room = not intake.stopped
             uses = {Use(self._cluster, "label"): ()} if self._cluster else {}
             chunks = self.ordered(source, uses, progress, beside, self._informative)
-            for rows, matrix in self.matrices(chunks):
+            for rows, matrix in self.matrices(self._by_period(chunks)):
                 self.groups = self.groups and self.groups.with_arm(self.design.factors, rows)
                 yield Block(
                     X=matrix,
@@ -127,6 +132,16 @@ class BlockReader(FormulaReader):
             result[kept.index] = matrix[known]
             offsets[kept.index] = self.evaluate(self._offset[0], kept) if self._offset else 0.0
         return result, offsets
+
+    def _by_period(self, chunks: Iterable[Rows]) -> Iterator[Rows]:
+        """Cut so that no part spans two periods."""
+        for rows in chunks:
+            periods = self.intake.period_numbers(rows.numbers(self.intake.time))
+            if periods is None:
+                yield rows
+                continue
+            edges = np.flatnonzero(np.diff(periods, prepend=-1, append=-1))
+            yield from (rows[start:end] for start, end in pairwise(edges))
 
     @property
     def _named_by_options(self) -> set[str]:

@@ -68,8 +68,24 @@ class Estimates:
         return cls(*map(np.concatenate, columns))
 
 
-class Estimator(Protocol):
-    """A stream of rows, and the answers for contrasts (q, width) of its coefficients."""
+class Answers(Protocol):
+    """For contrasts (q, width) of the coefficients."""
+
+    def current(self, contrasts: Floats, question: Question) -> Estimates:
+        """Each contrast at the last row."""
+
+    def summary(self, contrasts: Floats, question: Question) -> tuple[Estimates, Flags]:
+        """`current`, and which intervals would be much narrower for a fixed design."""
+
+    def path(self, contrasts: Floats, question: Question) -> Estimates:
+        """Each contrast at every look and at the last row, look by look."""
+
+    def joint_log_evidence(self, contrasts: Floats) -> float:
+        """Evidence that the estimable contrasts are not all zero."""
+
+
+class Estimator(Answers, Protocol):
+    """A stream of rows, and its answers."""
 
     @property
     def n(self) -> int: ...
@@ -84,6 +100,12 @@ class Estimator(Protocol):
     def as_sorted(self) -> Self:
         """A view that answers for rows which were sorted by their outcome."""
 
+    def mark(self) -> None:
+        """Take a look at the last row."""
+
+    def at_last_mark(self) -> Self:
+        """A view that answers as at the last look."""
+
     def saved(self) -> dict[str, Any]:
         """All that the rows have added, in the fields of a saved state."""
 
@@ -97,15 +119,3 @@ class Estimator(Protocol):
 
     def interval(self, contrast: Floats, question: Question) -> tuple[float, float]:
         """The ends alone, for one contrast at the last row."""
-
-    def current(self, contrasts: Floats, question: Question) -> Estimates:
-        """Each contrast at the last row."""
-
-    def summary(self, contrasts: Floats, question: Question) -> tuple[Estimates, Flags]:
-        """`current`, and which intervals would be much narrower for a fixed design."""
-
-    def path(self, contrasts: Floats, question: Question) -> Estimates:
-        """Each contrast at every look and at the last row, look by look."""
-
-    def joint_log_evidence(self, contrasts: Floats) -> float:
-        """Evidence that the estimable contrasts are not all zero."""

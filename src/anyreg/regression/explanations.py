@@ -10,7 +10,7 @@ from anyreg.inference.declared import Bounded, SubGaussian
 from anyreg.regression.estimator import Estimates
 from anyreg.regression.options import Options
 from anyreg.regression.unbounded import Cause
-from anyreg.report.notes import final_row, with_probability
+from anyreg.report.notes import with_probability
 from anyreg.wording import listed
 
 SORTED = (
@@ -44,7 +44,7 @@ FEW_ROWS = (
 
 def guarantee(options: Options, subject: str) -> str:
     """One sentence: that `subject` holds, when, whether exactly, and under what assumption."""
-    when = f"at every look up to row {options.stop_at:,}" if options.stop_at else "at every look"
+    when = options.when
     if options.fixed:
         kind, design = "asymptotic", "that no covariate depends on an earlier outcome, and "
     else:
@@ -76,14 +76,16 @@ def _errors(options: Options) -> str:
     return f"errors of mean zero and finite, possibly unequal, variances, {NEIGHBOURS_ONLY}"
 
 
-def about_options(options: Options, n: int, past_stop: int) -> list[str]:
+def about_options(options: Options, n: int) -> list[str]:
     """What the options imply that the user may not expect."""
     applies = {
         "Clusters imply design='fixed'.": options.clustered,
         "design='fixed' changes nothing here: declared noise is exact for any design.": (
             options.design == "fixed" and options.declared
         ),
-        **dict.fromkeys(final_row(options, n, past_stop), True),
+        "looks narrows only the default noise: an exact interval pays for every row.": (
+            options.looks and options.exact
+        ),
         FEW_ROWS: options.family != "linear" and not options.exact and 0 < n < 50,
     }
     return [sentence for sentence, holds in applies.items() if holds]

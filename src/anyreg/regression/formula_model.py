@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, Unpack
+from typing import Any, Self, Unpack, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +15,13 @@ from anyreg.reading.numbering import Numbering
 from anyreg.regression.base import Model
 from anyreg.regression.blocks import BlockReader
 from anyreg.regression.epochs.ledger import DENSE_LOOKS
-from anyreg.regression.estimator import DesignRows
+from anyreg.regression.epochs.linear import LinearEstimator
+from anyreg.regression.estimator import Answers, DesignRows, Estimator
 from anyreg.regression.groups import GroupSearch
 from anyreg.regression.options import Options, OptionValues
 from anyreg.regression.parallel import spread
+from anyreg.regression.period_looks import PeriodAnswers
+from anyreg.report.notes import about_looks
 from anyreg.report.table import Table
 from anyreg.updatable import Partitions, Updatable
 
@@ -52,8 +55,11 @@ class Regression(Model, Updatable):
         For the logistic and Poisson families the exact one is "model".
     design
         "adaptive", or "fixed" if no covariate depends on an earlier outcome.
+    looks
+        "hour", "day" or "week": look only when such a period of `time` ends, and pay only for that.
     stop_at
-        The planned last row. Intervals are narrowest there, and later rows are ignored.
+        The planned last row or, with `looks`, a date or a duration such as "28d". Intervals are
+        narrowest there, and later rows are ignored.
     horizon
         The row count at which intervals should be narrowest. They stay valid before and after.
     every
@@ -91,7 +97,7 @@ class Regression(Model, Updatable):
             cluster,
             offset,
             trials,
-            checked.stop_at,
+            checked,
             counts_events=checked.family != "linear",
             independent=independent,
         )
@@ -134,7 +140,10 @@ class Regression(Model, Updatable):
         draft._order, draft._clusters = copy.copy(self._order), copy.copy(self._clusters)
         times = []
         for block in draft._reader.read(data, progress):
-            before = draft.n
+            before, last = draft.n, draft._last_time
+            if self.options.looks and last is not None and draft._starts_period(last, block.time):
+                draft._estimator.mark()
+                times.append(last)
             cluster = None if block.cluster is None else draft._clusters.number(block.cluster)
             rows = DesignRows(block.X, block.y, block.weights, cluster, block.offset, block.trials)
             draft._add(rows, draft._reader.outcome.text, block.index)
@@ -144,6 +153,40 @@ class Regression(Model, Updatable):
                 draft._last_time = block.time[-1:].copy()
         vars(self).update(vars(draft))
         self._look_times += times
+
+    def _starts_period(self, last: Any, times: Any) -> bool:
+        periods: Any = self._reader.intake.period_numbers(np.append(last, times[:1]))
+        return bool(periods[1] > periods[0])
+
+    def _looked_at(self) -> Estimator:
+        """The estimator without the rows that wait for the end of their period."""
+        estimator, last = self._estimator, self._last_time
+        if last is None or self._reader.intake.look_is_due(last[0]):
+            return estimator
+        if estimator.look_rows(after=0):
+            return estimator.at_last_mark()
+        return self.options.estimator(self._reader.design.width, self._boundaries)
+
+    def _progress(self, estimator: Estimator) -> Floats | None:
+        rows = np.unique([*estimator.look_rows(after=0), estimator.n])
+        return self._reader.intake.progress(cast(Any, self._times())[: len(rows)], rows)
+
+    def _answering(self) -> Answers:
+        estimator = self._in_order(self._looked_at())
+        if not (self.options.spends and estimator.n):
+            return estimator
+        return PeriodAnswers(
+            cast(LinearEstimator, estimator),
+            self._boundaries.spending,
+            self._progress(estimator),
+            self.options.clustered,
+        )
+
+    def _about_looks(self) -> list[str]:
+        estimator, intake = self._looked_at(), self._reader.intake
+        progress = self._progress(estimator) if estimator.n and intake.periods else None
+        final = self.n == self.options.last_row or (progress is not None and progress[-1] == 1)
+        return about_looks(self.options, intake, waiting=self.n - estimator.n, final=final)
 
     def _keeps_rows(self) -> str | None:
         options = self.options
@@ -155,7 +198,7 @@ class Regression(Model, Updatable):
         return next((option for option, keeps in keeping.items() if keeps), None)
 
     def _spread(self, parts: Partitions) -> "Regression":
-        return spread(self, parts)
+        return super()._spread(parts) if self.options.looks else spread(self, parts)
 
     def predict(self, data: object, *, simultaneous: bool = False) -> Table:
         """The mean outcome at each row. With `simultaneous`, a band for all points at once."""

@@ -7,11 +7,12 @@ from anyreg.arguments import one_of
 from anyreg.errors import OptionError
 from anyreg.inference.boundary import Boundary, LineBoundary, MixtureBoundary
 from anyreg.inference.declared import Bounded, SubGaussian
-from anyreg.inference.monitoring import Monitoring
+from anyreg.inference.monitoring import Looks, Monitoring, StopAt
+from anyreg.inference.spending import Spending
 from anyreg.regression.clusters import ClusteredEstimator
 from anyreg.regression.epochs.fixed import Fixed, FixedToLastRow
 from anyreg.regression.epochs.intervals import Adaptive, slab_cost
-from anyreg.regression.epochs.ledger import Ledger
+from anyreg.regression.epochs.ledger import WHEN_MARKED, Ledger
 from anyreg.regression.epochs.linear import LinearEstimator
 from anyreg.regression.epochs.variances import Classical, Floored, Known, Noise, NormalNoise, Robust
 from anyreg.regression.estimator import Estimator
@@ -19,8 +20,10 @@ from anyreg.regression.outcomes import FAMILIES
 from anyreg.state.boundaries import (
     restored_boundary,
     restored_mixture,
+    restored_spending,
     saved_boundary,
     saved_mixture,
+    saved_spending,
 )
 
 NoiseOption = Literal["robust", "gaussian", "model"] | SubGaussian | Bounded
@@ -40,8 +43,9 @@ class OptionValues(TypedDict, total=False):
     noise: NoiseOption
     design: DesignOption
     horizon: int | None
-    stop_at: int | None
+    stop_at: StopAt | None
     every: int | None
+    looks: Looks | None
 
 
 @dataclass(frozen=True)
@@ -51,18 +55,20 @@ class Boundaries:
     slab: Boundary
     least_excess: float
     fixed_design: MixtureBoundary
+    spending: Spending
 
     def saved(self) -> dict[str, Any]:
         return {
             "slab": saved_boundary(self.slab),
             "least_excess": self.least_excess,
             "fixed_design": saved_mixture(self.fixed_design),
+            "spending": saved_spending(self.spending),
         }
 
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> "Boundaries":
         slab, fixed = restored_boundary(saved["slab"]), restored_mixture(saved["fixed_design"])
-        return cls(slab, saved["least_excess"], fixed)
+        return cls(slab, saved["least_excess"], fixed, restored_spending(saved["spending"]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +121,12 @@ class Options(Monitoring):
     def exact(self) -> bool:
         return self.noise != "robust" and not self.fixed
 
+    @property
+    def spends(self) -> bool:
+        """Whether only the looks are paid for. That is asymptotic, so exact modes pay for all
+        rows."""
+        return bool(self.looks) and not self.exact
+
     def check_columns(self, *, weights: bool, trials: bool) -> None:
         if weights and isinstance(self.noise, Bounded):
             raise OptionError("Bounded takes no weights: it gives every row one variance.")
@@ -129,28 +141,30 @@ class Options(Monitoring):
     def boundaries(self) -> Boundaries:
         """Those of a model that starts now."""
         slab = self.boundary(slab_cost(self._noise()))
-        if self.stop_at and self.noise != "robust":
-            slab = LineBoundary(self.stop_at)
-        return Boundaries(slab, 0.0 if self.stop_at else LEAST_EXCESS, MixtureBoundary.open_ended())
+        if self.last_row and self.noise != "robust":
+            slab = LineBoundary(self.last_row)
+        excess = 0.0 if self.last_row else LEAST_EXCESS
+        return Boundaries(slab, excess, MixtureBoundary.open_ended(), Spending())
 
     def estimator(self, width: int, boundaries: Boundaries) -> Estimator:
         noise, mixture = self._noise(), boundaries.fixed_design
+        every = WHEN_MARKED if self.looks else self.every
         fixed = Fixed(self.horizon, self.alpha, noise.share, mixture)
-        if self.stop_at:
-            fixed = FixedToLastRow(share=noise.share, open_ended=mixture, last_row=self.stop_at)
+        if self.last_row:
+            fixed = FixedToLastRow(share=noise.share, open_ended=mixture, last_row=self.last_row)
         adaptive = Adaptive(boundaries.slab, noise, boundaries.least_excess)
         sequence = fixed if self.fixed else adaptive
         if_fixed = None if self.fixed or self.declared else fixed
         if self.family != "linear":
             from anyreg.regression.glm import ExactEstimator, History, WorkingEstimator
 
-            history = History(FAMILIES[self.family], width, self.every)
+            history = History(FAMILIES[self.family], width, every)
             if self.noise == "model":
                 return ExactEstimator(history)
             return WorkingEstimator(history, sequence, if_fixed, clustered=self.clustered)
         if self.clustered:
-            return ClusteredEstimator(Ledger(width, self.every), sequence)
-        return LinearEstimator(Ledger(width, self.every), noise, sequence, if_fixed)
+            return ClusteredEstimator(Ledger(width, every), sequence)
+        return LinearEstimator(Ledger(width, every), noise, sequence, if_fixed)
 
     def _noise(self) -> Noise:
         if isinstance(self.noise, SubGaussian | Bounded):

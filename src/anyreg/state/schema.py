@@ -254,7 +254,12 @@ ESTIMATOR = Kinds(
         },
     }
 )
-BOUNDARIES = {"slab": BOUNDARY, "least_excess": float, "fixed_design": Own(MIXTURE)}
+BOUNDARIES = {
+    "slab": BOUNDARY,
+    "least_excess": float,
+    "fixed_design": Own(MIXTURE),
+    "spending": SPENDING,
+}
 FITTED = {"boundaries": BOUNDARIES, "estimator": ESTIMATOR, "order": ORDER}
 LINEAR_MODEL = {**FITTED, "counts": COUNTS}
 REGRESSION = {

@@ -165,7 +165,12 @@ def _boundaries(options: Any, estimator: Any = None) -> Document:
         own, excess = sequence.boundary, sequence.least_excess
         names = ("priors", "shares") if own.CLASS == "Mixture" else ("last_row",)
         slab = {"kind": own.CLASS.lower(), **_taken(own, *names)}
-    return {"slab": slab, "least_excess": excess, "fixed_design": _open_ended()}
+    return {
+        "slab": slab,
+        "least_excess": excess,
+        "fixed_design": _open_ended(),
+        "spending": _UNUSED_SPENDING,
+    }
 
 
 # Reading.

@@ -68,4 +68,4 @@ class Geometry:
         return [self[at * size : (at + 1) * size] for at in range(looks)]
 
     def __getitem__(self, index: Any) -> "Geometry":
-        return Geometry(*(getattr(self, field.name)[..., index] for field in fields(self)))
+        return type(self)(*(getattr(self, field.name)[..., index] for field in fields(self)))

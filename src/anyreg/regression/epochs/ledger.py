@@ -27,6 +27,8 @@ BLOCK_ROWS = (1024, 16384)
 EXTRA_ENDS_UP_TO_RANK = 128
 # For looks closer than this, whitened rows are smaller and quicker than a set of sums for each.
 DENSE_LOOKS = 64
+# As `every`, this leaves only the looks that `mark` asks for.
+WHEN_MARKED = sys.maxsize
 
 
 @dataclass(frozen=True)
@@ -187,6 +189,17 @@ class Ledger:
             self._after_rows()
         return True
 
+    def mark(self) -> None:
+        """Take a look at the last row."""
+        self.runs.append(self.latest())
+
+    def at_last_mark(self) -> "Ledger":
+        """A view that answers as this ledger did at its last look. It takes no rows."""
+        view, last = copy.copy(self), self.runs[-1].base
+        view.n, view._latest = last.end, last
+        view.epochs = [epoch for epoch in self.epochs if epoch.end <= last.end]
+        return view
+
     def latest(self) -> LookRun:
         """The look at the last row."""
         if self.epochs and self.epochs[-1].end == self.n:
@@ -203,6 +216,8 @@ class Ledger:
 
     def look_rows(self, after: int) -> list[int]:
         """The row counts above `after` at which a look is scheduled."""
+        if self.every == WHEN_MARKED:
+            return [run.base.end for run in self.runs if run.base.end > after]
         if self.every:
             return list(range(after + self.every - after % self.every, self.n + 1, self.every))
         return [epoch.end for epoch in self.epochs if epoch.end > after]
@@ -231,7 +246,7 @@ class Ledger:
         if self.n == self._end:
             self._close_epoch()
         if self.every and not self.dense and self.n % self.every == 0:
-            self.runs.append(self.latest())
+            self.mark()
 
     def _close_epoch(self) -> None:
         epoch, fit = self.open.close(self.n)

@@ -79,6 +79,14 @@ class LinearEstimator:
         view.sorted_rows, view._readers = True, {}
         return view
 
+    def mark(self) -> None:
+        self.ledger.mark()
+
+    def at_last_mark(self) -> Self:
+        view = copy.copy(self)
+        view.ledger, view._readers = self.ledger.at_last_mark(), {}
+        return view
+
     def saved(self) -> dict[str, Any]:
         return {"kind": "linear", "ledger": self.ledger.saved()}
 
@@ -158,11 +166,11 @@ class LinearEstimator:
         return Estimates(n, estimate, std_error, lower, upper, *later, *explained)
 
     def current(self, contrasts: Floats, question: Question) -> Estimates:
-        return self._estimates(Geometry.join(self._now(contrasts)), contrasts, question)
+        return self.estimates(Geometry.join(self._now(contrasts)), contrasts, question)
 
     def summary(self, contrasts: Floats, question: Question) -> tuple[Estimates, Flags]:
         geometry = Geometry.join(self._now(contrasts))
-        found = self._estimates(geometry, contrasts, question)
+        found = self.estimates(geometry, contrasts, question)
         lower, upper = _ends(self.if_fixed or self.sequence, geometry, question)
         return found, found.upper - found.lower > MUCH_WIDER * (upper - lower)
 
@@ -174,12 +182,15 @@ class LinearEstimator:
         parts, size = [], 0
         for look in self._looks(LookReader(contrasts)):
             if size >= INTERVALS_AT_ONCE:
-                parts.append(self._estimates(Geometry.join(pending), contrasts, question))
+                parts.append(self.estimates(Geometry.join(pending), contrasts, question))
                 pending, size = [], 0
             pending.append(look.geometry())
             size += len(pending[-1].n)
-        parts.append(self._estimates(Geometry.join(pending), contrasts, question))
+        parts.append(self.estimates(Geometry.join(pending), contrasts, question))
         return Estimates.join(parts)
+
+    def all_looks(self, contrasts: Floats) -> Geometry:
+        return Geometry.join(look.geometry() for look in self._looks(LookReader(contrasts)))
 
     def joint_log_evidence(self, contrasts: Floats) -> float:
         look = self._latest(LookReader(contrasts))
@@ -207,7 +218,7 @@ class LinearEstimator:
         last = -1
         for run in self.ledger.looks():
             for stack in reader.stacks(self.ledger, run):
-                due = stack.every(self.ledger.every or 1)
+                due = stack.every(self.ledger.every or 1) if self.ledger.dense else stack
                 if len(due.n):
                     last = due.n[-1]
                     yield due
@@ -223,7 +234,7 @@ class LinearEstimator:
             log_e[geometry.usable] = self.sequence.log_evidence(geometry.known, question.value)
         return *_ends(self.sequence, geometry, question), log_e
 
-    def _estimates(self, geometry: Geometry, contrasts: Floats, question: Question) -> Estimates:
+    def estimates(self, geometry: Geometry, contrasts: Floats, question: Question) -> Estimates:
         lower, upper, own = self._answer(geometry, contrasts, question)
         p, log_e = question.evidence(own, lower, upper)
         numbers = geometry.n, geometry.estimate, geometry.std_error, lower, upper, p, log_e

@@ -36,6 +36,11 @@ class History:
         twin.design = self.design.copy()
         return twin
 
+    def at_last_mark(self) -> "History":
+        view = copy.copy(self)
+        view.design = self.design.at_last_mark()
+        return view
+
     def saved(self) -> dict[str, Any]:
         return {
             "design": self.design.saved(),

@@ -68,6 +68,12 @@ class ExactEstimator:
     def as_sorted(self) -> Self:
         return self
 
+    def mark(self) -> None:
+        self.history.design.mark()
+
+    def at_last_mark(self) -> Self:
+        return type(self)(self.history.at_last_mark())
+
     def saved(self) -> dict[str, Any]:
         return {"kind": "exact_glm", "history": self.history.saved()}
 

@@ -122,6 +122,15 @@ class WorkingEstimator(LinearEstimator):
         twin.history = self.history.copy()
         return twin
 
+    def mark(self) -> None:
+        super().mark()
+        self.history.design.mark()
+
+    def at_last_mark(self) -> Self:
+        view = super().at_last_mark()
+        view.history, view.linearisation = self.history.at_last_mark(), None
+        return view
+
     def saved(self) -> dict[str, Any]:
         return super().saved() | {
             "kind": "working_glm",

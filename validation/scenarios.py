@@ -7,9 +7,9 @@ import numpy as np
 from anyreg import Bounded, SubGaussian
 from tests import experiment_streams as tested
 from tests.helpers import lagged_panel, random_walk
-from validation import clean, streams, trials
+from validation import clean, daily, streams, trials
 from validation.streams import conversions, log_odds, normal, skewed, split, two_arms
-from validation.trials import clusters, experiment, glm, policy_value, regression
+from validation.trials import clusters, experiment, formula, glm, policy_value, regression
 
 PLAIN = split(1000, normal(0.25), columns=4)
 NOISY_ARM = split(1500, normal(1.5, noisier=5), share=0.1)
@@ -34,6 +34,8 @@ SLOW = partial(streams.persistent, persistence=0.9)
 BOTH_SLOW = streams.serial(2000, SLOW, 0.7, effect=0.2)
 STEP = streams.serial(2000, lambda _, n: 1.0 * (np.arange(n) >= n / 2), 0.8)
 RANDOMISED = streams.serial(2000, lambda rng, n: 1.0 * (rng.random(n) < 0.5), 0.9, effect=0.25)
+DAILY = {"time": "day", "looks": "day"}
+PLANNED = DAILY | {"stop_at": "28d"}
 
 SCENARIOS = {
     "linear-default": (regression(PLAIN, 0.25), 0.245),
@@ -97,6 +99,14 @@ SCENARIOS = {
     "experiment-horizon": (experiment(NOISY_TEST, 1.2, horizon=2000), 1.23),
     "experiment-stop-at": (experiment(NOISY_TEST, 1.2, stop_at=2000), 0.896),
     "experiment-stop-at-ramp": (experiment(RAMP, 0.3, stop_at=3000), 0.106),
+    "daily-linear": (formula(daily.rows(daily.calming), 0, **DAILY), 9),
+    "daily-linear-planned": (formula(daily.rows(daily.growing), 0, **PLANNED), 9),
+    "daily-fixed-planned": (formula(daily.rows(daily.growing), 0, design="fixed", **PLANNED), 9),
+    "daily-logistic": (formula(daily.rows(daily.coins), 0, family="logistic", **PLANNED), 9),
+    "daily-clusters": (clusters(daily.returning_users, 0, **DAILY), 9),
+    "daily-experiment": (experiment(daily.rows(daily.growing), 0, **PLANNED), 9),
+    "daily-late-arm": (experiment(daily.rows(daily.calming, arm_from=10), 0, **DAILY), 9),
+    "daily-units": (experiment(daily.returning_users, 0, "mean(y)", unit="cluster", **PLANNED), 9),
     "decisions-family-wise": (trials.twelve_comparisons("family-wise", effects=4), None),
     "decisions-e-bh": (trials.twelve_comparisons("e-bh", effects=0), None),
     "decisions-guardrail": (trials.guardrail, None),

@@ -40,12 +40,16 @@ def glm(stream, truth, family, **options):
     return regression(stream, truth, every=None, family=family, **options)
 
 
-def clusters(stream, truth, **options):
+def formula(stream, truth, **options):
     def trial(rng):
-        path = ar.fit("y ~ x0", stream(rng), cluster="cluster", **options).path("x0")
+        path = ar.fit("y ~ x0", stream(rng), **options).path("x0")
         return judged(path["lower"], path["upper"], truth)
 
     return trial
+
+
+def clusters(stream, truth, **options):
+    return formula(stream, truth, cluster="cluster", **options)
 
 
 def experiment(stream, truth, metric="y", *, lift=False, **options):

@@ -6,7 +6,7 @@ SYNC := $(UV) sync --locked --inexact --compile-bytecode --quiet
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 BENCHMARKS := linear_speed streaming_speed glm_speed experiment_peers bandit_peers command_speed
 
-.PHONY: demo test validate lint docs bench setup
+.PHONY: demo test simulations validate lint docs bench setup
 
 demo: setup
 	@echo "Simulated data. True effects: new page +3, phone -4, history +0.2."
@@ -14,7 +14,11 @@ demo: setup
 
 # One BLAS thread for each worker, or they fight over the cores.
 test: setup
-	$(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 4
+	$(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 4 -m "not simulation"
+
+# The tests that simulate joint tests, bands, plans and stopping rules, among others.
+simulations: setup
+	$(ONE_THREAD) $(BIN)/pytest -q -n auto -m simulation
 
 # For a part of it: make validate ARGS="linear glm-exact --runs 200 --seed 1"
 validate: setup

@@ -127,6 +127,7 @@ def test_propensities_are_the_frequencies_of_choices(options, rounds):
 
 
 @pytest.mark.parametrize(("gaps", "margin"), [([0, 0.101, 0.101], 0.1), ([0, 0.6, 0.8], 0.1)])
+@pytest.mark.simulation
 def test_the_stopping_rule(gaps, margin):
     rng, named = np.random.default_rng(4), []
     for seed in range(30):

@@ -9,6 +9,7 @@ import anyreg as ar
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.simulation
 def test_error_rate_and_power(name):
     case, rng = CASES[name], np.random.default_rng(51)
     misses, lower, upper = np.array([case.run(rng) for _ in range(50)]).T
@@ -17,6 +18,7 @@ def test_error_rate_and_power(name):
     assert np.mean(lower > 0) > 0.6 or not case.truth
 
 
+@pytest.mark.simulation
 def test_family_wise_and_false_discovery_rates():
     rng, found = np.random.default_rng(52), {}
     assert_rate_at_most([many_comparisons(rng, "family-wise")[0].any() for _ in range(40)], 0.05)

@@ -59,6 +59,7 @@ def test_horizon_matches_the_normal_mixture_at_its_best_prior():
     ],
     ids=["rate", "sd", "pilot"],
 )
+@pytest.mark.simulation
 def test_planned_power_is_within_five_points_of_simulated_power(draw, options):
     rng, runs, errors = np.random.default_rng(1), 120, []
     for row in plan(**options):

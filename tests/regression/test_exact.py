@@ -28,6 +28,7 @@ def half_width(table, row=0):
 
 @pytest.mark.parametrize("design", DESIGNS)
 @pytest.mark.parametrize("noise", [ar.SubGaussian(1), "gaussian"])
+@pytest.mark.simulation
 def test_exact_modes_hold_under_adaptive_designs(design, noise):
     (draw, truth), rng, misses = DESIGNS[design], np.random.default_rng(31), []
     for _ in range(60):
@@ -42,6 +43,7 @@ def test_exact_modes_hold_under_adaptive_designs(design, noise):
 
 @pytest.mark.parametrize("noise", [ar.Bounded(0, 1), ar.SubGaussian(0.5), "gaussian"])
 @pytest.mark.parametrize("plan", [{}, {"stop_at": 600}])
+@pytest.mark.simulation
 def test_exact_modes_error_rate_and_power(noise, plan):
     rng, misses, found = np.random.default_rng(32), [], []
     for _ in range(80):
@@ -96,6 +98,7 @@ def test_final_width_in_standard_errors(plan, most):
 
 @pytest.mark.parametrize("design", ["adaptive", "fixed"])
 @pytest.mark.parametrize("stream", ["unequal", "late", "trend"])
+@pytest.mark.simulation
 def test_planned_last_row_error_rate(design, stream):
     rng, misses, t = np.random.default_rng(36), [], np.arange(2000)
     for _ in range(100):
@@ -122,6 +125,7 @@ def test_past_the_last_row_the_result_stands():
 
 
 @pytest.mark.parametrize("options", [{}, {"noise": ar.SubGaussian(1)}, {"design": "fixed"}])
+@pytest.mark.simulation
 def test_simultaneous_intervals_and_bands(options):
     rng, misses, outside, found = np.random.default_rng(38), [], [], []
     points = np.c_[np.ones(300), 5 * rng.standard_normal((300, 7))]

@@ -39,6 +39,7 @@ def test_joint_test_and_band_follow_the_f_statistic():
 
 @pytest.mark.parametrize("noise", ["robust", "gaussian"])
 @pytest.mark.parametrize("plan", [{}, {"horizon": 300}, {"stop_at": 300}])
+@pytest.mark.simulation
 def test_fixed_design_error_rate_and_power(noise, plan):
     rng, misses, found = np.random.default_rng(21), [], []
     for _ in range(150):
@@ -109,6 +110,7 @@ def test_an_arm_of_one_cluster_is_unbounded(clusters):
 
 
 @pytest.mark.parametrize("kind", ["arriving", "spread", "rare"])
+@pytest.mark.simulation
 def test_cluster_error_rate_and_power(kind):
     rng, misses, found = np.random.default_rng(26), [], []
     for _ in range(60):

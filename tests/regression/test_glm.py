@@ -229,6 +229,7 @@ def greedy(rng, family, level, n=600, arms=3):
         ("poisson", "robust", 1),
     ],
 )
+@pytest.mark.simulation
 def test_error_rate_under_a_greedy_design(family, noise, level):
     rng = np.random.default_rng(41)
     models = (ar.LinearModel(3, family=family, noise=noise, every=60) for _ in range(40))
@@ -241,6 +242,7 @@ def test_error_rate_under_a_greedy_design(family, noise, level):
 @pytest.mark.parametrize(
     "options", [{"noise": "model"}, {}, {"design": "fixed"}, {"stop_at": 1500}, {"horizon": 1500}]
 )
+@pytest.mark.simulation
 def test_error_rate_and_power(options):
     rng, misses, found = np.random.default_rng(42), [], []
     for _ in range(30):

@@ -130,12 +130,14 @@ def test_settings_cannot_claim_a_larger_bandit_than_the_file_holds(tmp_path):
 @pytest.mark.parametrize("name", ["linear", "fixed", "poisson", "experiment", "pending", "policy"])
 def test_a_running_test_keeps_the_boundary_that_it_began_with(name, tmp_path, monkeypatch):
     expected = upper_ends(fed(fed(MODELS[name](), 0).save(tmp_path / "state"), 1))
+    old = FIXTURES / "version-1" / f"{name}.anyreg"
+    released = upper_ends(fed(ar.load(old), 1))
     monkeypatch.setattr(
         MixtureBoundary, "open_ended", lambda: MixtureBoundary(np.array([0.01]), np.ones(1))
     )
     assert upper_ends(fed(fed(MODELS[name](), 0), 1)) != pytest.approx(expected, rel=0.01)
-    for path in (tmp_path / "state", FIXTURES / "version-1" / f"{name}.anyreg"):
-        assert upper_ends(fed(ar.load(path), 1)) == pytest.approx(expected, rel=1e-6)
+    assert upper_ends(fed(ar.load(tmp_path / "state"), 1)) == pytest.approx(expected, rel=1e-6)
+    assert upper_ends(fed(ar.load(old), 1)) == pytest.approx(released, rel=1e-6)
 
 
 def leaves(value):

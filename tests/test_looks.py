@@ -50,7 +50,8 @@ def ends(model):
 
 def z(model):
     last = model.summary()[-1]
-    return (last["upper"] - last["lower"]) / 2 / np.sqrt(4 * 0.4 * 0.6 / last["n"])
+    std_error = last.get("std_error") or np.sqrt(4 * 0.4 * 0.6 / last["n"])
+    return (last["upper"] - last["lower"]) / 2 / std_error
 
 
 def set_today(monkeypatch, day):

@@ -156,6 +156,8 @@ def test_the_other_questions_of_a_regression():
         ({"time": "at", "stop_at": "28d"}, "needs looks"),
         ({"time": "at", "looks": "day", "stop_at": "36h"}, "whole number of days"),
         ({"time": "at", "looks": "day", "stop_at": "2026-02-30"}, "a date such as"),
+        ({"time": "at", "looks": "day", "stop_at": 14}, "would count rows"),
+        ({"time": "at", "looks": "day", "stop_at": "20260310"}, "would count rows"),
         ({"time": "at", "looks": "day", "every": 5}, "leave out"),
     ],
 )
@@ -172,3 +174,37 @@ def test_the_command_line_continues_a_planned_test(tmp_path):
         flags = ["--time", "at", "--looks", "day", "--stop-at", "4w", "--state", str(state)]
         assert main(["fit", str(file), "y ~ arm", *flags]) == 0
     assert ends(ar.load(state)).expected == ends(daily("linear", stop_at="28d").update(data))
+
+
+@pytest.mark.parametrize("design", ["adaptive", "fixed"])
+def test_overwhelming_evidence_has_a_p_value(design):
+    data = rows(7, 1200).assign(y=lambda data: data["y"] + 1e4)
+    table = daily("linear", design=design).update(data).summary()
+    assert table[0]["p_value"] < 1e-100 < 0.01 < table[1]["p_value"]
+
+
+def test_outcomes_still_to_come_today_withhold_nothing(monkeypatch, tmp_path):
+    set_today(monkeypatch, 6)
+    data = rows()
+    today = data.index >= 1500
+    for later in (
+        data.assign(y=data["y"].mask(today & (data["arm"] == "b"))),
+        data.assign(arm=data["arm"].mask(today, "a")),
+    ):
+        daily("experiment", split=[1, 1]).update(later).save(tmp_path / "state")
+        model = ar.load(tmp_path / "state")
+        assert not model.summary().alerts
+        assert model.update(data[-1:].assign(at=START + 6 * 86_400)).summary().alerts
+
+
+@pytest.mark.parametrize(
+    ("times", "cause"),
+    [
+        (20260301 + np.arange(1800) // 300, "Write the times as dates"),
+        (1.77e9 + 60 * np.arange(1800), "Write the times as dates"),
+        (np.append(np.datetime64("1970-01-01", "s"), rows()["at"][1:]), "stray time"),
+    ],
+)
+def test_times_that_would_end_a_test_at_once_are_refused(times, cause):
+    with pytest.raises(ar.DataError, match=cause):
+        daily("experiment", stop_at="28d").update(rows().assign(at=times))

@@ -93,7 +93,8 @@ def test_a_guardrail_with_no_direction_never_passes_on_a_rise(rate, options, dec
         ["False", "True"], ["Control Group", "A"], ["oldCheckout", "newCheckout"], ["v0", "v1"],
         ["No E-Mail", "Mens E-Mail", "Womens E-Mail"], ["control", "holdout", "new"],
         ["checkout_a", "checkout_b"], ["Variant A", "Variant B"], ["placebo", "10 mg"],
-        ["original", "0.5"],
+        ["original", "0.5"], ["control_blue", "test_green"], ["old_panel", "new_control_panel"],
+        ["default", "parental_control"],
     ],
 )  # fmt: skip
 def test_the_usual_names_of_a_control(labels):
@@ -107,6 +108,7 @@ def test_the_usual_names_of_a_control(labels):
         {"B": 500, "C": 500, "0": 3},
         {"control 1": 500, "control 2": 500}, {"A": 500, "B": 500, "off": 100}, {"1": 9, "2": 9},
         {"x": 100, "y": 100, "control": 1}, {"buy a gift": 500, "other": 500},
+        {"v1": 500, "v2_volume_control": 500}, {"legacy": 500, "stable_sort": 500},
     ],
 )  # fmt: skip
 def test_other_names_are_asked_about(rows):
@@ -259,3 +261,22 @@ def test_a_state_takes_the_declaration_that_it_asked_for_but_no_change_of_mind(t
     command[1] = str(tmp_path / "more.csv")
     assert main([*command, "--control", "blue", "--lower-is-better", "y"]) == 5
     assert main([*command, "--control", "red", "--lower-is-better", "y"]) == 2
+
+
+def test_a_ramp_in_a_file_that_is_not_in_time_order_is_found_by_its_dates(tmp_path):
+    rng, n = np.random.default_rng(0), 6000
+    day = rng.integers(14, size=n)
+    data = pd.DataFrame(
+        {
+            "day": np.datetime64("2026-03-01") + day,
+            "arm": np.where(rng.random(n) < np.where(day < 7, 0.05, 0.5), "new", "control"),
+            "y": 0.2 * day + rng.standard_normal(n),
+        }
+    )
+    ar.Experiment("arm", "y").update(data).save(tmp_path / "state")
+    test = ar.load(tmp_path / "state")
+    assert_withheld(test.summary(), "changes with day", "give it as time")
+    assert not test.declare(pooled=True).summary().alerts
+    assert summary(data, time="day")[0]["decision"] == "continue"
+    assert "changes with day" not in str(summary(data.sort_values("day")).alerts)
+    assert not summary(data.assign(day=rng.permutation(data["day"]))).alerts

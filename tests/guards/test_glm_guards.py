@@ -22,6 +22,7 @@ from scipy.special import expit, logsumexp
 from scipy.stats import multivariate_normal
 
 import anyreg as ar
+from anyreg.regression.epochs.variances import Floored, Residuals
 
 FIRST = np.array([1.0, 0.0])
 # The product stops its ridge fits at steps of 0.05, and bounds the exact set's integral from above.
@@ -159,3 +160,10 @@ def test_fixed_design_keeps_the_floors_and_the_exact_sets_share(kind):
     # The share moves an end by 8e-4 of the width, and only a small arm makes the ridge fits rough.
     tolerance = APPROXIMATE if kind == "quiet control" else 2e-4
     assert_same_ends(found(family, X, y, design="fixed"), around(theta[0], half), tolerance)
+
+
+def test_working_rows_have_at_least_the_models_variance():
+    one = np.ones(1)
+    tallies = np.array([[10.0], [0.0], [3.0], [100.0]])
+    quiet = Residuals(100 * one, 2, 10 * one, tallies, one > 0, 30.0, 1.0)
+    assert Floored().variance(quiet).scale == pytest.approx(1)

@@ -8,7 +8,8 @@ from scipy.signal import lfilter
 from statsmodels.stats.sandwich_covariance import S_hac_simple
 
 import anyreg as ar
-from anyreg.inference.serial import SUSPECT, Series
+from anyreg.inference.serial import SUSPECT, Series, refuted_ratio, serial_factor
+from anyreg.regression.epochs.neighbours import closed_blocks
 
 
 def persistent(rng, n, persistence, lag=1):
@@ -40,6 +41,64 @@ def test_the_ratio_of_an_autoregression(persistence):
     series = Series(terms.reshape(256, 16, -1).sum(axis=1), 16, np.sum(terms**2, axis=0))
     found = np.median(series.ratio(4096, 0.0, SUSPECT)) * (1 - persistence) / (1 + persistence)
     assert 0.95 < found < 1.35
+
+
+def windows_written_out(terms):
+    """Each window's length, and its long-run over row-by-row variance."""
+    lengths = [2**power for power in range(1, 12) if 4 * 2**power <= len(terms)]
+    return [(k, S_hac_simple(terms[:, None], k - 1).item() / (terms @ terms)) for k in lengths]
+
+
+def ratio_written_out(terms, rows, gate):
+    windows = windows_written_out(terms)
+    peak = max(terms[lag:] @ terms[:-lag] for lag in range(1, windows[-1][0])) / (terms @ terms)
+    gate *= 1 - np.clip(peak * np.sqrt(rows) - max(gate, 2.3) - 1.5, 0, 1)
+    ratio = 1.0
+    for k, seen in windows:
+        chance = np.sqrt((k - 1) * (4 * k - 2) / (3 * k * rows))
+        belief = np.clip(3 * (np.cbrt(seen / ratio) - 1) / chance - gate, 0, 1)
+        ratio += belief * max(seen * (k - 1) / max(k - seen, k / rows) - ratio, 0)
+        gate *= 1 - belief
+    return ratio
+
+
+def factor_written_out(errors):
+    """For a mean, whose weights are all 1."""
+    n, ratio = len(errors), ratio_written_out(errors, len(errors), 2.3)
+    if (shared := ratio_written_out(errors, n, min(2.3, 0.25 * np.sqrt(n)))) > 1:
+        windows = windows_written_out(np.ones(n))
+        k, seen = next((one for one in windows if one[0] >= 4 * shared), windows[-1])
+        smooth = max(seen / (1 + np.sqrt(2 / 3 * k / n)), 1)
+        product = (smooth * shared + 1) / (smooth + shared)
+        ratio = max(ratio, 1 + (product - 1) * 30 / max(n / k, 30))
+    shown = max(windows_written_out(errors)[0][1] - 1, 1e-150)
+    share = np.clip((ratio - 1) / shown - 1, ratio - 1, 4 * (ratio - 1)) / n
+    tail = max(25 * share * (1 + 100 / n + 10 * share), 1e-300)
+    return ratio * np.expm1(tail) / tail if tail < 12.3 else np.inf
+
+
+@pytest.mark.parametrize(
+    ("n", "persistence", "lag", "noise"),
+    [(24, 0.4, 1, 0), (200, 0.25, 1, 0), (250, 0.95, 1, 2), (250, 0.4, 12, 0)],
+    ids=["short", "slight", "hidden", "season"],
+)
+def test_the_factor_is_the_method_written_out(n, persistence, lag, noise):
+    rng, rows = np.random.default_rng(11), np.array([n])
+    for _ in range(10):
+        errors = persistent(rng, n, persistence, lag) + noise * rng.standard_normal(n)
+        scores = Series(errors[:, None], 1, np.array([errors @ errors]))
+        weights = Series(np.ones((n, 1)), 1, rows)
+        found = serial_factor(scores, weights, rows, scores, n, n)
+        assert found[0] == pytest.approx(factor_written_out(errors))
+        refuted = refuted_ratio(scores, weights, rows, n, n)
+        assert refuted[0] == pytest.approx(ratio_written_out(errors, n, 4.0))
+
+
+def test_scores_move_two_thirds_of_the_way_to_the_new_fit():
+    z, residual, step = 0.5, 3.0, -2.0
+    blocks = np.array([[[z * residual, 1.0]], [[z, residual]]])
+    moved = closed_blocks(blocks, 4, 5, np.array([[1.0, step], [0.0, 1.0]]))
+    assert moved[0, 0, 0] == pytest.approx(z * (residual + 2 / 3 * z * step / (1 + z**2)))
 
 
 N = 20_000

@@ -151,3 +151,42 @@ def test_any_sequence_of_exports_counts_each_row_once(tmp_path, seed):
         if refused:
             assert counted & set(part.index)
             assert list(map(id, daily.model.sources)) == list(map(id, before))
+
+
+def conversions(seed, days):
+    """Rows that nothing tells apart within a day."""
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "day": np.datetime64("2026-03-01") + np.repeat(np.arange(days), 1000),
+            "arm": rng.choice(["a", "b"], 1000 * days),
+            "y": (rng.random(1000 * days) < 0.1).astype(int),
+        }
+    )
+
+
+def folder_of(path, exports):
+    for name, rows in exports.items():
+        (path / name).parent.mkdir(parents=True, exist_ok=True)
+        rows.to_csv(path / name, index=False)
+    return path
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_days_that_recur_whole_are_refused_and_other_rows_of_those_days_are_added(tmp_path, seed):
+    rows = conversions(seed, 4)
+    for at, (first, second) in enumerate([(rows[:3000], rows), (rows[:2000], rows[1000:3000])]):
+        both = folder_of(tmp_path / str(at), {"1.csv": mix(first), "2.csv": mix(second, 1)})
+        with pytest.raises(anyreg.DataError, match="for the same 'day'"):
+            anyreg.fit("y ~ arm", both)
+    parts = {f"{part}.csv": mix(conversions(10 * seed + part, 4)) for part in range(6)}
+    assert anyreg.fit("y ~ arm", folder_of(tmp_path / "parts", parts)).n == 24_000
+
+
+def test_snapshots_in_partitions_are_refused(tmp_path):
+    rows = only("token at", table(0))
+    snapshots = {"dt=2026-03-02/0.csv": rows[:1500], "dt=2026-03-03/0.csv": rows}
+    with pytest.raises(anyreg.DataError, match="would count twice"):
+        anyreg.fit("y ~ arm", folder_of(tmp_path / "snapshots", snapshots))
+    days = snapshots | {"dt=2026-03-03/0.csv": rows[1500:]}
+    assert anyreg.fit("y ~ arm", folder_of(tmp_path / "days", days)).n == 3000

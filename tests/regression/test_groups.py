@@ -15,13 +15,16 @@ def visits(users=400, each=5, seed=0):
             "user": user,
             "arm": np.array(["a", "b"])[treated],
             "treated": treated,
+            "page": rng.choice(["home", "cart"], len(user)),
             "x": rng.standard_normal(len(user)),
             "y": 3 * rng.standard_normal(users)[user] + rng.standard_normal(len(user)),
         }
     )
 
 
-@pytest.mark.parametrize("formula", ["y ~ arm", "y ~ x + C(arm)", "y ~ x * treated"])
+@pytest.mark.parametrize(
+    "formula", ["y ~ arm", "y ~ x + C(arm)", "y ~ x * treated", "y ~ page + arm"]
+)
 def test_users_who_keep_their_arm_raise_an_alert(formula):
     [alert] = ar.fit(formula, visits()).summary().alerts
     assert "The column user repeats" in alert

@@ -55,7 +55,7 @@ class Analysis:
         self.blanks, self.undefined = (
             source.gaps(names)
             if isinstance(source, UnitTable)
-            else (reader.blanks, [0] * len(orders))
+            else (reader.blanks_at_look, [0] * len(orders))
         )
         self.names = list(dict.fromkeys([*names, *self.blanks.rows]))
         self.sizes = {name: self.blanks.rows.get(name, 0) for name in self.names}

@@ -9,6 +9,8 @@ _CONTROL = {"control", "ctrl", "ctl", "baseline"}
 _INCUMBENT = {"original", "old", "stable", "placebo", "holdout", "current", "default", "existing"}
 # These mean the control only as the whole of a name: "10% off" does not.
 _WHOLE_NAMES = (["a"], ["0"], ["off"], ["false"], ["no"], ["none"], ["untreated"])
+# Beside an arm that is named so, a usual word means the control even in a longer name.
+_CHALLENGER = {"new", "test", "treatment", "treated", "variant", "experiment", "canary", "b"}
 _NEGATIONS = {"no", "non", "not", "without"}
 _FILLERS = {"arm", "bucket", "cell", "group", "v", "variant", "variation", "version"}
 # An arm with a smaller share of the largest arm's rows is a stray label. A holdout may be small,
@@ -25,9 +27,17 @@ def recognised_control(rows: Mapping[str, float]) -> str | None:
     )
     if len(_regular(rows, _STRAY)) < 2:
         common = set()
+    challenged = any(_CHALLENGER & ({*own} - common) for own in words.values())
+
+    def says(usual: set[str], own: list[str]) -> bool:
+        """The word in parental_control or stable_sort may mean something else."""
+        rest = {word for word in own if word.isalpha() and len(word) > 1} - _CONTROL - _INCUMBENT
+        plain = not rest or (challenged and not rest & (_NEGATIONS | _CHALLENGER))
+        return plain and bool(usual & {*own})
+
     tiers: list[tuple[float, Callable[[list[str]], object]]] = [
-        (_STRAY_IF_NAMED, lambda own: _CONTROL & {*own} and not _NEGATIONS & {*own}),
-        (_STRAY_IF_NAMED, lambda own: _INCUMBENT & {*own} and not _NEGATIONS & {*own}),
+        (_STRAY_IF_NAMED, lambda own: says(_CONTROL, own)),
+        (_STRAY_IF_NAMED, lambda own: says(_INCUMBENT, own)),
         (_STRAY, lambda own: own in _WHOLE_NAMES or own[:1] in (["no"], ["without"])),
     ]
     for least, fits in tiers:

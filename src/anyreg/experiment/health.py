@@ -46,8 +46,8 @@ class Check(NamedTuple):
 def checks(analysis: Analysis) -> list[Check]:
     """The sample ratio comes first."""
     each = (
-        _sample_ratio, _control, _blanks, _lost_rows, _hidden_unit, _units, _covariates,
-        _weights, _rulings, _caps, _names, _order,
+        _sample_ratio, _control, _blanks, _lost_rows, _hidden_unit, _hidden_ramp, _units,
+        _covariates, _weights, _rulings, _caps, _names, _order,
     )  # fmt: skip
     return [check for find in each for check in find(analysis)]
 
@@ -176,6 +176,21 @@ def _hidden_unit(analysis: Analysis) -> Iterator[Check]:
     search, members = analysis.reader.search, "units" if analysis.reader.unit else "rows"
     if search and not analysis.plan.independent and (found := search.found):
         yield _doubt("Unit of randomisation", found.finding("unit", "arm", members))
+
+
+def _hidden_ramp(analysis: Analysis) -> Iterator[Check]:
+    """Where the rows' order shows the changing split, both readings are covered already."""
+    search = analysis.reader.search
+    if not (search and search.ramped_along) or analysis.steady or search.found:
+        return
+    for one in analysis.comparisons:
+        if len(one.readings) == 1 and one.last.method != Method.WEIGHTED:
+            yield _doubt(
+                "Changing split",
+                f"The split changes with {search.ramped_along}. If that is when each row got its "
+                "arm, give it as time, and if it came later, give pooled.",
+            )
+            return
 
 
 def _units(analysis: Analysis) -> Iterator[Check]:

@@ -85,12 +85,23 @@ class ExperimentReader(FormulaReader):
         self.definitions: Sequence[str] = ()
         self.metrics: tuple[Metric, ...] = ()
         self.blanks, self.indicators = BlankCounts(({},) * len(metrics)), Indicators()
+        self._period, self._earlier_blanks = (
+            0,
+            self.blanks,
+        )  # the latest one, and the counts before it
         self.search = None if independent else UnitSearch()
 
     @property
     def columns(self) -> list[list[int]]:
         """Each metric's places among all the quantities."""
         return columns_of([metric.expressions for metric in self.metrics])
+
+    @property
+    def blanks_at_look(self) -> BlankCounts:
+        """Without the rows of an unfinished period, whose outcomes may be still to come."""
+        last = self.intake.last_time
+        due = last is None or self.intake.look_is_due(last)
+        return self.blanks if due else self._earlier_blanks
 
     def read(self, data: object, progress: Progress | None = None) -> Iterator[Observations]:
         with open_source(data) as source:
@@ -111,6 +122,8 @@ class ExperimentReader(FormulaReader):
         return super().saved() | {
             "definitions": self.definitions,
             "blanks": self.blanks.saved(),
+            "period": self._period,
+            "earlier_blanks": self._earlier_blanks.saved(),
             "unit_search": self.search and self.search.saved(),
             "indicators": [{"factor": factor, "place": place} for factor, place in gaps],
         }
@@ -119,6 +132,8 @@ class ExperimentReader(FormulaReader):
         super().restore(saved)
         self._define(saved["definitions"])
         self.blanks = BlankCounts.restored(saved["blanks"])
+        self._period = saved["period"]
+        self._earlier_blanks = BlankCounts.restored(saved["earlier_blanks"])
         if self.search and saved["unit_search"]:
             self.search = UnitSearch.restored(saved["unit_search"])
         factors, places = (
@@ -190,13 +205,22 @@ class ExperimentReader(FormulaReader):
         seen = self.intake.in_time(rows)
         if (room := self.intake.room) is not None:
             seen = rows[np.cumsum(np.broadcast_to(kept, len(rows))) - kept < room]
-        self.blanks += BlankCounts.of(self._sides, seen, self._arms(seen))
+        self._count_blanks(seen)
         if kept.all():
             return rows
         dropped, uses = rows[~kept], uses_of(itertools.chain(*self._sides))
         missing = {use.column: int(is_missing(dropped.values[use]).sum()) for use in uses}
         self.intake.counts += RowCounts(left_out=len(dropped), missing=missing)
         return rows[kept]
+
+    def _count_blanks(self, rows: Rows) -> None:
+        periods = self.intake.period_numbers(rows.numbers(self.intake.time))
+        if periods is not None and len(rows) and periods[-1] > self._period:
+            self._period = int(periods[-1])
+            start = int(np.argmax(periods == self._period))
+            self._count_blanks(rows[:start])
+            self._earlier_blanks, rows = self.blanks, rows[start:]
+        self.blanks += BlankCounts.of(self._sides, rows, self._arms(rows))
 
     def _observations(self, rows: Rows, covariates: Floats) -> Observations:
         arms, weights = self._arms(rows), None

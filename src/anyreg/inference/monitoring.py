@@ -40,6 +40,11 @@ class Monitoring:
             one_of("looks", self.looks, ("hour", "day", "week"))
             if self.horizon or self.every:
                 raise OptionError("looks says when the looks are: leave out horizon and every.")
+            if re.fullmatch(r"\d\d?|20\d\d(0[1-9]|1[0-2])[0-3]\d", str(self.stop_at)):
+                raise OptionError(
+                    f"stop_at={self.stop_at} would count rows. Write a duration such as '14d', or "
+                    "a date such as '2027-02-01'."
+                )
         elif self.last_time:
             raise OptionError(f"stop_at={self.stop_at!r} needs looks, such as looks='day'.")
         if self.horizon and self.stop_at:

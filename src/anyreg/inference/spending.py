@@ -26,7 +26,6 @@ FARTHEST, LEAST_SHARE = 8.0, 1e-10
 # The surprises between which p-values are interpolated. From the last on, no look gains from the
 # earlier ones, which errs high.
 SURPRISES = np.array([0.05, 0.7, 1.5, 3.0, 5.0, 8.0, 12.0, 17.0, 40.0])
-LARGEST_SURPRISE = 1e4  # far beyond the smallest p-value that a float holds
 LEAST_EXPONENT = np.float32(-40)
 
 
@@ -90,7 +89,7 @@ class PeriodBoundary:
     def surprise(self, square: Floats, clock: Floats) -> Floats:
         """0 where even a level of 1 would not be crossed."""
         at, log_level = clock.astype(np.int64), math.log(2) + log_ndtr(-np.sqrt(square))
-        most = np.minimum(-log_level, LARGEST_SURPRISE)
+        most = -log_level
         return bisect(lambda surprise: self._log_level(surprise, at) > log_level, most, 0 * most)
 
     def _log_shares(self, surprise: Floats, at: Integers | slice) -> Floats:

@@ -80,9 +80,13 @@ def kind_of(cells: Sequence[object], numbers: Floats, dated: bool) -> str:
     return "token" if tokens else "text"
 
 
+def is_time(name: str, kind: str) -> bool:
+    return kind == "date" or bool(_TIME.fullmatch(_words(name)))
+
+
 def role_of(name: str, kind: str, head: Integers, rows: int, ends: tuple[float, float]) -> str:
     """`head` holds the codes of the first of the `rows`, and `ends` the least and greatest."""
-    if kind == "date" or _TIME.fullmatch(_words(name)):
+    if is_time(name, kind):
         return "time"
     named, distinct = is_named_id(name), len(np.unique(head))
     if distinct == len(head) and kind != "fraction" and BLANK_CODE not in head:

@@ -15,7 +15,7 @@ from scipy.special import bdtrc
 from anyreg.arrays import Flags, Floats, Integers
 from anyreg.reading.column_roles import is_named_id
 from anyreg.reading.fingerprints import Record
-from anyreg.reading.survey import RUN_ROWS, FileSurvey, joined, run_codes
+from anyreg.reading.survey import RUN_ROWS, FileSurvey, joined, run_codes, sums_by_time
 
 # The chance of a false refusal, for each key and counted file.
 _LEVEL = 1e-6
@@ -106,7 +106,7 @@ class _Search:
                     return Overlap(self._records[at], "repeats rows", share)
                 columns = ", ".join(map(repr, sorted(key)))
                 return Overlap(self._records[at], f"repeats, by {columns}, edited rows")
-        return None if named else self._in_sequence() or self._reordered()
+        return None if named else self._in_sequence() or self._reordered() or self._same_days()
 
     def _tests(self) -> Iterator[tuple[frozenset[str], Flags]]:
         named = self._ids | self._setting
@@ -190,12 +190,36 @@ class _Search:
         key = self._setting | self._values
         if not (same and key) or self._times or not self._hits(key).any():
             return None
-        kinds = np.sort(np.bincount(factorize(joined(survey.head[: len(survey.used)]))[0]))
-        spread = 2 * np.pi * kinds[:-1] * survey.rows / kinds.sum()
+        chance = _chance_of_equal_counts(joined(survey.head[: len(survey.used)]), survey.rows)
         rivals = sum(one["rows"] == survey.rows for one in self._records)
-        if rivals * np.exp(-np.log(spread).sum() / 2) > _SINGLE_LEVEL / len(self._records):
+        if rivals * chance > _SINGLE_LEVEL / len(self._records):
             return None
         return Overlap(same[0], "holds, in another order, the rows", 1.0)
+
+    def _same_days(self) -> Overlap | None:
+        """`_reordered` for each time that the files share, where the rows have little else."""
+        clock, width = self._kept[0]["clock"], len(self._survey.used)
+        if clock not in self._times or not any(one["by_time"].size for one in self._kept):
+            return None
+        alike = np.flatnonzero(self._hits(self._setting | self._values))
+        at, now = self._survey.compared.index(clock), np.zeros((2, 0), np.int64)
+        for block in self._blocks() if len(alike) else ():
+            now = sums_by_time(np.hstack([now, [block[at], joined(block[:width])]]))
+        for owner in alike.tolist():
+            before = self._kept[owner]["by_time"]
+            equal = np.isin(joined(now), joined(before))
+            shared, chance = np.isin(now[0], before[0]).sum(), 1.0
+            if 2 * equal.sum() < shared:
+                continue
+            decoys = self._decoys[:, np.isin(self._decoys[at], now[0, equal])]
+            for time in np.unique(decoys[at]):
+                rows = joined(decoys[:width, decoys[at] == time])
+                chance *= _chance_of_equal_counts(
+                    rows, len(rows) * self._rows / self._decoys.shape[1]
+                )
+            if chance * len(alike) < _SINGLE_LEVEL:
+                return Overlap(self._records[owner], f"repeats, for the same {clock!r}, the rows")
+        return None
 
     def _in_time(self, key: frozenset[str]) -> tuple[Flags, Flags]:
         """The witnesses that the new file's times leave room for, and the files that it abuts."""
@@ -231,6 +255,12 @@ class _Search:
             counts = counts[places + 1]
             self._cache[key] = _Matches(keys, counts[: len(keys)], counts[len(keys) :] - 1)
         return self._cache[key]
+
+
+def _chance_of_equal_counts(sample: Integers, rows: float) -> float:
+    """That another draw of so many rows has as many of each kind, judged by a sample's codes."""
+    kinds = np.sort(np.bincount(factorize(sample)[0]))
+    return float(np.exp(-np.log(2 * np.pi * kinds[:-1] * rows / kinds.sum()).sum() / 2))
 
 
 def _tail(hits: Integers, tried: Integers, chance: float | Floats) -> Floats:

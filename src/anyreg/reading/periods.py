@@ -15,6 +15,8 @@ from anyreg.reading.zones import Zone
 _HOUR = 3600 * 10**6  # in microseconds
 # Numbers that span more periods than this are seconds, and not the days or hours that they must be.
 MOST_PERIODS = 20_000
+# A larger number is a date such as 20270201, or seconds since 1970.
+LARGEST_TICK = 10**7
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class Periods:
         return 1 if self.length == "hour" else 24
 
     @property
+    def _ticks_name(self) -> str:
+        return "hours" if self.length == "hour" else "days"
+
+    @property
     def last(self) -> int | None:
         """The planned last tick. A date is included."""
         if self.end is None or self.first is None:
@@ -55,21 +61,25 @@ class Periods:
     def ticks(self, times: NDArray[Any], zone: Zone) -> Integers:
         if times.dtype.kind == "M":
             return zone.wall_clock(times) // (self._tick_hours * _HOUR)
-        return np.asarray(np.floor(np.clip(times, -1e18, 1e18)), np.int64)
+        return np.asarray(np.floor(times), np.int64)
 
     def reaching(self, column: str, times: NDArray[Any], zone: Zone) -> "Periods":
         """These periods, once they have had rows that are in time order."""
+        if times.dtype.kind != "M" and (largest := np.abs(times[[0, -1]]).max()) > LARGEST_TICK:
+            raise DataError(
+                f"With looks, numbers in {column!r} count {self._ticks_name}, which {largest:.0f} "
+                "cannot. Write the times as dates, such as 2027-02-01."
+            )
         start, end = self.ticks(times[[0, -1]], zone).tolist()
         periods = self if self.first is not None else replace(self, first=start)
         if times.dtype.kind != "M" and self.end and not self.end.endswith("h"):
             raise DataError(f"stop_at is a date, but {column!r} holds numbers. Give a duration.")
         if (last := periods.last) is not None and self.first is None and last < start:
             raise DataError(f"stop_at is {self.end}, which is before the first row.")
-        if periods.numbers(np.array([end if last is None else min(end, last)]))[0] >= MOST_PERIODS:
+        if periods.numbers(np.array([end]))[0] >= MOST_PERIODS:
             raise DataError(
                 f"{column!r} spans over {MOST_PERIODS:,} {self.length}s, the limit for looks. "
-                "Give it as dates, or as numbers of "
-                f"{'hours' if self._tick_hours == 1 else 'days'}."
+                f"Mend any stray time, and give it as dates or as numbers of {self._ticks_name}."
             )
         return periods
 

@@ -250,7 +250,9 @@ class FileCount:
     def _require_new(
         self, survey: FileSurvey, spool: CodeSpool, skip: int, new: int, doubt: Record | None
     ) -> None:
-        others = [one for one in self.peers() if one["witnesses"] and one["origin"] != self._origin]
+        # An id at a time of its own is one row, whichever partition it is filed under.
+        rivals = self._records if survey.dates_its_ids else self.peers()
+        others = [one for one in rivals if one["witnesses"] and one["origin"] != self._origin]
         if self.file.new_rows:
             others = [one for one in others if self._is_own(one)]
         found = find_overlap(survey, partial(spool.blocks, skip), new, others)

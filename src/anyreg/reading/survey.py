@@ -10,7 +10,7 @@ from pandas import factorize
 from anyreg.arrays import Floats, Integers
 from anyreg.reading.cell_codes import coded
 from anyreg.reading.cells import Chunk
-from anyreg.reading.column_roles import key_of, kind_of, role_of
+from anyreg.reading.column_roles import is_time, key_of, kind_of, role_of
 from anyreg.reading.id_hashes import as_arrow, mixed
 
 # Rows that are kept of a file. They meet an overlap of 1% of it in all but 1 case of 30,000.
@@ -23,6 +23,8 @@ _MOST_USED = 8
 _HEAD_ROWS = 1 << 15
 # Rows whose pattern packs into fewer bytes may recur by chance: at a file's start, and anywhere.
 _TELLING_BYTES, _TELLING_RUN_BYTES = 18, 30
+# More times than these in one file tell its rows apart well enough.
+_MOST_TIMES = 1024
 # Cells that tell what a column holds.
 _GLANCE = 32
 
@@ -69,6 +71,7 @@ class FileSurvey:
         self.ends = np.full((width, 2), np.nan)
         self._marks, self._sums = marks, np.zeros(len(self.names), np.int64)
         self._bag = np.zeros(1, np.int64)
+        self._by_time: Integers | None = np.zeros((2, 0), np.int64)
         self._kept, self._ranks = self.head, np.zeros(0, np.int64)
         self._kept_numbers: Floats = np.zeros((width, 0))
         self._roles: dict[str, str] = {}
@@ -89,7 +92,12 @@ class FileSurvey:
                 first = as_arrow(chunk.columns[name][:_GLANCE]).to_pylist()
                 self.kinds[key_of(name)] = kind_of(first, column.numbers, column.dated)
         codes, self._roles = codes[:width], {}
-        self._bag += joined(codes[: len(self.used)]).sum(keepdims=True)
+        used = joined(codes[: len(self.used)])
+        self._bag += used.sum(keepdims=True)
+        if self._clock and self._by_time is not None:
+            times = codes[self.compared.index(self._clock)]
+            sums = sums_by_time(np.hstack([self._by_time, [times, used]]))
+            self._by_time = sums if sums.shape[1] <= _MOST_TIMES else None
         if room := _HEAD_ROWS - self.head.shape[1]:
             self.head = np.hstack([self.head, codes[:, :room]])
         self._tail = np.hstack([self._tail, codes[:, -RUN_ROWS:]])[:, -RUN_ROWS:]
@@ -105,6 +113,21 @@ class FileSurvey:
             )
         }
         return self._roles
+
+    @property
+    def dates_its_ids(self) -> bool:
+        """Whether the rows have an id or a user, and a time that varies."""
+        roles = list(self.roles.values())
+        timed = any(
+            role == "time" and least < most
+            for role, (least, most) in zip(roles, self.ends, strict=True)
+        )
+        return timed and bool({"id", "member"}.intersection(roles))
+
+    @property
+    def _clock(self) -> str | None:
+        names = zip(self.compared, self.names, strict=False)
+        return next((key for key, name in names if is_time(name, self.kinds[key])), None)
 
     @property
     def bag(self) -> str:
@@ -123,7 +146,7 @@ class FileSurvey:
 
     def witnesses(self) -> dict[str, Any]:
         """Rows to know the file by, the most useful first: its ends, then a random sample."""
-        clock = next((key for key, role in self.roles.items() if role == "time"), None)
+        clock = self._clock
         keyed = [role not in ("value", "constant") for role in self.roles.values()]
         order = np.r_[_extremes(self._kept_numbers[keyed]), np.argsort(self._ranks)]
         order = factorize(order)[1][:WITNESSES]
@@ -136,6 +159,7 @@ class FileSurvey:
             "times": times[order],
             "runs": np.array([run_codes(part)[0] for part in ends if _is_telling(part)], np.int64),
             "bag": self.bag,
+            "by_time": np.zeros((2, 0), np.int64) if self._by_time is None else self._by_time,
         }
 
     def _keep(self, codes: Integers, numbers: Floats, ranks: Integers) -> None:
@@ -164,6 +188,14 @@ def joined(codes: Sequence[Integers] | Integers) -> Integers:
     for column in codes[1:]:
         key = key * 1_000_003 + column
     return mixed(key)
+
+
+def sums_by_time(pairs: Integers) -> Integers:
+    """From (2, rows) of a time's code and a row's: each time once, with the sum of its rows."""
+    places, times = factorize(pairs[0])
+    sums = np.zeros(len(times), np.int64)
+    np.add.at(sums, places, pairs[1])
+    return np.array([times, sums])
 
 
 def run_codes(codes: Integers) -> Integers:

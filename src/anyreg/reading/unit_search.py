@@ -18,6 +18,7 @@ from anyreg.errors import DataError
 from anyreg.reading import id_hashes as hashing
 from anyreg.reading.cells import Chunk, RowSample, Source
 from anyreg.reading.column_types import Cells, read_labels
+from anyreg.reading.ramps import is_ramped
 from anyreg.reading.recurrences import Recurrences
 from anyreg.reading.spelling import MISSING, label
 
@@ -80,6 +81,7 @@ class UnitSearch:
     cleared: frozenset[Candidate] = frozenset()
     waiting: tuple[dict[str, str | None], ...] = ()
     roles: _Roles | None = None  # of the waiting rows' columns
+    ramped_along: str | None = None  # a column of times whose days differ in their split
 
     def after(
         self,
@@ -130,6 +132,7 @@ class UnitSearch:
         search = self._settled
         return {
             "rows": search.rows,
+            "ramped_along": search.ramped_along,
             "candidates": [
                 {
                     "column": column,
@@ -151,7 +154,7 @@ class UnitSearch:
             for one in saved["candidates"]
         }
         cleared = frozenset((one["column"], one["period"]) for one in saved["cleared"])
-        return cls(saved["rows"], candidates, cleared)
+        return cls(saved["rows"], candidates, cleared, ramped_along=saved["ramped_along"])
 
     def _with_waiting(self, chunks: Iterable[Chunk], roles: _Roles) -> Self:
         rows = list(self.waiting)
@@ -162,7 +165,7 @@ class UnitSearch:
             )
             for row in zip(*columns, strict=True):
                 rows.append(dict(zip(chunk.columns, map(label, row), strict=True)))
-        search = type(self)(self.rows, self.candidates, self.cleared, tuple(rows), roles)
+        search = replace(self, waiting=tuple(rows), roles=roles)
         return search if len(rows) < _WAITING_ROWS else search._settled
 
     @property
@@ -187,7 +190,9 @@ class UnitSearch:
             full = self._read_in_full(source, suspects, roles, search.rows)
             kept = {key: one for key, one in search.candidates.items() if key not in suspects}
             cleared = search.cleared | (suspects - full.candidates.keys())
-            search = type(self)(full.rows, kept | dict(full.candidates), cleared)
+            search = replace(
+                search, rows=full.rows, candidates=kept | dict(full.candidates), cleared=cleared
+            )
         return search
 
     def _suspects(self, search: Self, sample: RowSample, roles: _Roles) -> set[Candidate]:
@@ -257,7 +262,9 @@ class UnitSearch:
         for key, entries in parts.items():
             before = candidates.get(key) or Recurrences(entries[0][:, :0], key[0] in of_times)
             candidates[key] = before.plus(np.hstack(entries), share, members_recur=bool(roles.unit))
-        return type(self)(rows, candidates, frozenset(cleared))
+        days = (key for key in parts if key[1] == "day" and not (roles.unit or roles.time))
+        ramped = self.ramped_along or next((key[0] for key in days if is_ramped(parts[key])), None)
+        return type(self)(rows, candidates, frozenset(cleared), ramped_along=ramped)
 
     def _pruned(self) -> Self:
         cleared = self.cleared | {
@@ -268,7 +275,7 @@ class UnitSearch:
             for key, one in self.candidates.items()
             if key not in cleared and (key[0], None) not in cleared
         }
-        return type(self)(self.rows, kept, cleared)
+        return replace(self, candidates=kept, cleared=cleared)
 
 
 def _arm_hashes(cells: Any) -> Integers:

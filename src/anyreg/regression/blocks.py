@@ -103,7 +103,7 @@ class BlockReader(FormulaReader):
             uses = {Use(self._cluster, "label"): ()} if self._cluster else {}
             chunks = self.ordered(source, uses, progress, beside, self._informative)
             for rows, matrix in self.matrices(self._by_period(chunks)):
-                self.groups = self.groups and self.groups.with_arm(self.design.factors, rows)
+                self.groups = self.groups and self.groups.with_variables(self.design.factors, rows)
                 yield Block(
                     X=matrix,
                     y=self.evaluate(self.outcome, rows),

@@ -1,7 +1,7 @@
 """Notice rows that come in groups, such as users, when no `cluster` names them."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -18,39 +18,43 @@ _MOST_ARMS = 20
 _TELLING_ROWS = 1000
 # Fewer groups are more likely a finer category, as towns are of regions, than sampled units.
 _FEWEST_GROUPS = 50
+# Each variable costs a pass over a sample of the rows.
+_MOST_VARIABLES = 4
 
 
 @dataclass(frozen=True)
 class GroupSearch:
-    """Looks for a column whose repeated values fix `arm`, the first variable with few values."""
+    """For each variable with few values, the search for a column whose repeated values fix it."""
 
-    arm: str | None = None
-    search: UnitSearch = field(default_factory=UnitSearch)
+    searches: Mapping[str, UnitSearch] = field(default_factory=dict)
 
-    def with_arm(self, factors: Sequence[Expression], rows: Rows) -> Self:
-        if self.arm:
+    def with_variables(self, factors: Sequence[Expression], rows: Rows) -> Self:
+        if self.searches:
             return self
-        uses = uses_of(factors)
-        arm = next((use.column for use in uses if _has_few_values(rows.values[use])), None)
-        return replace(self, arm=arm) if arm else self
+        few = [use.column for use in uses_of(factors) if _has_few_values(rows.values[use])]
+        return type(self)(dict.fromkeys(few[:_MOST_VARIABLES], UnitSearch())) if few else self
 
     def after(self, source: Source, used: Collection[str], time: str | None) -> Self:
-        if not self.arm:
-            return self
-        return replace(self, search=self.search.after(source, arm=self.arm, ignore=used, time=time))
+        return type(self)(
+            {
+                arm: search.after(source, arm=arm, ignore=used, time=time)
+                for arm, search in self.searches.items()
+            }
+        )
 
     def alerts(self, rows: int) -> list[str]:
-        found = self.search.found
-        if not (self.arm and found) or rows < _FEWEST_GROUPS * found.rows_each:
-            return []
-        return [found.finding("cluster", self.arm)]
+        return [
+            found.finding("cluster", arm)
+            for arm, search in self.searches.items()
+            if (found := search.found) and rows >= _FEWEST_GROUPS * found.rows_each
+        ][:1]
 
     def saved(self) -> dict[str, Any]:
-        return {"arm": self.arm, "unit_search": self.search.saved()}
+        return {arm: search.saved() for arm, search in self.searches.items()}
 
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> Self:
-        return cls(saved["arm"], UnitSearch.restored(saved["unit_search"]))
+        return cls({arm: UnitSearch.restored(search) for arm, search in saved.items()})
 
 
 def _has_few_values(values: Any) -> bool:

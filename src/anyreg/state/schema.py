@@ -97,6 +97,7 @@ WITNESSES = {
     "times": floats("witnesses"),
     "runs": integers("*"),  # a hash of the first rows in sequence, and of the last
     "bag": str,  # a digest of the rows in any order
+    "by_time": integers("2", "*"),  # where the times are few: each one's hash, and its rows' digest
 }
 SOURCE = {
     "path": Maybe(str),  # None for a pipe
@@ -171,6 +172,7 @@ UNIT_SEARCH = {
     "rows": int,
     "cleared": ListOf(CANDIDATE),
     "candidates": ListOf(CANDIDATE | RECURRENCES),
+    "ramped_along": Maybe(str),
 }
 # Sums over the steps from each outcome to the next.
 ORDER = {
@@ -265,7 +267,7 @@ LINEAR_MODEL = {**FITTED, "counts": COUNTS}
 REGRESSION = {
     **FITTED,
     "reader": READER,
-    "groups": Maybe({"arm": Maybe(str), "unit_search": UNIT_SEARCH}),
+    "groups": Maybe(ByName(UNIT_SEARCH)),  # by variable
     "clusters": ListOf(str),
     "look_times": Maybe(times("*")),  # and last the time of the last row
 }
@@ -361,15 +363,18 @@ MONITOR = {
     "moment": int,
     "period": int,
 }
+BLANKS = {
+    "doubtful": ListOf(ByName(int)),  # for each metric, by arm
+    "rows": ByName(int),  # by arm
+    "blanks": ByName(int),  # by column
+    "zeros": ByName(int),
+}
 EXPERIMENT_READER = {
     **READER,
     "definitions": ListOf(str),  # what each metric means, once the columns are known
-    "blanks": {
-        "doubtful": ListOf(ByName(int)),  # for each metric, by arm
-        "rows": ByName(int),  # by arm
-        "blanks": ByName(int),  # by column
-        "zeros": ByName(int),
-    },
+    "blanks": BLANKS,
+    "period": int,  # the latest, with `looks`
+    "earlier_blanks": BLANKS,
     "unit_search": Maybe(UNIT_SEARCH),
     # A covariate that a row has lacked, and how many covariate columns precede its indicator.
     "indicators": ListOf({"factor": int, "place": int}),

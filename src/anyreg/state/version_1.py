@@ -465,6 +465,8 @@ def _experiment(model: Any) -> Document:
     own: Document = {
         "definitions": [_definition(quantities, units) for quantities in design.metrics],
         "blanks": blanks | {"blanks": {}, "zeros": {}},
+        "period": 0,
+        "earlier_blanks": {"doubtful": blanks["doubtful"], "rows": {}, "blanks": {}, "zeros": {}},
         "indicators": [],
         "unit_search": None,
     }

@@ -179,8 +179,18 @@ def test_days_that_recur_whole_are_refused_and_other_rows_of_those_days_are_adde
         both = folder_of(tmp_path / str(at), {"1.csv": mix(first), "2.csv": mix(second, 1)})
         with pytest.raises(anyreg.DataError, match="for the same 'day'"):
             anyreg.fit("y ~ arm", both)
+        with pytest.raises(anyreg.DataError, match="for the same 'day'"):
+            anyreg.Experiment("arm", "y").update(both)
     parts = {f"{part}.csv": mix(conversions(10 * seed + part, 4)) for part in range(6)}
     assert anyreg.fit("y ~ arm", folder_of(tmp_path / "parts", parts)).n == 24_000
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_experiment_refuses_the_folders_that_a_regression_refuses(tmp_path, seed):
+    rows = only("token at x", table(seed))
+    both = folder_of(tmp_path, {"1.csv": mix(rows[:2000], seed), "2.csv": mix(rows[1000:], seed)})
+    with pytest.raises(anyreg.DataError, match=r"1\.csv \(2,000 rows\)"):
+        anyreg.Experiment("arm", "y").update(both)
 
 
 def test_snapshots_in_partitions_are_refused(tmp_path):

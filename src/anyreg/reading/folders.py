@@ -157,6 +157,7 @@ class CountedFolder(Folder):
         super().__init__(files)
         self.counts = counts
         self._new: list[Portion] | None = None
+        self._refusal: Exception | None = None
         self._files = [count.file for count in counts] or self._files
 
     @classmethod
@@ -165,8 +166,15 @@ class CountedFolder(Folder):
         return cls(files, [FileCount(records, file) for file in files if has_bytes(file)])
 
     def portions(self) -> Sequence[Portion]:
+        # Files cannot be counted a second time, so a refusal that a search has ignored must recur.
+        if self._refusal:
+            raise self._refusal
         if self._new is None:
-            found = [(count.file, self._new_rows(count)) for count in self.counts]
+            try:
+                found = [(count.file, self._new_rows(count)) for count in self.counts]
+            except Exception as error:
+                self._refusal = error
+                raise
             self._new = [Portion(file, rows) for file, rows in found if rows]
         return self._new
 

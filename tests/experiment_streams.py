@@ -55,7 +55,8 @@ def drifting(shares, baseline, n=6000, days=0):
         treated = rng.random(n) < shares(t)
         order = np.lexsort((treated, np.arange(n) * days // n)) if days else slice(None)
         y = baseline(t) + 0.3 * treated + rng.standard_normal(n)
-        return rows(treated[order], y[order], p=np.where(treated, shares(t), 1 - shares(t))[order])
+        chances = np.where(treated, shares(t), 1 - shares(t))
+        return rows(treated[order], y[order], p=chances[order], t=np.arange(n) * (days or n) // n)
 
     return draw
 

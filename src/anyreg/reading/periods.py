@@ -46,6 +46,10 @@ class Periods:
         return 1 if self.length == "hour" else 24
 
     @property
+    def _ticks_each(self) -> int:
+        return 7 if self.length == "week" else 1
+
+    @property
     def _ticks_name(self) -> str:
         return "hours" if self.length == "hour" else "days"
 
@@ -85,13 +89,11 @@ class Periods:
 
     def numbers(self, ticks: Integers) -> Integers:
         """The periods that hold these ticks, from 0."""
-        return (ticks - (self.first or 0)) // (7 if self.length == "week" else 1)
+        return (ticks - (self.first or 0)) // self._ticks_each
 
     def closing(self, ticks: Integers) -> Integers:
         """The last tick of each one's period."""
-        ends = (
-            (self.first or 0) + (self.numbers(ticks) + 1) * (7 if self.length == "week" else 1) - 1
-        )
+        ends = (self.first or 0) + (self.numbers(ticks) + 1) * self._ticks_each - 1
         return ends if self.last is None else np.minimum(ends, self.last)
 
     def has_ended(self, time: Any, latest: Any, zone: Zone) -> bool:

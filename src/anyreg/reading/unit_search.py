@@ -262,7 +262,9 @@ class UnitSearch:
         for key, entries in parts.items():
             before = candidates.get(key) or Recurrences(entries[0][:, :0], key[0] in of_times)
             candidates[key] = before.plus(np.hstack(entries), share, members_recur=bool(roles.unit))
-        days = (key for key in parts if key[1] == "day" and not (roles.unit or roles.time))
+        # The sample has answered this already when suspects are read in full.
+        seeks_ramp = only is None and not (roles.unit or roles.time)
+        days = (key for key in parts if seeks_ramp and key[1] == "day")
         ramped = self.ramped_along or next((key[0] for key in days if is_ramped(parts[key])), None)
         return type(self)(rows, candidates, frozenset(cleared), ramped_along=ramped)
 

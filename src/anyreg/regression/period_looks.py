@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri_exp, stdtr, stdtrit
+from scipy.special import ndtr, ndtri_exp, stdtrit
 
 from anyreg.arrays import Flags, Floats
 from anyreg.inference.evidence import Question
 from anyreg.inference.numerics import or_one
 from anyreg.inference.spending import LookSeries, PeriodBoundary, Spending
+from anyreg.regression.epochs.fixed import log_student_tail
 from anyreg.regression.epochs.geometry import Geometry
 from anyreg.regression.epochs.intervals import Adaptive, ConfidenceSequence
 from anyreg.regression.epochs.linear import LinearEstimator
@@ -40,13 +41,12 @@ class StudentAtLooks:
         square = self.boundary.square(surprise - np.log1p(-self.share), self.boundary.clock(looks))
         tail = ndtr(-np.sqrt(square))
         t = np.where(tail > 0, -stdtrit(looks.freedom, tail), np.inf)
-        half = t * np.sqrt(looks.variance * looks.inflation)
+        half = t * np.sqrt(looks.inflated_variance)
         return half, half
 
     def log_evidence(self, looks: Geometry, value: float) -> Floats:
-        t = np.abs(looks.estimate - value) / np.sqrt(looks.variance * looks.inflation)
-        tail = stdtr(looks.freedom, -t)
-        square = ndtri_exp(np.log(tail, out=log_ndtr(-t), where=tail > 0)) ** 2
+        t = np.abs(looks.estimate - value) / np.sqrt(looks.inflated_variance)
+        square = ndtri_exp(log_student_tail(looks.freedom, t)) ** 2
         surprise = self.boundary.surprise(square, self.boundary.clock(looks))
         return np.asarray(surprise + np.log1p(-self.share))
 

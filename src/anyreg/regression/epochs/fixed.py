@@ -43,10 +43,10 @@ class Fixed:
         return self._half_width(looks, surprise, looks.rank)
 
     def log_evidence(self, looks: Geometry, value: float) -> Floats:
-        return self._log_e(looks, (looks.estimate - value) ** 2 / _variance(looks), 1)
+        return self._log_e(looks, (looks.estimate - value) ** 2 / looks.inflated_variance, 1)
 
     def joint_log_evidence(self, look: Geometry, covariance: Floats, priors: Floats) -> float:
-        statistic = wald(look.estimate, _variance(look), covariance)
+        statistic = wald(look.estimate, look.inflated_variance, covariance)
         return float(self._log_e(look[:1], statistic, len(covariance))[0])
 
     def _mixture(self, looks: Geometry) -> tuple[Floats, Floats]:
@@ -81,7 +81,7 @@ class Fixed:
             surprise,
         )
         odds = np.divide(t, 1 - t, out=np.full_like(t, np.inf), where=(t < 1) & (freedom > 0))
-        return np.sqrt(looks.freedom * odds * _variance(looks))
+        return np.sqrt(looks.freedom * odds * looks.inflated_variance)
 
 
 @dataclass(frozen=True)
@@ -98,14 +98,11 @@ class FixedToLastRow(Fixed):
 
     def log_evidence(self, looks: Geometry, value: float) -> Floats:
         t = np.abs(looks.estimate - value) / self._scale(looks)
-        tail = stdtr(looks.freedom, -t)
-        # Where Student's tail underflows, the p-value is at its floor anyway.
-        logs = np.log(tail, out=log_ndtr(-t), where=tail > 0)
-        evidence: Floats = -logs - np.log(4 / (1 - self.share))
+        evidence: Floats = -log_student_tail(looks.freedom, t) - np.log(4 / (1 - self.share))
         return evidence
 
     def _scale(self, looks: Geometry) -> Floats:
-        return np.sqrt(_variance(looks) * FlatBoundary(self.last_row).clock(looks))
+        return np.sqrt(looks.inflated_variance * FlatBoundary(self.last_row).clock(looks))
 
 
 def _mixture_root(
@@ -127,8 +124,11 @@ def _mixture_root(
     return point
 
 
-def _variance(looks: Geometry) -> Floats:
-    return looks.variance * looks.inflation
+def log_student_tail(freedom: Integers, t: Floats) -> Floats:
+    """The normal's where Student's underflows, since the p-value is then at its floor anyway."""
+    tail = stdtr(freedom, -t)
+    logs: Floats = np.log(tail, out=log_ndtr(-t), where=tail > 0)
+    return logs
 
 
 def _freedom(looks: Geometry, q: Integers | int) -> Integers:

@@ -59,6 +59,10 @@ class Geometry:
         return cls(*(np.concatenate(column, axis=-1) for column in columns))
 
     @property
+    def inflated_variance(self) -> Floats:
+        return self.variance * self.inflation
+
+    @property
     def known(self) -> "Geometry":
         """The entries that are usable."""
         return self if self.usable.all() else self[self.usable]

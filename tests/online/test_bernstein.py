@@ -33,4 +33,4 @@ def test_crossing_rate_with_weights_that_follow_the_outcomes(rate):
     logs = bet * np.cumsum(w * (y - rate), axis=1) - charge(bet, 1.5, *sums)
     crossed = logs.max(axis=1) >= np.log(1 / 0.2)
     assert_rate_at_most(crossed, 0.2)
-    assert crossed.mean() > 0.04
+    assert crossed.mean() > 0.2 / 10

@@ -17,7 +17,8 @@ from guards.written_out import (
     mixture_z,
 )
 from helpers import random_walk, split_design
-from scipy.optimize import minimize_scalar
+from scipy.optimize import brentq, minimize_scalar
+from scipy.special import logsumexp
 from scipy.stats import norm, t
 
 import anyreg as ar
@@ -65,9 +66,35 @@ def test_joint_evidence_averages_the_terms_and_the_ellipsoids():
     assert found == pytest.approx((jointly + singly) / 2)
 
 
-@pytest.mark.parametrize("noise", [ar.SubGaussian(SIGMA), ar.Bounded(-SIGMA, SIGMA)])
-def test_declared_noise_gives_every_row_its_variance(noise):
-    assert_same_ends(fitted(noise=noise).interval(0), Fit(X, Y, FIRST, SIGMA**2).interval())
+def test_declared_noise_gives_every_row_its_variance():
+    found = fitted(noise=ar.SubGaussian(SIGMA)).interval(0)
+    assert_same_ends(found, Fit(X, Y, FIRST, SIGMA**2).interval())
+
+
+def test_hoeffdings_boundary_keeps_two_thirds_of_a_bounded_slab():
+    y = np.sign(Y - np.median(Y))
+    found = ar.LinearModel(D, noise=ar.Bounded(-1, 1)).update(X, y).interval(0)
+    expected = Fit(X, y, FIRST, 1.0).cut(z=lambda W, level: mixture_z(W, level * 2 / 3))
+    assert_same_ends(found, expected)
+
+
+def test_the_bets_share_a_third_of_a_bounded_slab():
+    """For a mean, an epoch's rows have one weight and one leverage, so its sums lose nothing."""
+    ones, y = np.ones((3000, 1)), 1.0 * (np.random.default_rng(3).random(3000) < 0.03)
+    fit, bets = Fit(ones, y, np.ones(1), 0.25), 0.8 / 1.6 ** np.arange(20)
+    shares, stakes = 1 / np.arange(4, 24), np.outer(bets, np.abs(fit.rows.weight)).clip(1e-30)
+    small = np.minimum(stakes, 0.873)
+    charges = (stakes / small) ** 2 * (-np.log1p(-small) - small) @ fit.rows.error**2
+    charges += np.sum((stakes > 0.873) * stakes**2 / 8, axis=1)
+
+    def z(W, level):
+        def excess(total):
+            return logsumexp(bets * total - charges, b=shares / shares.sum() / 6) + np.log(level)
+
+        return brentq(excess, 0, 1e4) / np.sqrt(W / 4)
+
+    found = ar.LinearModel(1, noise=ar.Bounded(0, 1)).update(ones, y).interval(0)
+    assert_same_ends(found, fit.cut(z=z), 1e-4)
 
 
 @pytest.mark.parametrize("calls", [1, 12], ids=["general", "compiled"])

@@ -52,6 +52,12 @@ def test_partitions_equal_one_process(data, options):
     assert "time" not in options or np.array_equal(found["time"], expected["time"])
 
 
+def test_partitions_keep_what_bounded_outcomes_need(data):
+    rare = data.assign(y=1.0 * (data["y"] > 4))
+    paths = (ar.fit(FORMULA, rows, noise=ar.Bounded(0, 1)).path() for rows in (spread(rare), rare))
+    assert_same_table(*paths)
+
+
 class Local:
     """Partitions with no Dask, which record what comes back from the workers."""
 

@@ -30,7 +30,9 @@ class SubGaussian:
 class Bounded:
     """An outcome that always lies in [`low`, `high`]. One outside is an error.
 
-    >>> Bounded(0, 1).variance  # by Hoeffding's lemma
+    Intervals are exact, and narrow as far as the outcome varies less than its bounds allow.
+
+    >>> Bounded(0, 1).variance  # the largest possible
     0.25
     """
 

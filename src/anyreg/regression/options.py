@@ -5,6 +5,7 @@ from typing import Any, Literal, TypedDict
 
 from anyreg.arguments import one_of
 from anyreg.errors import OptionError
+from anyreg.inference.bets import Bets, BettingBoundary
 from anyreg.inference.boundary import Boundary, LineBoundary, MixtureBoundary
 from anyreg.inference.declared import Bounded, SubGaussian
 from anyreg.inference.monitoring import Looks, Monitoring, StopAt
@@ -14,13 +15,23 @@ from anyreg.regression.epochs.fixed import Fixed, FixedToLastRow
 from anyreg.regression.epochs.intervals import Adaptive, slab_cost
 from anyreg.regression.epochs.ledger import WHEN_MARKED, Ledger
 from anyreg.regression.epochs.linear import LinearEstimator
-from anyreg.regression.epochs.variances import Classical, Floored, Known, Noise, NormalNoise, Robust
+from anyreg.regression.epochs.variances import (
+    Betting,
+    Classical,
+    Floored,
+    Known,
+    Noise,
+    NormalNoise,
+    Robust,
+)
 from anyreg.regression.estimator import Estimator
 from anyreg.regression.outcomes import FAMILIES
 from anyreg.state.boundaries import (
+    restored_bets,
     restored_boundary,
     restored_mixture,
     restored_spending,
+    saved_bets,
     saved_boundary,
     saved_mixture,
     saved_spending,
@@ -56,6 +67,7 @@ class Boundaries:
     least_excess: float
     fixed_design: MixtureBoundary
     spending: Spending
+    bets: Bets | None
 
     def saved(self) -> dict[str, Any]:
         return {
@@ -63,12 +75,14 @@ class Boundaries:
             "least_excess": self.least_excess,
             "fixed_design": saved_mixture(self.fixed_design),
             "spending": saved_spending(self.spending),
+            "bets": self.bets and saved_bets(self.bets),
         }
 
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> "Boundaries":
         slab, fixed = restored_boundary(saved["slab"]), restored_mixture(saved["fixed_design"])
-        return cls(slab, saved["least_excess"], fixed, restored_spending(saved["spending"]))
+        bets = saved["bets"] and restored_bets(saved["bets"])
+        return cls(slab, saved["least_excess"], fixed, restored_spending(saved["spending"]), bets)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,7 +143,7 @@ class Options(Monitoring):
 
     def check_columns(self, *, weights: bool, trials: bool) -> None:
         if weights and isinstance(self.noise, Bounded):
-            raise OptionError("Bounded takes no weights: it gives every row one variance.")
+            raise OptionError("Bounded takes no weights: it gives every row one range.")
         if weights and self.noise == "model":
             raise OptionError(
                 "noise='model' takes no weights, since a weighted likelihood is not exact. "
@@ -140,19 +154,25 @@ class Options(Monitoring):
 
     def boundaries(self) -> Boundaries:
         """Those of a model that starts now."""
-        slab = self.boundary(slab_cost(self._noise()))
+        bets = (
+            Bets.up_to(self.last_row or self.horizon) if isinstance(self.noise, Bounded) else None
+        )
+        slab = self.boundary(slab_cost(self._noise()) + (bets.cost if bets else 0.0))
         if self.last_row and self.noise != "robust":
             slab = LineBoundary(self.last_row)
         excess = 0.0 if self.last_row else LEAST_EXCESS
-        return Boundaries(slab, excess, MixtureBoundary.open_ended(), Spending())
+        return Boundaries(slab, excess, MixtureBoundary.open_ended(), Spending(), bets)
 
     def estimator(self, width: int, boundaries: Boundaries) -> Estimator:
         noise, mixture = self._noise(), boundaries.fixed_design
+        slab: Boundary | BettingBoundary = boundaries.slab
+        if isinstance(self.noise, Bounded) and (bets := boundaries.bets):
+            noise, slab = Betting(self.noise.variance, bets), BettingBoundary(boundaries.slab, bets)
         every = WHEN_MARKED if self.looks else self.every
         fixed = Fixed(self.horizon, self.alpha, noise.share, mixture)
         if self.last_row:
             fixed = FixedToLastRow(share=noise.share, open_ended=mixture, last_row=self.last_row)
-        adaptive = Adaptive(boundaries.slab, noise, boundaries.least_excess)
+        adaptive = Adaptive(slab, noise, boundaries.least_excess)
         sequence = fixed if self.fixed else adaptive
         if_fixed = None if self.fixed or self.declared else fixed
         if self.family != "linear":
@@ -164,7 +184,8 @@ class Options(Monitoring):
             return WorkingEstimator(history, sequence, if_fixed, clustered=self.clustered)
         if self.clustered:
             return ClusteredEstimator(Ledger(width, every), sequence)
-        return LinearEstimator(Ledger(width, every), noise, sequence, if_fixed)
+        ledger = Ledger(width, every, bounded=isinstance(noise, Betting))
+        return LinearEstimator(ledger, noise, sequence, if_fixed)
 
     def _noise(self) -> Noise:
         if isinstance(self.noise, SubGaussian | Bounded):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from anyreg.inference.bets import Bets
 from anyreg.inference.boundary import Boundary, FlatBoundary, LineBoundary, MixtureBoundary
 from anyreg.inference.spending import Spending
 
@@ -36,6 +37,17 @@ def restored_boundary(saved: dict[str, Any]) -> Boundary:
         if saved["kind"] == "flat"
         else LineBoundary(saved["last_row"])
     )
+
+
+def saved_bets(bets: Bets) -> dict[str, Any]:
+    return {"sizes": bets.sizes, "shares": bets.shares}
+
+
+def restored_bets(saved: dict[str, Any]) -> Bets:
+    sizes, shares = saved["sizes"], saved["shares"]
+    if not (sizes.min() > 0 and shares.min() > 0 and shares.sum() < 1):
+        raise ValueError("its bets are no mixture")
+    return Bets(sizes, shares)
 
 
 def saved_spending(spending: Spending) -> dict[str, Any]:

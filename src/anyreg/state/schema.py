@@ -206,6 +206,7 @@ EPOCH = {
     **PRIOR,
     "log_det_whitener": float,
     "tallies": TALLIES,
+    "extremes": Maybe(floats("before+before+1")),  # kept where there are bets
     "residual_sum": float,
 }
 OPEN_EPOCH = {
@@ -217,6 +218,7 @@ OPEN_EPOCH = {
     "novel_rows": floats("*", "size"),
     **PRIOR,
     "tallies": TALLIES,
+    "extremes": Maybe(floats("*")),
 }
 LEDGER = Own(
     {
@@ -261,6 +263,7 @@ BOUNDARIES = {
     "least_excess": float,
     "fixed_design": Own(MIXTURE),
     "spending": SPENDING,
+    "bets": Maybe(Own({"sizes": floats("bets"), "shares": floats("bets")})),  # on a bounded outcome
 }
 FITTED = {"boundaries": BOUNDARIES, "estimator": ESTIMATOR, "order": ORDER}
 LINEAR_MODEL = {**FITTED, "counts": COUNTS}

@@ -170,6 +170,7 @@ def _boundaries(options: Any, estimator: Any = None) -> Document:
         "least_excess": excess,
         "fixed_design": _open_ended(),
         "spending": _UNUSED_SPENDING,
+        "bets": None,  # Hoeffding's boundary had all of the level
     }
 
 
@@ -242,7 +243,9 @@ def _fit(fit: Any) -> Document:
 
 def _sums(epoch: Any) -> Document:
     prior = _taken(epoch.prior, prior_root="root", prior_log_det="log_det")
-    return prior | _taken(epoch, "start", "sums", "tallies", novel_rows="novel")
+    return (
+        prior | _taken(epoch, "start", "sums", "tallies", novel_rows="novel") | {"extremes": None}
+    )
 
 
 def _epoch(epoch: Any) -> Document:

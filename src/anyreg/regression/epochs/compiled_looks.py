@@ -5,7 +5,10 @@ boundary and the ends come from the general path's own functions.
 
 `setup` holds the numbers named below and then the boundary's priors and shares. `fixed` (2k + 1, k)
 holds the whitened contrast, U₀, and the rows that raised the rank. A look is written as the fields
-of `Geometry` named below.
+of `Geometry` named below, and then the bets' charges.
+
+`bets` (3, bets) holds their sizes, handicaps and charges for the closed epochs. Without bets it is
+None, as `extremes` is, and numba compiles their branches away.
 """
 
 import math
@@ -13,22 +16,28 @@ import math
 import numpy as np
 
 from anyreg.arrays import Floats
+from anyreg.inference.bets import betting_square
 from anyreg.inference.boundary import mixture_square, slab_rows
 from anyreg.inference.guards import LONE_SHARE, is_settled, regression_guard, regression_inflation
 from anyreg.inference.jit import compiled, inlined, share
 from anyreg.inference.numerics import JITABLE
+from anyreg.online.bernstein import charge, psi
 from anyreg.online.theorem import log_martingale, threshold
+from anyreg.regression.epochs.charges import epoch_bounds, raise_extremes
 from anyreg.regression.epochs.epoch import is_noisy
 from anyreg.regression.epochs.geometry import PRIOR_SCALES
 from anyreg.regression.epochs.intervals import reach_of
 from anyreg.regression.epochs.looks import is_usable, slab_variance_of, std_error_of
 from anyreg.regression.epochs.row_terms import TALLIES, tally_terms, variance_terms
-from anyreg.regression.epochs.variances import equal_mix, mean_square_of
+from anyreg.regression.epochs.variances import equal_mix, mean_square_of, observed_mix
 
-share(*JITABLE, variance_terms, tally_terms, log_martingale, threshold)
+share(*JITABLE, variance_terms, tally_terms, log_martingale, threshold, psi, charge, raise_extremes)
 
 START, BASE_ESTIMATE, ROUNDING, BEST_SPREAD, NOISY_SINCE, LOG_DET, KNOWN = range(7)
-SLAB_SURPRISE, ELLIPSOID_SURPRISE, LEAST_SQUARE, SERIAL, BOUNDARY = range(7, 12)
+SLAB_SURPRISE, ELLIPSOID_SURPRISE, LEAST_SQUARE, SERIAL, BETTING_COST = range(7, 12)
+# Σw², Σw²r² and Σw²λ over the closed epochs.
+CLOSED, BOUNDARY = 12, 15
+SIZES, HANDICAPS, CHARGES = range(3)
 ESTIMATE, STD_ERROR, LOWER, UPPER, VARIANCE, INFLATION, MIDDLE, WEIGHT_SQUARES, SLAB, ALONG = range(
     10
 )
@@ -88,9 +97,40 @@ def _penalty(
 
 
 @compiled
+def _betting_square(
+    vectors: Floats, setup: Floats, bets: Floats, extremes: Floats, out: Floats
+) -> float:
+    """The bets' z². Their charges are written to `out`."""
+    rank, up, down, length = len(extremes) // 2, 0.0, 0.0, 0.0
+    for j in range(rank):
+        a, high, low = vectors[WEIGHTS, j], extremes[j], -extremes[rank + j]
+        up, down, length = up + max(a * high, a * low), down - min(a * high, a * low), length + a**2
+    since = vectors[SQUARES_BY_TERM, :3] - setup[CLOSED:BOUNDARY]
+    largest, errors, ones = epoch_bounds(
+        max(up, down), length, extremes[-1], setup[KNOWN], since[0], since[1], since[2]
+    )
+    for at in range(bets.shape[1]):
+        out[FIELDS + at] = bets[CHARGES, at] + charge(bets[SIZES, at], largest, errors, ones)
+    debts, rows = out[FIELDS:] + bets[HANDICAPS], slab_rows(vectors[SQUARES_BY_TERM, 0])
+    return float(betting_square(bets[SIZES], debts, rows, setup[SLAB_SURPRISE]))
+
+
+@compiled
+def _observed_variance(mix: tuple[float, ...], moments: Floats, work: Floats) -> float:
+    """The contrast's variance under a mix of 1, r² and λ."""
+    variance = 0.0
+    for i in range(moments.shape[1] - 1):
+        for j in range(moments.shape[1] - 1):
+            term = _mixed(mix, moments[0, i, j], moments[1, i, j], moments[2, i, j], 0.0)
+            variance += work[FITTED, i] * term * work[FITTED, j]
+    return variance
+
+
+@compiled
 def _look(
     n: int, moments: Floats, vectors: Floats, tallies: Floats, fixed: Floats, setup: Floats,
-    room: Floats, work: Floats, exact: bool, out: Floats,
+    bets: Floats | None, extremes: Floats | None, room: Floats, work: Floats, exact: bool,
+    out: Floats,
 ) -> None:  # fmt: skip
     k, length, along = fixed.shape[1], 0.0, 0.0
     for i in range(k):
@@ -171,6 +211,9 @@ def _look(
         slab_inflation * setup[SERIAL],
     )
     plain = cc - mix[3] * borrowed
+    if bets is not None:
+        observed = observed_mix(max(left, 0.0), n, k, known)
+        plain = min(_observed_variance(observed, moments, work), cc)
     out[ESTIMATE], out[STD_ERROR] = estimate, std_error_of(plain if noisy else 0.0)
     out[LOWER], out[UPPER] = -np.inf, np.inf
     serial = setup[SERIAL]
@@ -180,7 +223,11 @@ def _look(
     shares_at, log_s2 = (len(setup) + BOUNDARY) // 2, math.log(s2)
     priors, shares, last = setup[BOUNDARY:shares_at], setup[shares_at:], work[LAST_SQUARE, 0]
     square = mixture_square(
-        priors, shares, slab_rows(weight_squares[0]), setup[SLAB_SURPRISE], last
+        priors,
+        shares,
+        slab_rows(weight_squares[0]),
+        setup[SLAB_SURPRISE] + setup[BETTING_COST],
+        last,
     )
     work[LAST_SQUARE, 0] = square
     for at in range(PRIORS):
@@ -194,6 +241,8 @@ def _look(
             serial * forms[2],
         )
     cc *= serial
+    if bets is not None and extremes is not None:
+        square, cc = min(square, _betting_square(vectors, setup, bets, extremes, out)), plain
     ellipsoids = out[CC:CP], out[CP:PP], out[PP:PENALTY], out[PENALTY:FIELDS]
     levels = square, setup[ELLIPSOID_SURPRISE], setup[LEAST_SQUARE]
     below = reach_of(ellipsoids, (along, middle, slab), levels, cc, inflation, 0.0, -1.0)
@@ -201,6 +250,11 @@ def _look(
     out[LOWER], out[UPPER] = estimate - below, estimate + above
     out[VARIANCE], out[INFLATION], out[MIDDLE] = cc, inflation, middle
     out[WEIGHT_SQUARES], out[SLAB], out[ALONG] = weight_squares[0], slab, along
+
+
+@compiled
+def _fields(bets: Floats | None) -> Floats:
+    return np.zeros(FIELDS if bets is None else FIELDS + bets.shape[1])
 
 
 @inlined
@@ -223,6 +277,8 @@ def ends_now(
     vectors: Floats,
     fixed: Floats,
     setup: Floats,
+    bets: Floats | None,
+    extremes: Floats | None,
 ) -> tuple[float, float]:
     """The interval after an open epoch's `sums`. `vectors` holds its base's Σwu, Σw² and a."""
     k, moments, state = fixed.shape[1], base.copy(), vectors.copy()
@@ -235,8 +291,8 @@ def ends_now(
                 product += factor * sums[min(kind, 2), i, j] * state[WEIGHTS, j]
             state[WEIGHTED_ROWS, i] += product * (kind == 0)
             state[SQUARES_BY_TERM, kind] += product * state[WEIGHTS, i]
-    out, (room, work) = np.empty(FIELDS), _room(moments)
-    _look(n, moments, state, tallies, fixed, setup, room, work, True, out)
+    out, (room, work) = _fields(bets), _room(moments)
+    _look(n, moments, state, tallies, fixed, setup, bets, extremes, room, work, True, out)
     return out[LOWER], out[UPPER]
 
 
@@ -258,7 +314,8 @@ def _downdate(room: Floats, work: Floats, moved: Floats, row: int) -> None:
 @compiled
 def follow(
     n: int, step: int, frozen: Floats, moved: Floats, tallies: Floats, moments: Floats,
-    vectors: Floats, fixed: Floats, setup: Floats, out: Floats,
+    vectors: Floats, fixed: Floats, setup: Floats, bets: Floats | None, extremes: Floats | None,
+    out: Floats,
 ) -> None:  # fmt: skip
     """A look at row `n` and after each row, where that is a multiple of `step`.
 
@@ -266,10 +323,23 @@ def follow(
     """
     k, rank, start, at = fixed.shape[1], frozen.shape[1] - 1, int(setup[START]), 0
     (room, work), size = _room(moments), np.uint64((k + 1) ** 2)
-    terms, outer, look = moments.reshape(-1), room[OUTER].reshape(-1), np.zeros(FIELDS)
+    terms, outer, look = moments.reshape(-1), room[OUTER].reshape(-1), _fields(bets)
     for row in range(len(frozen) + 1):
         if (n + row) % step == 0:
-            _look(n + row, moments, vectors, tallies, fixed, setup, room, work, False, look)
+            _look(
+                n + row,
+                moments,
+                vectors,
+                tallies,
+                fixed,
+                setup,
+                bets,
+                extremes,
+                room,
+                work,
+                False,
+                look,
+            )
             for field in range(out.shape[1]):
                 out[at, field] = look[field]
             at += 1
@@ -278,6 +348,8 @@ def follow(
         leverage, w = 0.0, 0.0
         for j in range(rank):
             leverage, w = leverage + frozen[row, j] ** 2, w + frozen[row, j] * vectors[WEIGHTS, j]
+        if extremes is not None:
+            raise_extremes(extremes, frozen[row], leverage)
         shrunken, borrowed = variance_terms(leverage, frozen[row, rank], start, n + row - start)
         for i in range(k + 1):
             own = moved[row, i]

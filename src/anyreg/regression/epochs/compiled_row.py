@@ -4,10 +4,11 @@ import numpy as np
 
 from anyreg.arrays import Floats
 from anyreg.inference.jit import compiled, share
+from anyreg.regression.epochs.charges import raise_extremes
 from anyreg.regression.epochs.neighbours import block_size
 from anyreg.regression.epochs.row_terms import LEVERAGE_LIMIT, TALLIES, tally_terms, variance_terms
 
-share(variance_terms, tally_terms, block_size)
+share(variance_terms, tally_terms, block_size, raise_extremes)
 
 # A larger value, like NaN, is left to the general path, which checks it and names it in an error.
 LARGEST_QUICK = 1e50
@@ -27,6 +28,7 @@ def add_row(
     sums: Floats,
     blocks: Floats,
     tallies: Floats,
+    extremes: Floats | None,
 ) -> bool:
     """Add an ordinary row to the open epoch. Any other row changes nothing and gives False."""
     size = len(offset)
@@ -61,4 +63,6 @@ def add_row(
     terms = tally_terms(leverage, mapped[rank], shrunken)
     for i in range(TALLIES):
         tallies[i] += terms[i]
+    if extremes is not None:
+        raise_extremes(extremes, mapped, leverage)
     return True

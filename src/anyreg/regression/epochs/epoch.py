@@ -1,5 +1,6 @@
 """One epoch: a run of rows that are all judged by the fit frozen at its start."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from anyreg.arrays import Floats, Integers
 from anyreg.inference.numerics import jitable
+from anyreg.regression.epochs.charges import no_extremes, row_extremes
 from anyreg.regression.epochs.least_squares import Frame, LeastSquares, compress
 from anyreg.regression.epochs.neighbours import EPOCH_BLOCKS, add_to_blocks, closed_blocks
 from anyreg.regression.epochs.row_terms import LEVERAGE_LIMIT, TALLIES, tally_terms, variance_terms
@@ -37,6 +39,7 @@ class Epoch:
     `novel` is a root, in `frame`, of the rows that were outside the span or of very high leverage.
     `blocks` are the sums of `neighbours.py`, in `frame`.
     `tallies` and `residual_sum` count every row up to `end`.
+    `extremes` are those of `charges.py`, in the frame at `start`. Only bounded outcomes have them.
     """
 
     start: int
@@ -50,6 +53,7 @@ class Epoch:
     log_det_whitener: float
     tallies: Floats
     residual_sum: float
+    extremes: Floats | None
 
     @property
     def noisy(self) -> bool:
@@ -69,29 +73,42 @@ class OpenEpoch:
     blocks: Floats
     novel: Floats
     tallies: Floats
+    extremes: Floats | None
 
     @classmethod
-    def first(cls, width: int, shift: Shift) -> "OpenEpoch":
+    def first(cls, width: int, shift: Shift, *, bounded: bool) -> "OpenEpoch":
         nothing = np.zeros((0, width + 1))
         fit = LeastSquares.of(np.zeros((1, width + 1)), np.zeros(0, dtype=np.int64), shift)
-        return cls.after(0, fit, AnchorPrior(nothing), np.zeros(TALLIES))
+        return cls.after(0, fit, AnchorPrior(nothing), np.zeros(TALLIES), bounded=bounded)
 
     @classmethod
     def after(
-        cls, start: int, fit: LeastSquares, prior: AnchorPrior, tallies: Floats
+        cls, start: int, fit: LeastSquares, prior: AnchorPrior, tallies: Floats, *, bounded: bool
     ) -> "OpenEpoch":
         size = len(fit.order)
         sums, blocks = np.zeros((3, size, size)), np.zeros((2, EPOCH_BLOCKS, size))
-        return cls(start, fit, fit, prior, sums, blocks, np.zeros((0, size)), tallies.copy())
+        extremes = no_extremes(fit.frame.rank) if bounded else None
+        novel = np.zeros((0, size))
+        return cls(start, fit, fit, prior, sums, blocks, novel, tallies.copy(), extremes)
+
+    @property
+    def bounded(self) -> bool:
+        return self.extremes is not None
 
     def copy(self) -> "OpenEpoch":
         return replace(
-            self, sums=self.sums.copy(), blocks=self.blocks.copy(), tallies=self.tallies.copy()
+            self,
+            sums=self.sums.copy(),
+            blocks=self.blocks.copy(),
+            tallies=self.tallies.copy(),
+            extremes=copy.copy(self.extremes),
         )
 
     def emptied(self) -> "OpenEpoch":
         """This epoch with none of its rows."""
-        empty = self.after(self.start, self.frozen, self.prior, 0 * self.tallies)
+        empty = self.after(
+            self.start, self.frozen, self.prior, 0 * self.tallies, bounded=self.bounded
+        )
         return replace(empty, span=self.span)
 
     def absorb(self, part: "OpenEpoch") -> None:
@@ -100,6 +117,8 @@ class OpenEpoch:
         self.blocks += part.blocks
         self.tallies += part.tallies
         self.novel = compress(self.novel, part.novel)
+        if self.extremes is not None and part.extremes is not None:
+            np.maximum(self.extremes, part.extremes, out=self.extremes)
 
     def add(self, X: Floats, y: Floats, n: int, *, stop_at_novel: bool) -> tuple[Floats, bool]:
         """Add the shifted rows after row `n`, up to the first that raises the rank (or is novel).
@@ -132,6 +151,9 @@ class OpenEpoch:
         shrunken, borrowed = variance_terms(leverage, mapped[rank], self.start, position)
         self.tallies += [term.sum() for term in tally_terms(leverage, mapped[rank], shrunken)]
         z = mapped[:rank]
+        if self.extremes is not None:
+            reached = row_extremes(z, leverage).max(axis=1, initial=0.0)
+            np.maximum(self.extremes, reached, out=self.extremes)
         self.sums[0, :rank, :rank] += z @ z.T
         cross = mapped[rank:] @ mapped.T
         self.sums[0, rank:] += cross
@@ -183,6 +205,7 @@ class OpenEpoch:
             log_det_whitener=-float(np.log(diagonal).sum()),
             tallies=self.tallies.copy(),
             residual_sum=fit.residual_sum,
+            extremes=copy.copy(self.extremes),
         )
         if not epoch.noisy:
             # Rounding errors must not pass for a sample of the noise.

@@ -19,7 +19,8 @@ class Geometry:
     The slab is |`middle` − Gᵀ(θ − θ̂)| ≤ z·√`slab_variance`, with W = `weight_squares`, and
     G = `along`·c + G⊥. The ellipsoids have the shapes M = V⁻¹(Ω+U)V⁻¹, one for each prior:
     `cc`, `cp` and `pp` are cᵀMc, cᵀMG⊥ and G⊥ᵀMG⊥. `inflation` multiplies their squared radii.
-    `variance` is cᵀV⁻¹ΩV⁻¹c.
+    `variance` is cᵀV⁻¹ΩV⁻¹c. With bets on a bounded outcome it is the squared standard error, and
+    `charges` has a row for each bet.
 
     θ̂ lies `centre` above the reported `estimate`, and rests on `share` of its information.
     The contrast became estimable after `waited` rows. `units` counts the independent rows or
@@ -52,6 +53,7 @@ class Geometry:
     cp: Floats
     pp: Floats
     penalty: Floats
+    charges: Floats
 
     @classmethod
     def join(cls, parts: Iterable["Geometry"]) -> "Geometry":

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri_exp
 
 from anyreg.arrays import Floats, Integers
+from anyreg.inference.bets import BettingBoundary
 from anyreg.inference.boundary import Boundary
 from anyreg.inference.guards import TINY
 from anyreg.inference.numerics import crossing, each, jitable, log_mean, lowest, or_one, pick, wald
@@ -51,7 +52,7 @@ class Adaptive:
     keeps the last look right when the rows were sorted, which moves the slab off the estimate.
     """
 
-    boundary: Boundary
+    boundary: Boundary | BettingBoundary
     noise: Noise
     least_excess: float = 0.0
 

@@ -51,15 +51,16 @@ class LookRun:
 class Ledger:
     """Per-epoch sums of a stream of rows, from which any contrast can be answered later.
 
-    Memory is O(width² log n). With `every=k` it also keeps one record for each look.
+    Memory is O(width² log n). With `every=k` it also keeps one record for each look. For a
+    `bounded` outcome each epoch keeps its extremes too.
     """
 
-    def __init__(self, width: int, every: int | None = None) -> None:
+    def __init__(self, width: int, every: int | None = None, *, bounded: bool = False) -> None:
         self.width, self.every = width, every
         self.n = 0
         self.epochs: list[Epoch] = []
         self.runs: list[LookRun] = []
-        self.open = OpenEpoch.first(width, Shift(np.zeros(width + 1)))
+        self.open = OpenEpoch.first(width, Shift(np.zeros(width + 1)), bounded=bounded)
         self._scheduled_end = self._end = 1
         self._extra_ends_from: int | None = None
         self.dense = every is not None and every < DENSE_LOOKS
@@ -121,6 +122,7 @@ class Ledger:
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
+        bounded = self.open.bounded
         self.n, self.epochs = saved["rows"], list(map(restored_epoch, saved["epochs"]))
         self.open = restored_open_epoch(saved["open_epoch"])
         self.width = len(self.open.frozen.order) - 1
@@ -132,6 +134,13 @@ class Ledger:
             )
             for look in saved["looks"]
         ]
+        records: list[Epoch | OpenEpoch] = [
+            self.open,
+            *self.epochs,
+            *(run.base for run in self.runs),
+        ]
+        if any((record.extremes is not None) != bounded for record in records):
+            raise ValueError("its epochs do not fit its boundary")
         self._scheduled_end, self._end = saved["next_scheduled_end"], saved["next_end"]
         self._extra_ends_from = saved["last_new_direction"]
         if (
@@ -155,7 +164,7 @@ class Ledger:
             self.open.widen(self.width)
         if not self.n:
             shift = Shift.from_row(np.append(X[0], y[0]), np.ones(self.width, dtype=bool))
-            self.open = OpenEpoch.first(self.width, shift)
+            self.open = OpenEpoch.first(self.width, shift, bounded=self.open.bounded)
         done, size = 0, min(max(BLOCK_CELLS // (self.width + 1), BLOCK_ROWS[0]), BLOCK_ROWS[1])
         shift = self.open.frozen.frame.shift
         # An offset laid out like X makes the subtraction one long loop.
@@ -181,7 +190,7 @@ class Ledger:
         shift = frame.shift
         if not self.n or not _kernel()(
             x, y, epoch.start, self.n, shift.offset, shift.anchor, shift.constant,
-            frame.basis, frame.slack, epoch.sums, epoch.blocks, epoch.tallies,
+            frame.basis, frame.slack, epoch.sums, epoch.blocks, epoch.tallies, epoch.extremes,
         ):  # fmt: skip
             return False
         self.n += 1
@@ -251,7 +260,9 @@ class Ledger:
     def _close_epoch(self) -> None:
         epoch, fit = self.open.close(self.n)
         self.epochs.append(epoch)
-        self.open = OpenEpoch.after(self.n, fit, epoch.prior, epoch.tallies)
+        self.open = OpenEpoch.after(
+            self.n, fit, epoch.prior, epoch.tallies, bounded=self.open.bounded
+        )
         self._plan_after(self.n)
 
     def _plan_after(self, n: int) -> None:

@@ -9,13 +9,14 @@ from typing import Any, Self
 import numpy as np
 
 from anyreg.arrays import Flags, Floats
+from anyreg.inference.bets import without_bets
 from anyreg.inference.boundary import MixtureBoundary
 from anyreg.inference.evidence import Question
 from anyreg.regression.epochs.geometry import Geometry
 from anyreg.regression.epochs.intervals import Adaptive, ConfidenceSequence
 from anyreg.regression.epochs.ledger import Ledger
 from anyreg.regression.epochs.looks import Look, LookReader, Stack
-from anyreg.regression.epochs.variances import Known, Noise, Robust
+from anyreg.regression.epochs.variances import Betting, Known, Noise, Robust
 from anyreg.regression.estimator import DesignRows, Estimates
 
 # Bounds the memory of a path's root searches.
@@ -104,7 +105,7 @@ class LinearEstimator:
         if len(self._readers) > READERS_KEPT:
             self._readers.clear()
         if (key := contrast.tobytes()) not in self._readers:
-            self._readers[key] = Watch(LookReader(contrast[None].copy()))
+            self._readers[key] = Watch(LookReader(contrast[None].copy(), self.noise))
         watch = self._readers[key]
         if watch.quick and (ends := watch.quick()):
             return ends
@@ -130,12 +131,12 @@ class LinearEstimator:
     def _compilable(self) -> Adaptive | None:
         """The sequence, if its looks are among those that `quick` has compiled."""
         sequence = self.sequence
-        plain = type(self) is LinearEstimator and type(self.noise) in (Robust, Known)
+        plain = type(self) is LinearEstimator and type(self.noise) in (Robust, Known, Betting)
         if (
             plain
             and not self.sorted_rows
             and isinstance(sequence, Adaptive)
-            and isinstance(sequence.boundary, MixtureBoundary)
+            and isinstance(without_bets(sequence.boundary), MixtureBoundary)
         ):
             return sequence
         return None
@@ -180,7 +181,7 @@ class LinearEstimator:
             return self._long_path(contrasts[0], sequence, question)
         pending: list[Geometry] = []
         parts, size = [], 0
-        for look in self._looks(LookReader(contrasts)):
+        for look in self._looks(LookReader(contrasts, self.noise)):
             if size >= INTERVALS_AT_ONCE:
                 parts.append(self.estimates(Geometry.join(pending), contrasts, question))
                 pending, size = [], 0
@@ -190,10 +191,12 @@ class LinearEstimator:
         return Estimates.join(parts)
 
     def all_looks(self, contrasts: Floats) -> Geometry:
-        return Geometry.join(look.geometry() for look in self._looks(LookReader(contrasts)))
+        return Geometry.join(
+            look.geometry() for look in self._looks(LookReader(contrasts, self.noise))
+        )
 
     def joint_log_evidence(self, contrasts: Floats) -> float:
-        look = self._latest(LookReader(contrasts))
+        look = self._latest(LookReader(contrasts, self.noise))
         geometry = look.geometry()
         usable = np.flatnonzero(geometry.usable)
         if not len(usable):
@@ -209,7 +212,7 @@ class LinearEstimator:
 
     def _now(self, contrasts: Floats) -> Iterator[Geometry]:
         for part in np.array_split(contrasts, len(contrasts) // self.contrasts_at_once + 1):
-            yield self._latest(LookReader(part)).geometry()
+            yield self._latest(LookReader(part, self.noise)).geometry()
 
     def _looks(self, reader: LookReader) -> Iterator[Look]:
         return map(self._look, self._stacks(reader))

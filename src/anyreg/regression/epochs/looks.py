@@ -1,7 +1,7 @@
 """From the ledger's sums to each look's geometry."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,13 @@ from anyreg.arrays import Flags, Floats, Integers
 from anyreg.inference.guards import LEAST_SPREAD, NORMAL_KURTOSIS
 from anyreg.inference.numerics import jitable, or_one, pick
 from anyreg.online.theorem import determinant_penalty
+from anyreg.regression.epochs.charges import epoch_charges, no_extremes, row_extremes
 from anyreg.regression.epochs.epoch import Epoch, is_noisy
 from anyreg.regression.epochs.geometry import PRIOR_SCALES, Geometry
 from anyreg.regression.epochs.ledger import Ledger, LookRun
 from anyreg.regression.epochs.row_terms import tally_terms, variance_terms
 from anyreg.regression.epochs.scan import Scan, split_along
-from anyreg.regression.epochs.variances import Noise, Residuals
+from anyreg.regression.epochs.variances import Betting, Noise, Residuals
 from anyreg.regression.unbounded import Cause
 
 # Looks are stacked up to this many numbers, which keeps the work in the processor's cache.
@@ -28,6 +29,7 @@ class Stack:
 
     `moments` is (L, KINDS, k+1, k+1) here: it also holds the residual, since the fit has moved.
     `closed` is the scan of the closed epochs alone, which judges serial correlation.
+    `extremes` are those of the rows that came after it, if the outcome is bounded.
     """
 
     base: Epoch
@@ -38,6 +40,7 @@ class Stack:
     weighted_rows: Floats
     weight_squares: Floats
     tallies: Floats
+    extremes: Floats | None
 
     @classmethod
     def at(cls, base: Epoch, scan: Scan, closed: Scan) -> "Stack":
@@ -46,7 +49,9 @@ class Stack:
         moments = np.zeros((1, len(scan.moments), rank + 1, rank + 1))
         moments[0, :, :rank, :rank] = scan.moments
         moments[0, 0, rank, rank] = base.residual_sum
-        n = np.array([base.end])
+        n, extremes = np.array([base.end]), base.extremes
+        if extremes is not None:
+            extremes = (no_extremes(rank) if scan is closed else extremes)[None]
         return cls(
             base,
             scan,
@@ -56,6 +61,7 @@ class Stack:
             scan.weighted_rows[None],
             scan.weight_squares[None],
             base.tallies[None],
+            extremes,
         )
 
     def then(self, rows: Floats, a: Floats) -> "Stack":
@@ -79,15 +85,28 @@ class Stack:
         ):
             step[0] += sums[-1]
             np.cumsum(step, axis=0, out=step)
-        return Stack(self.base, self.scan, self.closed, n, *steps)
+        extremes = self.extremes
+        if extremes is not None:
+            extremes = np.maximum.accumulate(
+                np.maximum(row_extremes(z.T, leverage).T, extremes[-1])
+            )
+        return Stack(self.base, self.scan, self.closed, n, *steps, extremes)
 
     def every(self, step: int) -> "Stack":
         """Only the looks whose row count is a multiple of `step`."""
         keep = slice(-int(self.n[0]) % step, None, step)
-        arrays = (self.moments, self.weighted_rows, self.weight_squares, self.tallies)
-        return Stack(
-            self.base, self.scan, self.closed, self.n[keep], *(array[keep] for array in arrays)
-        )
+        arrays = {name: part for name, part in vars(self).items() if isinstance(part, np.ndarray)}
+        kept: dict[str, Any] = {name: part[keep] for name, part in arrays.items()}
+        return replace(self, **kept)
+
+    def charges(self) -> Floats:
+        """What the bets have paid, (bets, L, q)."""
+        closed = self.closed
+        if closed.betting is None or self.extremes is None:
+            return np.zeros((0, len(self.n), len(closed.contrasts)))
+        since = self.weight_squares - closed.weight_squares
+        latest = epoch_charges(closed.betting, self.extremes, closed.weights(), since)
+        return closed.charges[:, None] + latest
 
 
 class Look:
@@ -157,6 +176,9 @@ class Look:
             variance.usable[:, None], spread[0], inflation, lone, variance.lone_share, direct[:, 0]
         )
         cause = self._cause(usable, lone / variance.lone_share > direct[:, 0])
+        least, charges = spread[0] * raised * serial, stack.charges()
+        if len(charges):
+            plain = least = np.minimum(plain, least)
         moved = np.einsum("lk,lkq->lq", self.step, stack.weighted_rows[:, :-1])
         return Geometry(
             n=n,
@@ -172,7 +194,7 @@ class Look:
             usable=(usable & enough).ravel(),
             cause=np.where(usable & ~enough, Cause.NEIGHBOURS, cause).ravel(),
             widening=np.tile(np.sqrt(called_for), looks),
-            variance=(spread[0] * raised * serial).ravel(),
+            variance=least.ravel(),
             inflation=inflation.ravel(),
             middle=(stack.weighted_rows[:, -1] - moved).ravel(),
             weight_squares=stack.weight_squares[:, 0].ravel(),
@@ -182,6 +204,7 @@ class Look:
             cp=cp.reshape(len(PRIOR_SCALES), looks * q),
             pp=pp.reshape(len(PRIOR_SCALES), looks * q),
             penalty=np.repeat(self.penalty(), q, axis=1),
+            charges=charges.reshape(len(charges), looks * q),
         )
 
     def _serial_factor(self) -> Floats:
@@ -242,8 +265,9 @@ def _forms(matrix: Floats, pairs: Floats) -> tuple[Floats, Floats, Floats]:
 class LookReader:
     """Reads looks of one ledger for fixed contrasts, resuming its scan as the ledger grows."""
 
-    def __init__(self, contrasts: Floats) -> None:
-        self._scan, self._scanned = Scan.start(contrasts), 0
+    def __init__(self, contrasts: Floats, noise: Noise) -> None:
+        betting = noise if isinstance(noise, Betting) else None
+        self._scan, self._scanned = Scan.start(contrasts, betting), 0
 
     def scan_to(self, ledger: Ledger, epochs: int) -> Scan:
         """The scan after so many closed epochs, which must be no fewer than last time."""

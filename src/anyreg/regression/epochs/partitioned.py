@@ -52,7 +52,7 @@ def empty_epochs(
         root = compress(root, piece_root)
         if end in epoch_ends:
             fit = LeastSquares.of(root, epoch.span.pivots, epoch.frozen.frame.shift)
-            epoch = OpenEpoch.after(end, fit, epoch.prior, epoch.tallies)
+            epoch = OpenEpoch.after(end, fit, epoch.prior, epoch.tallies, bounded=epoch.bounded)
     return found
 
 

@@ -1,5 +1,6 @@
 """Hands one contrast's looks to compiled code, where that is the same and much faster."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import cast
@@ -7,13 +8,14 @@ from typing import cast
 import numpy as np
 
 from anyreg.arrays import Floats, Integers
+from anyreg.inference.bets import without_bets
 from anyreg.inference.boundary import MixtureBoundary
 from anyreg.regression.epochs import compiled_looks as kernel
 from anyreg.regression.epochs.geometry import Geometry
 from anyreg.regression.epochs.intervals import SLAB_SHARE, Adaptive, slab_cost
 from anyreg.regression.epochs.ledger import Ledger
 from anyreg.regression.epochs.looks import LookReader, Stack
-from anyreg.regression.epochs.variances import Known
+from anyreg.regression.epochs.variances import Betting, Known
 
 
 @dataclass(frozen=True)
@@ -24,28 +26,33 @@ class Base:
     vectors: Floats
     fixed: Floats
     setup: Floats
+    bets: Floats | None
 
     @classmethod
     def of(cls, stack: Stack, a: Floats, start: int, sequence: Adaptive, surprise: float) -> "Base":
         """`a` weighs the rows of the epoch that started after `start` rows."""
         epoch, scan, noise = stack.base, stack.scan, sequence.noise
-        boundary = cast(MixtureBoundary, sequence.boundary)
+        boundary = cast(MixtureBoundary, without_bets(sequence.boundary))
         rank = epoch.frame.rank
         root = epoch.prior.root @ epoch.frame.basis[:, :rank]
         anchors = root * np.sqrt(np.arange(1, rank + 1))[:, None]
         vectors = np.zeros((3, max(rank + 1, len(scan.weight_squares))))
         for row, vector in zip(vectors, (scan.weighted_rows, scan.weight_squares, a), strict=True):
             row[: len(vector)] = vector[:, 0]
+        closed, bets, cost = stack.closed, None, 0.0
+        if isinstance(noise, Betting):
+            bets = np.array([noise.bets.sizes, noise.bets.handicaps, closed.charges[:, 0]])
+            cost = noise.bets.cost
         setup = [
             start, scan.estimate[0], epoch.frame.slack[0], scan.best_spread, scan.noisy_since,
             epoch.prior.log_det + 2 * epoch.log_det_whitener,
             noise.value if isinstance(noise, Known) else 0.0,
             surprise + slab_cost(noise), surprise + sequence.ellipsoid_cost(1 - SLAB_SHARE),
-            sequence.least_square(surprise), stack.closed.serial_factor[0] if noise.serial else 1.0,
-            *boundary.priors, *boundary.shares,
+            sequence.least_square(surprise), closed.serial_factor[0] if noise.serial else 1.0,
+            cost, *closed.weight_squares[:3, 0], *boundary.priors, *boundary.shares,
         ]  # fmt: skip
         fixed = np.ascontiguousarray(np.concatenate([scan.target.T, root.T @ root, anchors]))
-        return cls(stack.moments[0], vectors, fixed, np.array(setup))
+        return cls(stack.moments[0], vectors, fixed, np.array(setup), bets)
 
 
 def watcher(
@@ -55,7 +62,16 @@ def watcher(
     epoch, scan = ledger.open, reader.scan_to(ledger, len(ledger.epochs))
     stack = Stack.at(ledger.epochs[-1], scan, scan)
     base = Base.of(stack, stack.scan.weights(), epoch.start, sequence, surprise)
-    arguments = epoch.sums, epoch.tallies, base.moments, base.vectors, base.fixed, base.setup
+    arguments = (
+        epoch.sums,
+        epoch.tallies,
+        base.moments,
+        base.vectors,
+        base.fixed,
+        base.setup,
+        base.bets,
+        epoch.extremes,
+    )
     ends_now, sums, able = kernel.ends_now, epoch.sums, stack.scan.target.any()
 
     def interval() -> tuple[float, float] | None:
@@ -69,7 +85,7 @@ def watcher(
 
 @dataclass(frozen=True)
 class CompiledPath:
-    """One contrast's looks, as the kernel's `fields` (looks, FIELDS)."""
+    """One contrast's looks, as the kernel's `fields` (looks, FIELDS + bets)."""
 
     n: Integers
     fields: Floats
@@ -85,8 +101,9 @@ class CompiledPath:
         ends_only: bool,
     ) -> "CompiledPath":
         """The looks that `every` asks for, before the last row."""
-        step, reader = ledger.every or 1, LookReader(contrast[None])
-        fields = np.empty((ledger.n // step, kernel.VARIANCE if ends_only else kernel.FIELDS))
+        step, reader = ledger.every or 1, LookReader(contrast[None], sequence.noise)
+        width = kernel.FIELDS + len(reader.scan_to(ledger, 0).charges)
+        fields = np.empty((ledger.n // step, kernel.VARIANCE if ends_only else width))
         for run in ledger.runs:
             stack, first = next(reader.stacks(ledger, run)), run.base.end
             rows = np.concatenate([np.zeros((0, len(run.base.transport))), *run.rows])
@@ -112,6 +129,8 @@ class CompiledPath:
                 base.vectors,
                 base.fixed,
                 base.setup,
+                base.bets,
+                copy.copy(run.base.extremes),
                 out,
             )
         n = np.arange(step, ledger.n, step)
@@ -120,7 +139,7 @@ class CompiledPath:
     def known(self, looks: Integers) -> Geometry:
         """The geometry of these looks, which must be usable."""
         fields, n, zero = self.fields[looks].T, self.n[looks], np.zeros(len(looks))
-        cc, cp, pp, penalty = np.split(fields[kernel.CC :], 4)
+        cc, cp, pp, penalty = np.split(fields[kernel.CC : kernel.FIELDS], 4)
         return Geometry(
             n=n, rank=0 * n, waited=0 * n, units=n, freedom=n, predicted=zero, centre=zero,
             share=zero + 1, usable=zero == 0, cause=0 * n, widening=zero + 1,
@@ -129,4 +148,5 @@ class CompiledPath:
             inflation=fields[kernel.INFLATION], middle=fields[kernel.MIDDLE],
             weight_squares=fields[kernel.WEIGHT_SQUARES], slab_variance=fields[kernel.SLAB],
             along=fields[kernel.ALONG], cc=cc, cp=cp, pp=pp, penalty=penalty,
+            charges=fields[kernel.FIELDS :],
         )  # fmt: skip

@@ -53,6 +53,8 @@ def restored_open_epoch(saved: dict[str, Any]) -> OpenEpoch:
     frozen, span = _restored_fit(saved["frozen"]), _restored_fit(saved["span"])
     if len(frozen.order) != len(span.order):
         raise ValueError("its open epoch has two widths")
+    if saved["extremes"] is not None and len(saved["extremes"]) != 2 * frozen.frame.rank + 1:
+        raise ValueError("its open epoch has two ranks")
     return OpenEpoch(frozen=frozen, span=span, **_restored_sums(saved))
 
 
@@ -65,6 +67,7 @@ def _saved_sums(epoch: Epoch | OpenEpoch) -> dict[str, Any]:
         "prior_root": epoch.prior.root,
         "prior_log_det": epoch.prior.log_det,
         "tallies": epoch.tallies,
+        "extremes": epoch.extremes,
     }
 
 
@@ -77,6 +80,7 @@ def _restored_sums(saved: dict[str, Any]) -> dict[str, Any]:
         novel=saved["novel_rows"],
         prior=prior,
         tallies=saved["tallies"],
+        extremes=saved["extremes"],
     )
 
 

@@ -9,9 +9,10 @@ from anyreg.arrays import Flags, Floats, Integers
 from anyreg.inference.guards import rarity_of, spread_of
 from anyreg.inference.numerics import or_one
 from anyreg.inference.serial import Series, refuted_ratio, serial_factor
+from anyreg.regression.epochs.charges import epoch_charges
 from anyreg.regression.epochs.epoch import Epoch
 from anyreg.regression.epochs.neighbours import Neighbours
-from anyreg.regression.epochs.variances import KINDS
+from anyreg.regression.epochs.variances import KINDS, Betting
 
 # How hard the weights steer Σ wx back to the contrast.
 FEEDBACK = 3.6
@@ -25,7 +26,8 @@ class Scan:
     is Σ w[z, e], `weight_squares` (KINDS, q) is Σ w² and `moments` (KINDS, k, k) is Σ zzᵀ, each
     times the row's 1, r², λ and λm. `target` (k, q) is the whitened contrasts, zero where not
     estimable. `fresh` (k_before, k) is the transport that led here. The residuals' squares add up
-    to `residual_sum`, and their variance rests on `spread` rows.
+    to `residual_sum`, and their variance rests on `spread` rows. `charges` (bets, q) is what the
+    bets of `betting` have paid.
     """
 
     contrasts: Floats
@@ -43,9 +45,11 @@ class Scan:
     spread: float
     best_spread: float
     noisy_since: float
+    betting: Betting | None
+    charges: Floats
 
     @classmethod
-    def start(cls, contrasts: Floats) -> "Scan":
+    def start(cls, contrasts: Floats, betting: Betting | None) -> "Scan":
         q = len(contrasts)
         return cls(
             contrasts=contrasts,
@@ -63,6 +67,8 @@ class Scan:
             spread=0.0,
             best_spread=0.0,
             noisy_since=np.inf,
+            betting=betting,
+            charges=np.zeros((len(betting.bets.sizes) if betting else 0, q)),
         )
 
     def weights(self) -> Floats:
@@ -121,6 +127,11 @@ class Scan:
         moments[0] = np.eye(epoch.frame.rank)
         target, estimate, estimable = epoch.frame.locate(self.contrasts)
         spread = float(spread_of(epoch.tallies[0], epoch.tallies[2]))
+        added, charges = by_kind * np.einsum("ckq,kq->cq", products[:, :rank], a), self.charges
+        if self.betting and epoch.extremes is not None:
+            charges = (
+                charges + epoch_charges(self.betting, epoch.extremes[None], a, added[None])[:, 0]
+            )
         return Scan(
             contrasts=self.contrasts,
             n=epoch.end,
@@ -129,8 +140,7 @@ class Scan:
             estimable=estimable,
             waited=np.where(estimable, self.waited, epoch.end),
             weighted_rows=epoch.transport.T @ (self.weighted_rows + products[0]),
-            weight_squares=self.weight_squares
-            + by_kind * np.einsum("ckq,kq->cq", products[:, :rank], a),
+            weight_squares=self.weight_squares + added,
             moments=moments,
             fresh=carry,
             neighbours=self.neighbours.then(epoch.blocks, epoch.start, epoch.transport),
@@ -138,6 +148,8 @@ class Scan:
             spread=spread,
             best_spread=max(self.best_spread, spread),
             noisy_since=min(self.noisy_since, epoch.end if epoch.noisy else np.inf),
+            betting=self.betting,
+            charges=charges,
         )
 
 

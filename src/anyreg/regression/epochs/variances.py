@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from anyreg.arrays import Flags, Floats
+from anyreg.inference.bets import Bets
 from anyreg.inference.guards import LONE_SHARE, is_settled, regression_guard, regression_inflation
 from anyreg.inference.numerics import jitable
 
@@ -103,6 +104,26 @@ class Known(Noise):
     def variance(self, residuals: Residuals) -> Variance:
         variance = np.full(len(residuals.n), self.value)
         return _equal(variance, variance, variance > 0)
+
+
+@dataclass(frozen=True)
+class Betting(Known):
+    """A bounded outcome, with Hoeffding's variance, whose slab also has these bets. Exact.
+
+    Its standard error follows the residuals, up to Hoeffding's.
+    """
+
+    bets: Bets
+
+    def variance(self, residuals: Residuals) -> Variance:
+        mix = observed_mix(residuals.sum_of_squares, residuals.n, residuals.rank, self.value)
+        return replace(super().variance(residuals), plain_mix=_by_look(mix, len(residuals.n)))
+
+
+@jitable
+def observed_mix(sum_of_squares: Any, n: Any, rank: int, variance: float) -> tuple[Any, ...]:
+    """r² + λs², and a share of one more row of this `variance`, lest no noise mean none."""
+    return variance / n, 1.0, mean_square_of(sum_of_squares, n, rank), 0.0
 
 
 @dataclass(frozen=True)

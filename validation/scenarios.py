@@ -14,6 +14,7 @@ from validation.trials import clusters, experiment, formula, glm, policy_value, 
 PLAIN = split(1000, normal(0.25), columns=4)
 NOISY_ARM = split(1500, normal(1.5, noisier=5), share=0.1)
 RARE = split(4000, conversions(0.01), share=0.1)
+RARE_CLICKS = split(4000, conversions(0.01))
 SKEWED_ARM = split(1500, skewed(1, 3, noisier=4), share=0.1)
 SMALL = split(100, normal(2), columns=8)
 WALK, PANEL = partial(random_walk, n=600), partial(lagged_panel, stores=8, days=60)
@@ -58,6 +59,7 @@ SCENARIOS = {
     "exact-gaussian": (regression(streams.greedy, 1.5, noise="gaussian"), 1.43),
     "exact-sub-gaussian": (regression(WALK, 1, noise=SubGaussian(1)), 0.0613),
     "exact-bounded": (regression(streams.greedy_coins, 0.5, noise=Bounded(0, 1)), 0.447),
+    "exact-bounded-rare": (regression(RARE_CLICKS, 0, noise=Bounded(0, 1)), 0.0165),
     "exact-stop-at": (regression(PLAIN, 0.25, noise=SubGaussian(1), stop_at=1000), 0.194),
     "serial-covariate": (regression(BOTH_SLOW, 0.2), 0.215),
     "serial-fixed": (regression(BOTH_SLOW, 0.2, design="fixed"), 0.193),

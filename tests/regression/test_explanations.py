@@ -36,7 +36,8 @@ def coins(n=60):
 @pytest.mark.parametrize("formula", ["y ~ 1", "y ~ 0 + g"])
 def test_a_bounded_mean_stays_within_its_bounds(formula):
     model = ar.fit(formula, coins(), noise=ar.Bounded(0, 1))
-    unclipped = ar.fit(formula, coins(), noise=ar.SubGaussian(0.5)).summary()
+    zero = coins() | {"zero": np.zeros(60)}  # with an offset nothing is cut
+    unclipped = ar.fit(formula, zero, noise=ar.Bounded(0, 1), offset="zero").summary()
     assert np.all(unclipped["lower"] < 0)
     np.testing.assert_allclose(model.summary()["upper"], np.minimum(unclipped["upper"], 1))
     for table in (model.summary(), model.predict(coins()), model.path(model.terms[0])):

@@ -22,6 +22,8 @@ ROOT_TOLERANCE = 1e-12
 MOST_STEPS = 100
 # Of a bisection, which leave 1e-12 of its range.
 HALVINGS = 40
+# Keeps 0/0 and 0·inf out of a formula whose limit at zero is wanted.
+TINY = 1e-300
 
 
 def jitable(function: F) -> F:

@@ -5,12 +5,11 @@ import pandas as pd
 import pytest
 from experiment.exports import arms, assert_withheld, gap, summary
 from helpers import assert_rate_at_most
-from scipy import optimize, stats
+from scipy import stats
 
 import anyreg as ar
 from anyreg.cli import main
 from anyreg.experiment.control import recognised_control
-from anyreg.inference.yes_no import Rates
 
 
 @pytest.fixture(scope="module")
@@ -136,34 +135,6 @@ def test_a_dead_canary_is_worse_and_a_clean_one_passes(failing, n, decision, opt
 def test_revenue_before_its_first_sale_is_not_taken_for_yes_or_no():
     data = arms(5, 600)[2].assign(y=0.0)
     assert list(summary(data, ["y", "y > 0"], margin=0.5)["decision"]) == ["continue", "equivalent"]
-
-
-def test_the_bounds_on_a_rate_are_where_the_mixture_reaches_its_level():
-    def surplus(rate, yeses, n):
-        mixed = stats.betabinom.logpmf(yeses, n, 0.5, 0.5)
-        return mixed - stats.binom.logpmf(yeses, n, rate) - np.log(4 / 0.05)
-
-    rates = Rates(np.array([[0.0], [0.3]]), np.array([[500.0], [40.0]]))
-    lower, upper = np.squeeze(rates.bounds(-np.log(0.05)))
-    expected = [
-        optimize.brentq(surplus, *ends)
-        for ends in [(1e-9, 0.3, (12, 40)), (1e-9, 0.9, (0, 500)), (0.3, 0.99, (12, 40))]
-    ]
-    np.testing.assert_allclose([*lower, *upper], [0, *expected], rtol=1e-7)
-    lower, upper = np.squeeze(rates.bounds(rates.log_evidence()))
-    assert upper[0] == pytest.approx(lower[1], rel=1e-6)
-
-
-def test_the_bounds_on_rates_hold_at_every_row_and_find_a_difference():
-    rng, n = np.random.default_rng(6), np.tile(np.arange(1.0, 301), (2, 1))
-    missed, found = [], []
-    for _ in range(100):
-        rates = Rates(np.cumsum(rng.random((2, 300)) < [[0.002], [0.15]], axis=1) / n, n)
-        lower, upper = rates.bounds(np.log(2))  # a level of one half, so that a miss could show
-        missed.append(np.any((lower[1] - upper[0] > 0.148) | (upper[1] - lower[0] < 0.148)))
-        found.append(rates.log_evidence()[-1] > np.log(20))
-    assert_rate_at_most(missed, 0.25)
-    assert np.mean(found) > 0.9
 
 
 @pytest.mark.parametrize("metric", ["log(y)", "log10(y)", "np.log2(y)", "observed(log(y))"])

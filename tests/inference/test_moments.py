@@ -27,8 +27,8 @@ def test_parts_add_up_to_the_whole(cut, offset, weighted):
     assert_same(early + late, whole)
     assert_same(late + early, whole)
     assert_same(whole - early, late)
-    expected = stats.skew(values[1]), stats.kurtosis(values[1], fisher=False)
-    assert_allclose((late + early).skew_and_kurtosis([0], [1]), expected, rtol=1e-7)
+    expected = [60 * stats.moment(values[1], order) for order in (2, 3, 4)]
+    assert_allclose((late + early).central()[:, 0, 1], expected, rtol=1e-7)
 
 
 def test_running_sums_are_those_of_each_beginning():

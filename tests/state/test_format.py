@@ -62,11 +62,13 @@ def test_no_class_or_private_name_is_saved(name, tmp_path):
     assert not [word for word in words if word.startswith("_")]
 
 
-def test_the_migration_imports_nothing_of_the_package():
-    tree = ast.parse((PACKAGE / "state" / "version_1.py").read_text("utf-8"))
+@pytest.mark.parametrize("name", ["version_1.py", "version_1_monitor.py"])
+def test_the_migration_imports_nothing_else_of_the_package(name):
+    tree = ast.parse((PACKAGE / "state" / name).read_text("utf-8"))
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
     assert imports
-    assert not [node for node in imports if re.search(r"anyreg|from \.", ast.unparse(node))]
+    own = r"anyreg(?!\.state\.version_1)|from \."
+    assert not [node for node in imports if re.search(own, ast.unparse(node))]
 
 
 @pytest.mark.parametrize("name", ["linear", "poisson", "experiment", "units", "bandit", "policy"])

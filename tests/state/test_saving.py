@@ -13,16 +13,16 @@ from saved_models import COMMANDS, FIXTURES, MODELS, answer, commanded, fed
 import anyreg as ar
 from anyreg.state.archive import VERSION
 
-# The later rows repeat every 22 rows, which widens intervals, and a bounded mean's is now cut.
-OTHER_INTERVALS = {"linear", "fixed", "poisson", "counted_fit", "exact"}
+# A better variance may move intervals, and all that follows from them. The rest stays.
+KEPT = ("term", "metric", "arm", "n", "time", "estimate", "lift")
 # Release 0.1.0 withheld nothing, but here the split is off, or users repeat with no unit.
 DOUBTFUL = {"units", "experiment", "weighted", "counted_experiment"}
 
 
 def released_answer(saved):
     rows = json.loads(saved.with_suffix(".json").read_text())
-    if saved.parent.name == "version-1" and saved.stem in OTHER_INTERVALS:
-        return [{name: row[name] for name in ("term", "n", "estimate")} for row in rows]
+    if saved.parent.name == "version-1":
+        rows = [{name: row[name] for name in KEPT if name in row} for row in rows]
     return [row | {"decision": "withheld"} for row in rows] if saved.stem in DOUBTFUL else rows
 
 

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyreg.arrays import Floats, Integers
+from anyreg.arrays import Flags, Floats, Integers
 from anyreg.inference.boundary import Boundary
 from anyreg.inference.effects import Effects, Measure
+from anyreg.inference.guard import Sides, kurtosis_of
 from anyreg.inference.moments import Moments
 from anyreg.inference.numerics import or_one
 from anyreg.inference.schedule import next_scheduled_end
+from anyreg.online.bernstein import psi
 
 # The best bet is about mean/sd · √(2·surprise/n), so these serve up to n·sd²/mean² = 1e10.
 BETS = 0.8 * 0.5 ** np.arange(16)[:, None]
@@ -87,11 +89,8 @@ def values(sums: RewardSums, boundary: Boundary, surprise: float) -> Values:
         upper = np.fmax(high - (high - low) * loss, estimate)
         lower, upper = np.clip([lower, upper], low, high)
     else:
-        measures = [
-            Measure() if mismatch[at] else _measure(moments, at, estimate[at], weight_error[at])
-            for at in range(len(rows))
-        ]
-        lower, upper = Effects.of(measures, moments.count, boundary, False).ends(surprise)
+        measure = _measure(moments, estimate, weight_error, (mismatch == 0) & (squares > 0))
+        lower, upper = Effects.of(measure, moments.count, boundary, False).ends(surprise)
     return Values(estimate, lower, upper, mean_weight, mismatch)
 
 
@@ -102,38 +101,35 @@ def least_mean(n: Floats, total: Floats, squares: Floats, surprise: float) -> Fl
     inequality its log is at least λΣξ − ψΣξ², for ψ = −log(1 − λ) − λ. The bets λ share the level,
     and each rules out every μ up to the larger root of a quadratic.
     """
-    psi = -np.log1p(-BETS) - BETS
-    a = (BETS + psi) * n + surprise + np.log(len(BETS))
-    b = (BETS / 2 + psi) * total
-    discriminant = b**2 - a * psi * squares
+    cost = psi(BETS)
+    a = (BETS + cost) * n + surprise + np.log(len(BETS))
+    b = (BETS / 2 + cost) * total
+    discriminant = b**2 - a * cost * squares
     roots = np.where(discriminant > 0, b + np.sqrt(np.abs(discriminant)), 0.0) / a
     least: Floats = roots.max(axis=0)
     return least
 
 
-def _measure(moments: Moments, look: int, estimate: float, weight_error: float) -> Measure:
-    """One look, as a ratio of means for the guards."""
-    (total, weighted), second = moments.products[look, 0, 0], moments.products[look, 1]
-    n, squares = float(moments.count[look]), float(second[0, 0])
-    if not squares > 0:
-        return Measure()
-    mean, (plain, plain_square) = weighted / total, moments.powers[look, :2, 0] / n
-    variance = float(plain_square - plain**2)
-    scatter = max(float(second[1, 1] - 2 * mean * second[0, 1] + mean**2 * squares), 0.0)
-    skew, kurtosis = moments.skew_and_kurtosis([look], [0])
+def _measure(moments: Moments, estimate: Floats, weight_error: Floats, trusted: Flags) -> Measure:
+    """A ratio of means, with one side for the guard."""
+    (total, weighted), second = moments.products[:, 0, 0].T, moments.products[:, 1]
+    n, total, squares = or_one(1.0 * moments.count), or_one(total), or_one(second[:, 0, 0])
+    mean, central = weighted / total, moments.central()[..., 0]
+    variance = trusted * central[0] / n
+    scatter = np.maximum(second[:, 1, 1] - 2 * mean * second[:, 0, 1] + mean**2 * squares, 0.0)
     # Weight that has not shown yet counts as one more row. Its residual is of ordinary size, and
     # large for the part that chance hardly explains.
-    shortfall = max(1 - total / n, 0.0)
-    unexplained = max(shortfall - 2 * weight_error**0.5, 0.0)
+    shortfall = np.maximum(1 - total / n, 0.0)
+    unexplained = np.maximum(shortfall - 2 * weight_error**0.5, 0.0)
+    unshown = shortfall**2 + unexplained**2 * kurtosis_of(n, central[0], central[2])
+    side = n, variance, squares / total**2, moments.fourth / squares / total**2, *central
     return Measure(
         effect=estimate,
-        var_effect=scatter / total**2 + (shortfall**2 + unexplained**2 * kurtosis) * variance,
+        baseline=0 * n,
+        var_effect=scatter / total**2 + unshown * variance,
+        var_baseline=0 * n,
+        covariance=0 * n,
         denominator_error=weight_error * (n / total) ** 2,
-        rows=n,
-        variance=variance,
-        skew=skew,
-        kurtosis=kurtosis,
-        share=squares / total**2,
-        reach_effect=float(moments.fourth[look] / squares) / total**2,
-        information=n,
+        information=trusted * n,
+        sides=Sides(*np.array(side)[..., None]),
     )

@@ -17,6 +17,7 @@ from anyreg.cli.shared_flags import (
     MonitoringFlags,
     Names,
     ResultFlags,
+    parse_noise,
 )
 from anyreg.errors import OptionError
 
@@ -39,6 +40,7 @@ def experiment(
     higher_is_better: Names = None,
     margin: Names = None,
     correction: Literal["family-wise", "e-bh", "none"] = "family-wise",
+    noise: str = "robust",
     monitoring: MonitoringFlags = MONITORING,
     reading: ReadingFlags = READING,
     daily: DailyFlags = DAILY,
@@ -83,6 +85,8 @@ def experiment(
         The largest difference that counts as equivalent: 0.5, a lift such as 2%, or METRIC=2%.
     correction
         How decisions share alpha. e-bh controls the false discovery rate.
+    noise
+        robust, or bounded:LOW,HIGH for exact intervals on metrics that lie in that range.
     """
     model = anyreg.Experiment(
         arm,
@@ -99,6 +103,7 @@ def experiment(
         higher_is_better=higher_is_better,
         margin=_margins(margin or [], [*(metric or ()), *(guardrail or ())]),
         correction=correction,
+        noise=parse_noise(noise),
         **asdict(monitoring),
     )
     answers = partial(_answers, guardrails=guardrail or [])

@@ -1,9 +1,8 @@
 """`anyreg fit`."""
 
-import re
 from dataclasses import asdict
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import anyreg
 from anyreg.cli.output import notify
@@ -16,6 +15,7 @@ from anyreg.cli.shared_flags import (
     MonitoringFlags,
     Names,
     ResultFlags,
+    parse_noise,
 )
 from anyreg.errors import OptionError
 
@@ -78,7 +78,7 @@ def fit(
     model = anyreg.Regression(
         formula,
         family=family,
-        noise=_noise(noise),
+        noise=parse_noise(noise),
         design=design,
         cluster=cluster,
         independent=independent,
@@ -108,19 +108,3 @@ def _answers(model: "anyreg.Regression", terms: list[str] | None, may_arrive: bo
 
     report = partial(model.report, terms=terms)
     return ModelCalls(model.summary, partial(model.path, terms), report, decisions)
-
-
-def _noise(text: str) -> Any:
-    """The noise option from its Python spelling, or from one such as bounded:0,1."""
-    name, *numbers = re.split(r"[\s(:=,]+", text.strip(" )").removeprefix("ar."))
-    kind = name.lower().replace("-", "").replace("_", "")
-    if kind not in ("subgaussian", "bounded"):
-        return text
-    try:
-        return (anyreg.Bounded if kind == "bounded" else anyreg.SubGaussian)(*map(float, numbers))
-    except OptionError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise OptionError(
-            f"Write SubGaussian(SIGMA) or Bounded(LOW,HIGH), not {text!r}."
-        ) from error

@@ -1,14 +1,17 @@
 """What `anyreg fit` and `anyreg experiment` share: the flags for looks and for results."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from cyclopts import Parameter
 
+import anyreg
 from anyreg.cli.output import Format, check_file, notify
+from anyreg.errors import OptionError
 from anyreg.replacing import write_whole
 
 if TYPE_CHECKING:
@@ -110,3 +113,19 @@ class ResultFlags:
 
 
 MONITORING, RESULTS = MonitoringFlags(), ResultFlags()
+
+
+def parse_noise(text: str) -> Any:
+    """The noise option from its Python spelling, or from one such as bounded:0,1."""
+    name, *numbers = re.split(r"[\s(:=,]+", text.strip(" )").removeprefix("ar."))
+    kind = name.lower().replace("-", "").replace("_", "")
+    if kind not in ("subgaussian", "bounded"):
+        return text
+    try:
+        return (anyreg.Bounded if kind == "bounded" else anyreg.SubGaussian)(*map(float, numbers))
+    except OptionError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise OptionError(
+            f"Write SubGaussian(SIGMA) or Bounded(LOW,HIGH), not {text!r}."
+        ) from error

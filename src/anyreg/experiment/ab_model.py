@@ -9,18 +9,19 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from anyreg.arguments import check_column_names, one_of
-from anyreg.errors import DataError
+from anyreg.errors import DataError, OptionError
 from anyreg.experiment import analysis_plan as checked
-from anyreg.experiment.aggregates import UnitMetrics
 from anyreg.experiment.analysis import Analysis
 from anyreg.experiment.analysis_plan import AnalysisPlan, Margin, Split
 from anyreg.experiment.caps import Cap
-from anyreg.experiment.keeping import RowSums
-from anyreg.experiment.monitor import Monitor
+from anyreg.experiment.monitor import Monitor, Outcomes, UnitMonitor
 from anyreg.experiment.readout import Readout
+from anyreg.experiment.record import Record
 from anyreg.experiment.rows import ExperimentReader, Observations
-from anyreg.experiment.stream import ArmRows
+from anyreg.experiment.summaries import ArmRows
+from anyreg.experiment.unit_metrics import UnitMetrics
 from anyreg.experiment.units import UnitTable
+from anyreg.inference.declared import Bounded
 from anyreg.inference.monitoring import Looks, Monitoring, StopAt
 from anyreg.inference.order import OrderCheck
 from anyreg.inference.spending import Spending
@@ -80,6 +81,9 @@ class Experiment(Updatable):
         dict of these by metric.
     correction
         How decisions share alpha: "family-wise", "e-bh" for the false discovery rate, or "none".
+    noise
+        "robust", or `Bounded(low, high)` for metrics that always lie in that range, which makes
+        the intervals exact.
     alpha, looks, horizon, stop_at, every
         As for `Regression`. Their numbers count rows, also when there are units.
 
@@ -119,6 +123,7 @@ class Experiment(Updatable):
         higher_is_better: str | Iterable[str] | None = (),
         margin: Margin | Mapping[str, Margin] | None = None,
         correction: Literal["family-wise", "e-bh", "none"] = "family-wise",
+        noise: Literal["robust"] | Bounded = "robust",
         alpha: float = 0.05,
         horizon: int | None = None,
         stop_at: StopAt | None = None,
@@ -139,7 +144,8 @@ class Experiment(Updatable):
         super().__init__(
             arm=arm, control=label(control), propensity=propensity, split=checked.split_of(split),
             unit=unit, time=time, pooled=pooled, independent=independent, correction=correction,
-            margin=dict(margin) if isinstance(margin, Mapping) else margin, **asdict(monitoring),
+            margin=dict(margin) if isinstance(margin, Mapping) else margin, noise=noise,
+            **asdict(monitoring),
             **{option: checked.names(option, given) for option, given in lists.items()},
         )  # fmt: skip
         self.arm, self.protocol = arm, AnalysisPlan.of(self.settings)
@@ -185,6 +191,8 @@ class Experiment(Updatable):
         draft._orders = list(map(copy.copy, self._orders))
         for block in draft._reader.read(data, progress):
             draft._add(block)
+        if self.protocol.noise and self.protocol.has_units:
+            draft._record(finished=True)  # which checks the units' totals so far
         vars(self).update(vars(draft))
 
     def _keeps_rows(self) -> str | None:
@@ -216,9 +224,7 @@ class Experiment(Updatable):
         if saved["monitor"]:
             self._monitor = self._new_monitor()
             self._monitor.restore(saved["monitor"])
-            quantities = sum(map(len, self._reader.columns))
-            metrics = {len(self._reader.metrics), len(self._orders), len(self.protocol.goals)}
-            if quantities != len(self._monitor.source.caps) or len(metrics) > 1:
+            if len({len(self._reader.metrics), len(self._orders), len(self.protocol.goals)}) > 1:
                 raise ValueError("its sums are not those of its metrics")
 
     def summary(self, *, simultaneous: bool = False) -> Table:
@@ -269,25 +275,39 @@ class Experiment(Updatable):
         rows = ArmRows(arms, np.vstack([outcomes, block.covariates]), block.weights)
         units = None if block.units is None else self._units.number(block.units)
         self._monitor = self._monitor or self._new_monitor()
-        self._monitor.add(rows, present, units, block.time, block.periods)
+        self._monitor.add(rows, block, units)
 
     def _new_monitor(self) -> Monitor:
-        metrics, every = self._reader.metrics, self.protocol.monitoring.every
-        quantities = [part for metric in metrics for part in metric.quantities]
-        caps = [Cap(np.inf if part.cap is None else part.cap, part.quantile) for part in quantities]
-        if self.protocol.has_units:
-            return Monitor(
-                UnitTable(caps, UnitMetrics.of(metrics), lags=bool(self.protocol.monitoring.looks)),
-                every,
-            )
-        return Monitor(RowSums(caps, self._reader.columns), every)
+        metrics, plan = self._reader.metrics, self.protocol
+        outcomes = Outcomes(dict(zip(plan.goals, self._reader.columns, strict=False)), plan.noise)
+        for name, columns in outcomes.columns.items():
+            if plan.noise and len(columns) > 1:
+                raise OptionError(
+                    f"Bounded is for means, and {name!r} is a ratio of totals. Leave out noise, or "
+                    f"write I({name}) for the mean of the ratios."
+                )
+        # Units' caps do not depend on their order, so that a database finds the same.
+        caps = [
+            Cap(np.inf if part.cap is None else part.cap, part.quantile, float(plan.has_units))
+            for metric in metrics
+            for part in metric.quantities
+        ]
+        if plan.has_units:
+            return UnitMonitor(outcomes, caps, plan.monitoring, UnitTable(UnitMetrics.of(metrics)))
+        return Monitor(outcomes, caps, plan.monitoring)
+
+    def _record(self, *, finished: bool = False) -> Record:
+        if not (monitor := self._monitor):
+            return Record.empty(self._reader.columns)
+        finished = finished or self._reader.intake.look_is_due(monitor.calendar.clock.time)
+        return monitor.record(self._arms.names, finished=finished)
 
     def _analysis(self) -> Analysis:
-        monitor = self._monitor or Monitor(RowSums([], []), None)
         plan = replace(self.protocol, control=self.protocol.control or self._earlier_control)
         plan = plan.spelt_as(self._reader.intake.group_names or ())
         boundary = self._spending if plan.monitoring.looks else self._boundary
-        return Analysis(plan, boundary, self._reader, monitor, self._arms.names, self._orders)
+        record = self._record()
+        return Analysis(plan, boundary, self._reader, record, self._arms.names, self._orders)
 
     def _readout(self) -> Readout:
         return Readout(self.arm, self._analysis())

@@ -2,22 +2,24 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from anyreg.arrays import Flags, Floats
 from anyreg.errors import DataError
 from anyreg.experiment import deciding, sample_ratio
 from anyreg.experiment.analysis_plan import AnalysisPlan
-from anyreg.experiment.clocks import correlations
-from anyreg.experiment.comparisons import Comparison, Reading
+from anyreg.experiment.arm_pairs import Pairing
+from anyreg.experiment.comparisons import Comparison, Reading, Wagers
 from anyreg.experiment.control import first_regular_arm, recognised_control
 from anyreg.experiment.deciding import Ruling
-from anyreg.experiment.keeping import RowSums
+from anyreg.experiment.look_sums import LookSums
 from anyreg.experiment.measuring import PairMeasure
-from anyreg.experiment.monitor import Checkpoint, Monitor
 from anyreg.experiment.pairs import Method
+from anyreg.experiment.record import Record
 from anyreg.experiment.rows import ExperimentReader
-from anyreg.experiment.units import UnitTable
+from anyreg.experiment.splits import Blocks
 from anyreg.inference.boundary import Boundary, MixtureBoundary
 from anyreg.inference.effects import Effects
 from anyreg.inference.order import OrderCheck
@@ -32,6 +34,12 @@ SAMPLE_RATIO_ALPHA = 0.01
 _MOVED = (Method.BLOCKS, Method.UNEVEN_PASSES)
 
 
+class _Measured(NamedTuple):
+    metric: str
+    arm: str
+    found: PairMeasure
+
+
 class Analysis:
     """`names` lists the arms in order of first appearance, and then those with only blanks.
 
@@ -43,36 +51,32 @@ class Analysis:
         plan: AnalysisPlan,
         boundary: Boundary | Spending,
         reader: ExperimentReader,
-        monitor: Monitor,
+        record: Record,
         names: list[str],
         orders: list[OrderCheck],
     ) -> None:
-        self.plan, self.boundary, self.reader, self.monitor = plan, boundary, reader, monitor
-        self.looks, source = monitor.looks(), monitor.source
-        if monitor.rows and not reader.intake.look_is_due(self.looks[-1].time):
-            nothing = RowSums(source.caps, reader.columns).views()
-            self.looks = self.looks[:-1] or [Checkpoint(0, self.looks[-1].time, nothing)]
-        self.blanks, self.undefined = (
-            source.gaps(names)
-            if isinstance(source, UnitTable)
-            else (reader.blanks_at_look, [0] * len(orders))
-        )
+        self.plan, self.boundary, self.reader, self.record = plan, boundary, reader, record
+        self.blanks = record.units.blanks if record.units else reader.blanks_at_look
+        self.undefined = record.units.undefined if record.units else [0] * len(orders)
+        rows = int(record.rows[-1]) + record.waiting
         self.names = list(dict.fromkeys([*names, *self.blanks.rows]))
         self.sizes = {name: self.blanks.rows.get(name, 0) for name in self.names}
         self.known_control = plan.control or recognised_control(self.sizes)
         self.control = self.known_control or first_regular_arm(self.sizes)
-        if self.control not in self.names and len(self.names) > 1 and monitor.rows >= PATIENCE:
+        if self.control not in self.names and len(self.names) > 1 and rows >= PATIENCE:
             hint = suggest(str(self.control), self.names)
             raise DataError(f"No row has the control {self.control!r}. {hint}")
         self.others = [name for name in sort_labels(self.names) if name != self.control]
-        self.columns = dict(zip(plan.goals, reader.columns, strict=False)) if monitor.rows else {}
+        self.columns = dict(zip(plan.goals, reader.columns, strict=False)) if rows else {}
         self.metrics = dict(zip(self.columns, reader.metrics, strict=False))
         self.shares = plan.shares(self.names, self.control)
-        views = self.looks[-1].views
+        self._histories: dict[int, LookSums] = {}
+        self._pairings: dict[tuple[int, str], Pairing] = {}
+        self._moving: dict[str, Flags] = {}
         self.sorted_by = [
             metric
-            for (metric, (column, *_)), order in zip(self.columns.items(), orders, strict=False)
-            if order.was_sorted(views[column].snapshot.totals.scatter(views[column].place))
+            for metric, order in zip(self.columns, orders, strict=False)
+            if order.rows and order.was_sorted(self._scatter(metric))
         ]
 
     @cached_property
@@ -102,25 +106,49 @@ class Analysis:
             names.index(arm),
         ]
 
+    @property
+    def row_counts(self) -> dict[str, int]:
+        """Each arm's rows, also when there are units."""
+        if (rows := self._row_history) is None:
+            return self.sizes
+        return dict(zip(self.names, rows.totals().count[-1].tolist(), strict=False))
+
+    def history(self, metric: str) -> LookSums:
+        shared = self.record.members.kept.columns[self.columns[metric][0]]
+        if id(shared) not in self._histories:
+            self._histories[id(shared)] = LookSums(
+                shared.summaries, self.record.members, self._arms
+            )
+        return self._histories[id(shared)]
+
+    def own_columns(self, metric: str) -> list[int]:
+        """A metric's columns among the outcomes of its history."""
+        first = self.record.members.kept.columns[self.columns[metric][0]].first
+        return [column - first for column in self.columns[metric]]
+
+    def pairing(self, metric: str, arm: str) -> Pairing:
+        key = id(history := self.history(metric)), arm
+        if key not in self._pairings:
+            self._pairings[key] = Pairing(
+                history, self.places(arm), self._may_move(arm), weighted=self.record.weighted
+            )
+        return self._pairings[key]
+
     @cached_property
     def comparisons(self) -> list[Comparison]:
-        found = []
-        for metric, columns in self.columns.items():
-            n = np.array([look.views[columns[0]].snapshot.n for look in self.looks])
-            chosen = self._measures(
-                metric, self.others, pool=self.steady or metric in self.sorted_by
-            )
-            for arm, series in zip(self.others, chosen, strict=True):
-                # A drift along the file may be a ramp-up, or the trace of a sort by a later event.
-                unsettled = self.fits_split or not self.reader.intake.time
-                moved = unsettled and any(one.method in _MOVED for one in series)
-                each = [series, *(self._measures(metric, [arm], pool=True) if moved else ())]
-                found.append(
-                    Comparison(
-                        metric, arm, n, tuple(self._reading(metric, arm, one) for one in each)
-                    )
-                )
-        return found
+        measured = [
+            _Measured(metric, arm, found)
+            for metric in self.columns
+            for arm in self.others
+            for found in self._measures(metric, arm)
+        ]
+        readings: dict[tuple[str, str], list[Reading]] = {}
+        for one, effects in zip(measured, self._effects(measured), strict=True):
+            readings.setdefault((one.metric, one.arm), []).append(self._reading(one, effects))
+        return [
+            Comparison(metric, arm, self.history(metric).sizes, tuple(each))
+            for (metric, arm), each in readings.items()
+        ]
 
     @cached_property
     def rulings(self) -> list[Ruling]:
@@ -136,47 +164,95 @@ class Analysis:
         """Whether the rows are known not to be in their order of arrival."""
         if one.metric in self.sorted_by or not self.steady:
             return one.metric in self.sorted_by
-        columns, (control, arm) = self.columns[one.metric], self.places(one.arm)
-        ((last,),) = self.monitor.measures(self.looks[-1:], columns, control, [arm], pool=False)
-        return last.method in _MOVED
-
-    def _measures(self, metric: str, arms: list[str], *, pool: bool) -> list[list[PairMeasure]]:
-        if not arms:
-            return []
-        places = list(map(self.names.index, arms))
-        control = self.places(arms[0])[0]
-        return self.monitor.measures(self.looks, self.columns[metric], control, places, pool=pool)
-
-    def _reading(self, name: str, arm: str, series: list[PairMeasure]) -> Reading:
-        metric, goal, boundary = self.metrics[name], self.plan.goals[name], self.boundary
-        rows, measures = (
-            np.array([look.rows for look in self.looks]),
-            [one.measure for one in series],
-        )
-        if isinstance(boundary, Spending):
-            # Which looks are taken is known only once the guards have spoken.
-            effects = Effects.of(measures, rows, MixtureBoundary.open_ended(), planned=False)
-            at, times = list(self.metrics).index(name), np.array([look.time for look in self.looks])
-            lagged = [look.lagged[at] if look.lagged else None for look in self.looks]
-            links = correlations(series, lagged, self.places(arm))
-            own = LookSeries(effects.usable, links, self.reader.intake.progress(times, rows))
-            effects = replace(
-                effects,
-                boundary=PeriodBoundary(boundary, [own]),
-                clock=np.arange(len(rows), dtype=float),
-            )
-        else:
-            effects = Effects.of(measures, rows, boundary, bool(self.plan.monitoring.stop_at))
-        yes_no = (goal.guardrail and goal.lower_is_better) or metric.is_condition(
-            self.reader.intake.kinds
-        )
-        return Reading.of(series, effects, log_scale=metric.log_scale, surely_yes_no=yes_no)
+        return self.pairing(one.metric, one.arm).moved_at_last_look(self.own_columns(one.metric))
 
     @property
     def is_final(self) -> bool:
         """Whether the last look is at the planned end."""
-        intake, last = self.reader.intake, self.looks[-1]
-        if not (last.rows and self.plan.monitoring.stop_at):
-            return False
-        progress = intake.progress(np.array([last.time]), np.array([last.rows]))
+        progress = self._progress if self.record.rows[-1] and self.plan.monitoring.stop_at else None
         return progress is not None and bool(progress[-1] == 1)
+
+    @property
+    def _arms(self) -> int:
+        return len(self.names) + (self.control not in self.names)
+
+    @property
+    def _progress(self) -> Floats | None:
+        return self.reader.intake.progress(self.record.times, self.record.rows)
+
+    @cached_property
+    def _row_history(self) -> LookSums | None:
+        rows = self.record.row_arms
+        return LookSums(rows.kept.columns[0].summaries, rows, self._arms) if rows else None
+
+    def _scatter(self, metric: str) -> float:
+        """The outcome's squared distances from its arms' means."""
+        central = self.history(metric).totals()[-1].central()
+        return float(central[0, :, self.own_columns(metric)[0]].sum())
+
+    def _may_move(self, arm: str) -> Flags:
+        """An arm that makes units busier makes them appear sooner. That is an effect, and no
+        change of split: a real one shows in the rows' arms too."""
+        if self._row_history is None:
+            return np.ones(len(self.record.rows), bool)
+        if arm not in self._moving:
+            self._moving[arm] = Blocks(self._row_history).moves(self.places(arm))
+        return self._moving[arm]
+
+    def _measures(self, metric: str, arm: str) -> list[PairMeasure]:
+        """A drift along the file may be a ramp-up, or the trace of a sort by a later event."""
+        pairing, columns = self.pairing(metric, arm), self.own_columns(metric)
+        found = pairing.measure(columns, pool=self.steady or metric in self.sorted_by)
+        unsettled = self.fits_split or not self.reader.intake.time
+        if unsettled and np.isin(found.method, _MOVED).any():
+            return [found, pairing.measure(columns, pool=True)]
+        return [found]
+
+    def _effects(self, measured: list[_Measured]) -> list[Effects]:
+        boundary, rows, planned = self.boundary, self.record.rows, self.plan.monitoring.stop_at
+        if not isinstance(boundary, Spending):
+            return [
+                Effects.of(one.found.measure, rows, boundary, bool(planned)) for one in measured
+            ]
+        # Which looks are taken is known only once the guards have spoken.
+        any_boundary, progress = MixtureBoundary.open_ended(), self._progress
+        each = [Effects.of(one.found.measure, rows, any_boundary, False) for one in measured]
+        series = [
+            LookSeries(effects.usable, self._correlations(one), progress)
+            for one, effects in zip(measured, each, strict=True)
+        ]
+        if not series:
+            return []
+        shared, looks = PeriodBoundary(boundary, series), np.arange(len(rows), dtype=float)
+        return [
+            replace(effects, boundary=shared, clock=looks * len(each) + at)
+            for at, effects in enumerate(each)
+        ]
+
+    def _correlations(self, one: _Measured) -> Floats:
+        return self.pairing(one.metric, one.arm).correlations(
+            one.found, self.own_columns(one.metric)
+        )
+
+    def _reading(self, one: _Measured, effects: Effects) -> Reading:
+        (name, arm, found), noise = one, self.plan.noise
+        metric, goal = self.metrics[name], self.plan.goals[name]
+        pairing, columns = self.pairing(name, arm), self.own_columns(name)
+        if noise:
+            bets = Wagers.declared(pairing, found, columns[0], noise, self._charge)
+            # The bets take each arm's mean as steady, which a moving split cannot rely on.
+            both = np.isin(found.method, _MOVED)
+        else:
+            surely = goal.guardrail and goal.lower_is_better
+            surely = surely or metric.is_condition(self.reader.intake.kinds)
+            bets = Wagers.on_rates(pairing, found, columns, effects.usable, surely)
+            both = np.zeros_like(bets.looks)
+        return Reading(found, effects, bets, both, metric.log_scale)
+
+    @cached_property
+    def _charge(self) -> Floats:
+        """Totals that change are no martingale, so each look has its own share of alpha."""
+        looks = np.arange(len(self.record.rows) + 1.0)
+        if not (self.record.changing and isinstance(self.boundary, Spending)):
+            return 0 * looks[1:]
+        return -np.log(np.diff(np.exp(self.boundary.log_spent(0 * looks, looks, None))))

@@ -10,6 +10,7 @@ from anyreg.arguments import amount, is_number, one_of
 from anyreg.arrays import Floats
 from anyreg.errors import DataError, OptionError
 from anyreg.experiment.deciding import CORRECTIONS, Goal
+from anyreg.inference.declared import Bounded
 from anyreg.inference.monitoring import Monitoring
 from anyreg.reading.spelling import label, sort_labels, spelt_as
 from anyreg.wording import suggest
@@ -30,6 +31,7 @@ class AnalysisPlan:
     independent: bool
     correction: str
     has_units: bool
+    noise: Bounded | None
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "AnalysisPlan":
@@ -49,6 +51,7 @@ class AnalysisPlan:
                 }
             ),
             goals=goals(metrics, guardrails, lower, higher, settings["margin"]),
+            noise=_noise(settings["noise"]),
             has_units=settings["unit"] is not None,
             **{
                 name: settings[name]
@@ -124,6 +127,14 @@ def goals(
         )
         for name in everything
     }
+
+
+def _noise(noise: Any) -> Bounded | None:
+    if not isinstance(noise, Bounded) and not (isinstance(noise, str) and noise == "robust"):
+        raise OptionError(
+            f"An experiment's noise is 'robust' or Bounded(low, high), not {noise!r}."
+        )
+    return noise if isinstance(noise, Bounded) else None
 
 
 def _margin(margin: Any) -> tuple[float | None, bool]:

@@ -1,5 +1,6 @@
 """Caps on outliers."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,6 +11,8 @@ from anyreg.inference.schedule import next_scheduled_end
 
 # Bins 1% apart, which reach a factor of 4e8 either side of the first value.
 STEP, BINS = 1.01, 4001
+# Keeps round numbers away from the edges of the bins.
+OFFSET = 0.37
 # A percentile of fewer values would cap ordinary ones.
 LEAST_VALUES = 10
 
@@ -18,7 +21,8 @@ LEAST_VALUES = 10
 class Cap:
     """A fixed `value`, or a `quantile` of the positive values, from a histogram of 1% steps.
 
-    Zeros do not count, so the cap of a rare purchase is not 0.
+    Zeros do not count, so the cap of a rare purchase is not 0. The steps are counted from `unit`,
+    or if that is 0 from the first value.
     """
 
     value: float = np.inf
@@ -41,14 +45,14 @@ class Cap:
                 cap = replace(cap._renewed(), due=next_scheduled_end(cap.due))
         return capped, cap
 
-    def over_all(self, values: Floats) -> tuple[Floats, "Cap"]:
-        """Cap every value alike, for units whose totals change from look to look."""
-        cap = (
-            self
-            if self.quantile is None
-            else Cap(quantile=self.quantile)._counting(values)._renewed()
-        )
-        return np.minimum(values, cap.value), cap
+    def over_all(self, values: Floats) -> "Cap":
+        """The one cap for all these values, for units whose totals change from look to look."""
+        positive = values[values > 0]
+        if self.quantile is None or len(positive) < LEAST_VALUES:
+            return replace(self, value=np.inf) if self.quantile else self
+        unit, rank = self.unit or positive[0], math.ceil(self.quantile * len(positive)) - 1
+        top = np.floor(_steps(np.partition(positive, rank)[rank], unit)) + 1
+        return replace(self, value=float(unit * STEP ** (top - OFFSET)))
 
     def saved(self) -> dict[str, Any]:
         return {
@@ -62,6 +66,8 @@ class Cap:
 
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> "Cap":
+        if saved["next_renewal"] <= saved["rows"]:
+            raise ValueError("a cap is past its renewal")
         names = ("quantile", "first_value", "histogram", "rows", "next_renewal")
         return cls(
             np.inf if saved["value"] is None else saved["value"], *map(saved.__getitem__, names)
@@ -72,10 +78,7 @@ class Cap:
         if not len(positive):
             return replace(self, rows=rows)
         unit = self.unit or float(positive[0])
-        # The odd offset keeps round numbers away from the edges of the bins.
-        bins = np.clip(
-            (np.log(positive) - np.log(unit)) / np.log(STEP) + BINS // 2 + 0.37, 0, BINS - 1
-        )
+        bins = np.clip(_steps(positive, unit) + BINS // 2, 0, BINS - 1)
         histogram = np.bincount(bins.astype(np.int64), minlength=BINS)
         histogram[: len(self.histogram)] += self.histogram
         return replace(self, unit=unit, histogram=histogram, rows=rows)
@@ -85,4 +88,8 @@ class Cap:
         if self.quantile is None or self.histogram.sum() < LEAST_VALUES:
             return self
         top = np.searchsorted(counts, self.quantile * counts[-1]) + 1
-        return replace(self, value=float(self.unit * STEP ** (top - BINS // 2 - 0.37)))
+        return replace(self, value=float(self.unit * STEP ** (top - BINS // 2 - OFFSET)))
+
+
+def _steps(positive: Any, unit: float) -> Any:
+    return (np.log(positive) - np.log(unit)) / np.log(STEP) + OFFSET

@@ -1,50 +1,86 @@
 """One arm against the control on one metric, at every look, under each reading of the rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from anyreg.arrays import Flags, Floats, Integers
+from anyreg.experiment.arm_pairs import Pairing
 from anyreg.experiment.measuring import PairMeasure
+from anyreg.experiment.pairs import Method
+from anyreg.inference.bounded_means import BoundedMeans, Ends
+from anyreg.inference.declared import Bounded
 from anyreg.inference.effects import Effects
-from anyreg.inference.yes_no import Rates
 
-Ends = tuple[Floats, Floats]
 # Fewer numbers that are all 0 may be revenue before its first sale, and not a yes/no metric.
 MANY_ZEROS = 2000
+_RATE = Bounded(0, 1)
+
+
+@dataclass(frozen=True)
+class Wagers:
+    """Bounds at some `looks` that need no variance. Each look has its own `charge`, in nats."""
+
+    looks: Flags
+    means: BoundedMeans
+    bounds: Bounded
+    charge: Floats
+
+    @classmethod
+    def declared(
+        cls, pairing: Pairing, found: PairMeasure, column: int, bounds: Bounded, charge: Floats
+    ) -> "Wagers":
+        looks = found.method < Method.NO_ROWS
+        means = pairing.bounded(column, bounds, found.source[looks])
+        return cls(looks, means, bounds, charge[looks])
+
+    @classmethod
+    def on_rates(
+        cls, pairing: Pairing, found: PairMeasure, columns: list[int], usable: Flags, surely: bool
+    ) -> "Wagers":
+        """Where a yes/no metric shows too little noise, by the arms' effective rows."""
+        binary, constant = (flags[found.source] for flags in pairing.yes_no(columns))
+        shares, rows = found.means.clip(0, 1), 1 / found.measure.sides.scale
+        looks = binary & binary[-1] & (found.method < Method.NO_ROWS) & (constant | ~usable)
+        looks &= surely | (shares > 1e-12).any(axis=1) | (rows.sum(axis=1) >= MANY_ZEROS)
+        means = BoundedMeans.of_rates(shares[looks], rows[looks])
+        return cls(looks, means, _RATE, np.zeros(np.count_nonzero(looks)))
+
+    def ends(self, surprise: Floats | float) -> Ends:
+        lower, upper = self.means.difference(self._surprise(surprise))
+        span = self.bounds.high - self.bounds.low
+        return span * lower, span * upper
+
+    def lift_ends(self, surprise: Floats | float) -> Ends:
+        low, span = self.bounds.low, self.bounds.high - self.bounds.low
+        if low < 0:
+            return np.full(len(self.charge), -np.inf), np.full(len(self.charge), np.inf)
+        lower, upper = self.means.ratio(self._surprise(surprise), low / span)
+        return lower - 1, upper - 1
+
+    def _surprise(self, surprise: Floats | float) -> Floats:
+        return np.asarray(np.broadcast_to(surprise, len(self.looks))[self.looks] + self.charge)
 
 
 @dataclass(frozen=True)
 class Reading:
-    """At the `exact` looks a yes/no metric shows too little noise, and `rates` bound it instead.
+    """At their looks the `bets` replace the `effects`' intervals, or cover them where `both` count.
 
     `log_scale` turns the effect on a logarithm into one on natural logarithms.
     """
 
-    last: PairMeasure
+    found: PairMeasure
     effects: Effects
-    exact: Flags
-    rates: Rates
+    bets: Wagers
+    both: Flags
     log_scale: float | None
 
-    @classmethod
-    def of(
-        cls,
-        series: Sequence[PairMeasure],
-        effects: Effects,
-        *,
-        log_scale: float | None,
-        surely_yes_no: bool,
-    ) -> "Reading":
-        exact = np.zeros(len(series), dtype=bool)
-        for at, one in enumerate(series if series[-1].rates is not None else ()):
-            if one.rates is not None and (one.constant_arm or not effects.usable[at]):
-                exact[at] = surely_yes_no or one.rates[0].any() or one.rates[1].sum() >= MANY_ZEROS
-        rates = np.array([one.rates for one, used in zip(series, exact, strict=True) if used])
-        shares, counts = rates.reshape(-1, 2, 2).transpose(1, 2, 0)
-        return cls(series[-1], effects, exact, Rates(shares, counts), log_scale)
+    @property
+    def method(self) -> Method:
+        """At the last look."""
+        return Method(self.found.method[-1])
 
     @property
     def lift(self) -> Floats:
@@ -53,40 +89,36 @@ class Reading:
         )
 
     def ends(self, surprise: Floats | float) -> Ends:
-        lower, upper = self.effects.ends(surprise)
-        if self.exact.any():
-            least, most = self._bounds(surprise)
-            estimate = self.effects.estimate[self.exact]  # which covariates may have moved
-            lower[self.exact] = np.fmin(least[1] - most[0], estimate)
-            upper[self.exact] = np.fmax(most[1] - least[0], estimate)
-        return lower, upper
+        ends = self.effects.ends(surprise)
+        if not self.bets.looks.any():
+            return ends
+        return self._joined(ends, self.bets.ends(surprise), self.effects.estimate)
 
     def lift_ends(self, surprise: Floats | float) -> Ends:
         if self.log_scale is not None:
             lower, upper = self.ends(surprise)
             return self._geometric(lower), self._geometric(upper)
-        lower, upper = self.effects.lift_ends(surprise)
-        if self.exact.any():
-            least, most = self._bounds(surprise)
-            with np.errstate(divide="ignore"):
-                lower[self.exact], upper[self.exact] = (
-                    least[1] / most[0] - 1,
-                    most[1] / least[0] - 1,
-                )
-        return lower, upper
+        ends = self.effects.lift_ends(surprise)
+        if not self.bets.looks.any():
+            return ends
+        return self._joined(ends, self.bets.lift_ends(surprise), self.effects.lift)
 
     @cached_property
     def log_evidence(self) -> Floats:
-        evidence = self.effects.log_evidence()
-        if self.exact.any():
-            agrees = np.diff(self.rates.shares, axis=0)[0] * self.effects.estimate[self.exact] > 0
-            evidence[self.exact] = np.minimum(
-                self.rates.log_evidence(), np.where(agrees, np.inf, 0.0)
-            )
+        looks = self.bets.looks
+        unneeded = np.all((looks & ~self.both) | ~self.effects.usable)
+        evidence = np.zeros(len(looks)) if unneeded else self.effects.log_evidence()
+        if looks.any():
+            agrees = self.bets.means.direction * self.effects.estimate[looks] > 0
+            most = np.where(agrees, np.where(self.both, evidence, np.inf)[looks], 0.0)
+            evidence[looks] = np.minimum(self.bets.means.log_evidence - self.bets.charge, most)
         return evidence
 
-    def _bounds(self, surprise: Floats | float) -> Ends:
-        return self.rates.bounds(np.broadcast_to(surprise, len(self.exact))[self.exact])
+    def _joined(self, ends: Ends, bounds: Ends, estimate: Floats) -> Ends:
+        """The bounds reach the estimate too, which covariates may have moved."""
+        for own, bound, outer in zip(ends, bounds, (np.fmin, np.fmax), strict=True):
+            own[self.bets.looks] = outer(bound, np.where(self.both, own, estimate)[self.bets.looks])
+        return ends
 
     @np.errstate(over="ignore")
     def _geometric(self, effect: Floats) -> Floats:
@@ -113,8 +145,12 @@ class Comparison:
         return self.readings[0].effects.estimate
 
     @property
+    def method(self) -> Method:
+        return self.readings[0].method
+
+    @cached_property
     def last(self) -> PairMeasure:
-        return self.readings[0].last
+        return self.readings[0].found.at(-1)
 
     def ends(self, surprise: Floats | float) -> Ends:
         return _hull(reading.ends(surprise) for reading in self.readings)

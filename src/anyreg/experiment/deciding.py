@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anyreg.arrays import Flags, Floats
-from anyreg.experiment.comparisons import Comparison, Ends
+from anyreg.experiment.comparisons import Comparison
+from anyreg.inference.bounded_means import Ends
 
 CORRECTIONS = ("family-wise", "e-bh", "none")
 DECIDED = ("better", "worse", "equivalent")

@@ -5,6 +5,7 @@ together hold up under 1% of clean experiments.
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,9 @@ from scipy.special import xlogy
 
 from anyreg.experiment.analysis import Analysis
 from anyreg.experiment.comparisons import Comparison
-from anyreg.experiment.pairs import Blocks, Method
-from anyreg.experiment.units import UnitTable
+from anyreg.experiment.pairs import Method
+from anyreg.experiment.splits import Blocks
+from anyreg.experiment.unit_metrics import UnitMetrics
 from anyreg.formula.syntax import uses_of
 from anyreg.inference.numerics import or_one
 from anyreg.reading.intake import quote
@@ -85,11 +87,11 @@ def _control(analysis: Analysis) -> Iterator[Check]:
 
 
 def _blanks(analysis: Analysis) -> Iterator[Check]:
-    counts, source, total = analysis.blanks, analysis.monitor.source, sum(analysis.sizes.values())
+    counts, total = analysis.blanks, sum(analysis.sizes.values())
     what = "units" if analysis.reader.unit else "rows"
     sides = (
-        source.metrics.sides
-        if isinstance(source, UnitTable)
+        UnitMetrics.of(analysis.reader.metrics).sides
+        if analysis.reader.unit
         else [one.expressions for one in analysis.reader.metrics]
     )
     for metric, own, doubtful, undefined in zip(
@@ -132,12 +134,7 @@ def _lost_rows(analysis: Analysis) -> Iterator[Check]:
     counts, required = analysis.reader.intake.counts, analysis.reader.intake.required or ()
     if not counts.left_out_by:
         return
-    row_arms = analysis.looks[-1].views[0].rows if analysis.columns else None
-    kept = (
-        dict(zip(analysis.names, row_arms.totals.count.tolist(), strict=False))
-        if row_arms
-        else analysis.sizes
-    )
+    kept = analysis.row_counts
     rows = {arm: kept.get(arm, 0) + counts.left_out_by.get(arm, 0) for arm in analysis.names}
     columns = " or ".join(
         name
@@ -184,7 +181,7 @@ def _hidden_ramp(analysis: Analysis) -> Iterator[Check]:
     if not (search and search.ramped_along) or analysis.steady or search.found:
         return
     for one in analysis.comparisons:
-        if len(one.readings) == 1 and one.last.method != Method.WEIGHTED:
+        if len(one.readings) == 1 and one.method != Method.WEIGHTED:
             yield _doubt(
                 "Changing split",
                 f"The split changes with {search.ramped_along}. If that is when each row got its "
@@ -194,17 +191,17 @@ def _hidden_ramp(analysis: Analysis) -> Iterator[Check]:
 
 
 def _units(analysis: Analysis) -> Iterator[Check]:
-    source, name = analysis.monitor.source, "One arm for each unit"
-    if not isinstance(source, UnitTable):
+    units, name = analysis.record.units, "One arm for each unit"
+    if units is None:
         return
-    crossed = f"Units seen in more than one arm: {source.crossed:,} of {source.entered:,}."
-    if source.crossed > MANY_CROSSED * source.entered:
+    crossed = f"Units seen in more than one arm: {units.crossed:,} of {units.entered:,}."
+    if units.crossed > MANY_CROSSED * units.entered:
         yield _doubt(
             name, f"{crossed} Name as unit what was randomised or, if each row was, leave unit out."
         )
     else:
-        kept = " Each counts for its first arm, which dilutes the effect." if source.crossed else ""
-        yield Check(name, not source.crossed, crossed + kept)
+        kept = " Each counts for its first arm, which dilutes the effect." if units.crossed else ""
+        yield Check(name, not units.crossed, crossed + kept)
 
 
 def _covariates(analysis: Analysis) -> Iterator[Check]:
@@ -220,23 +217,14 @@ def _covariates(analysis: Analysis) -> Iterator[Check]:
             for one in analysis.comparisons
             if one.arm == arm and one.n[-1] >= (1 - MANY_BLANKS) * everyone
         ]
-        pair = max(whole, key=lambda one: one.n[-1]).last.pair if whole else None
-        if pair is None or pair.scale.max() > 1 / LEAST_ROWS:
-            continue
-        known = slice(pair.totals.outcomes, None)
-        own = pair.covariances.diagonal(axis1=1, axis2=2)[:, known]
-        variance = np.maximum(
-            pair.scale @ own, pair.scale.sum() * (own.T @ (1 / pair.scale)) / np.sum(1 / pair.scale)
-        )
-        if pair.scatter is not None:
-            variance = np.maximum(variance, pair.scatter.diagonal()[known])
-        gaps = np.diff(pair.means[:, known], axis=0)[0]
-        squares = np.where(
-            np.abs(gaps) > 1e-9 * np.abs(pair.means[:, known]).max(axis=0), gaps**2, 0.0
-        )
-        if apart := sorted(
-            {name for name, far in zip(names, squares > IMBALANCE * variance, strict=False) if far}
+        last = max(whole, key=lambda one: one.n[-1]).last if whole else None
+        if (
+            not last
+            or last.method >= Method.NO_ROWS
+            or last.measure.sides.scale.max() > 1 / LEAST_ROWS
         ):
+            continue
+        if apart := sorted(set(compress(names, last.imbalance > IMBALANCE))):
             yield _doubt(
                 "Covariates",
                 f"The covariate {listed(apart)} differs between {arm} and {analysis.control} by "
@@ -250,13 +238,10 @@ def _weights(analysis: Analysis) -> Iterator[Check]:
     """With true propensities, every arm's weights add up to the same."""
     everyone = sum(analysis.sizes.values())
     for arm in analysis.others:
-        last = next(
-            (one.last for one in analysis.comparisons if one.arm == arm and one.n[-1] == everyone),
-            None,
-        )
-        if last is None or last.pair is None or last.method != Method.WEIGHTED:
+        whole = [one for one in analysis.comparisons if one.arm == arm and one.n[-1] == everyone]
+        if not whole or whole[0].method != Method.WEIGHTED:
             continue
-        totals = last.pair.totals[analysis.places(arm)]
+        totals = analysis.pairing(whole[0].metric, arm).plain.own[whole[0].last.source]
         sums, squares = totals.products[:, :, 0, 0].T
         varying = np.any(squares * totals.count > (1 + 1e-6) * sums**2)
         if varying and np.ptp(sums) > max(
@@ -295,11 +280,9 @@ def _rulings(analysis: Analysis) -> Iterator[Check]:
 
 def _caps(analysis: Analysis) -> Iterator[Check]:
     """A row's percentile cap comes from the rows before it, which a sort makes unlike it."""
-    monitor = analysis.monitor
     for metric, columns in () if analysis.reader.unit else analysis.columns.items():
-        caps = [cap for column in columns if (cap := monitor.source.caps[column]).quantile]
-        stream = monitor.source.streams[columns[0]]
-        if caps and (metric in analysis.sorted_by or Blocks(stream, stream.now).sorted):
+        caps = [cap for column in columns if (cap := analysis.record.caps[column]).quantile]
+        if caps and (metric in analysis.sorted_by or Blocks(analysis.history(metric)).sorted[-1]):
             yield _doubt(
                 "Caps",
                 f"The rows are sorted, so the percentile in {metric} was not the same for every "
@@ -317,7 +300,7 @@ def _names(analysis: Analysis) -> Iterator[Check]:
 
 
 def _order(analysis: Analysis) -> Iterator[Check]:
-    if any(one.last.method == Method.UNEVEN_PASSES for one in analysis.comparisons):
+    if any(one.method == Method.UNEVEN_PASSES for one in analysis.comparisons):
         yield Check(
             "Periods",
             False,

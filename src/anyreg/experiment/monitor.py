@@ -1,191 +1,227 @@
-"""An experiment's looks, and each comparison's effects over them."""
+"""Takes an experiment's rows in order, and keeps their summaries by look."""
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from anyreg.arrays import Flags, Floats, Integers
-from anyreg.experiment import pairs
-from anyreg.experiment.keeping import RowSums, View, places_in
-from anyreg.experiment.measuring import PairMeasure, measure
-from anyreg.experiment.stream import ArmRows, ArmStream, Snapshot
+from anyreg.arrays import Flags, Integers
+from anyreg.experiment.caps import Cap
+from anyreg.experiment.record import Record, Stream
+from anyreg.experiment.rows import Observations
+from anyreg.experiment.summaries import ArmRows
+from anyreg.experiment.timeline import Clock, Ticks, look_ends
 from anyreg.experiment.units import UnitTable
-from anyreg.inference.schedule import next_scheduled_end
-from anyreg.state.saveable import distinct
-
-# An arm that should have had this many rows since its last one has been retired.
-RETIRED = 25
+from anyreg.inference.declared import Bounded
+from anyreg.inference.monitoring import Monitoring
 
 
 @dataclass(frozen=True)
-class Checkpoint:
-    """After `rows` rows, at `time`, with a view for each outcome column."""
+class Calendar:
+    """A look is taken at the end of each period, or else on schedule, once its step is over."""
 
-    rows: int
-    time: Any
-    views: list[View]
-    lagged: Sequence[Floats] = ()  # see `UnitTable.lagged`
+    every: int | None
+    due: int
+    rows: int = 0
+    clock: Clock = field(default_factory=Clock)
+    look_rows: tuple[int, ...] = ()
+    look_times: tuple[Any, ...] = ()
+
+    def after(
+        self, count: int, times: NDArray[Any] | None, periods: Integers | None
+    ) -> tuple["Calendar", Ticks, list[int]]:
+        """Also the ticks of these further rows, and how many of them precede each new look."""
+        clock, ticks, breaks = self.clock, Ticks(), np.arange(1, count + 1)
+        if times is not None:
+            clock, ticks = clock.after(times, periods, coarse=not self.every)
+            marks: Any = ticks.step if periods is None else ticks.period
+            last = self.clock.step if periods is None else self.clock.period
+            breaks = np.flatnonzero(np.diff(marks, prepend=last if self.rows else marks[0]))
+        rows, due = look_ends(self.due, self.rows + breaks, self.every, periods=periods is not None)
+        ends = [end - self.rows for end in rows]
+        at = [] if times is None else [times[end - 1] if end else self.clock.time for end in ends]
+        looks = (*self.look_rows, *rows), (*self.look_times, *at)
+        return Calendar(self.every, due, self.rows + count, clock, *looks), ticks, ends
+
+    @property
+    def has_open_look(self) -> bool:
+        return self.look_rows[-1:] != (self.rows,)
+
+    def looks(self, *, with_open: bool) -> tuple[Integers, NDArray[Any] | None]:
+        """The rows and times of the looks. With none, one of no rows stands in."""
+        more = with_open or not self.look_rows
+        rows = np.array([*self.look_rows, *[self.rows * with_open] * more])
+        times = [*self.look_times, *[self.clock.time] * more]
+        return rows, None if self.clock.time is None else np.array(times)
 
     def saved(self) -> dict[str, Any]:
-        parts, positions = distinct(view.stream or view.snapshot for view in self.views)
-        row_arms = self.views[0].rows
-        kind, name = ("units", "stream") if row_arms else ("rows", "snapshot")
         return {
+            "next_look": self.due,
             "rows": self.rows,
-            "time": _saved_time(self.time),
-            "views": [{"kind": kind, name: part.saved()} for part in parts],
-            "view_of": positions,
-            "lagged": self.lagged,
-            "row_arms": row_arms and row_arms.saved(),
+            "clock": self.clock.saved(),
+            "look_rows": np.array(self.look_rows, np.int64),
+            "look_times": np.array(self.look_times) if self.look_times else None,
         }
 
-    @classmethod
-    def restored(cls, saved: dict[str, Any]) -> "Checkpoint":
-        row_arms = saved["row_arms"] and Snapshot.restored(saved["row_arms"])
-        streams = [
-            ArmStream.restored(view["stream"]) if row_arms else None for view in saved["views"]
-        ]
-        snapshots = [
-            stream.now if stream else Snapshot.restored(view["snapshot"])
-            for stream, view in zip(streams, saved["views"], strict=True)
-        ]
-        places = places_in([snapshots[at] for at in saved["view_of"]])
-        each = zip(saved["view_of"], places, strict=True)
-        views = [View(snapshots[at], place, streams[at], row_arms) for at, place in each]
-        return cls(saved["rows"], _restored_time(saved["time"]), views, saved["lagged"])
+    def restored(self, saved: dict[str, Any]) -> "Calendar":
+        times = () if saved["look_times"] is None else tuple(saved["look_times"])
+        looks = tuple(saved["look_rows"].tolist()), times
+        clock = Clock.restored(saved["clock"])
+        return Calendar(self.every, saved["next_look"], saved["rows"], clock, *looks)
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Each metric's name and columns, and the bounds that are declared for them all."""
+
+    columns: dict[str, list[int]]
+    bounds: Bounded | None = None
+
+    def check(self, rows: ArmRows, present: Flags, index: Integers) -> None:
+        if self.bounds is None:
+            return
+        for name, (column, *_) in self.columns.items():
+            where = present[column]
+            self.bounds.check(name, rows.values[column, where], index[where])
 
 
 class Monitor:
-    """Takes a look at the end of each period, or else on schedule, once its time value is over."""
+    """Each row is a unit. Attributes are replaced and never changed, so a copy is cheap."""
 
-    def __init__(self, source: RowSums | UnitTable, every: int | None) -> None:
-        self.source, self.every = source, every
-        self.rows, self._due = 0, every or 1
-        self._looks: list[Checkpoint] = []
-        self._time: Any = None
-        self._moment = self._period = 0
+    def __init__(self, outcomes: Outcomes, caps: Sequence[Cap], monitoring: Monitoring) -> None:
+        self.outcomes, self.caps, self.weighted = outcomes, list(caps), False
+        self.calendar = Calendar(monitoring.every, monitoring.every or 1)
+        self.members = Stream.empty(list(outcomes.columns.values()))
 
-    def copy(self) -> "Monitor":
-        twin = copy.copy(self)
-        twin.source, twin._looks = self.source.copy(), self._looks[:]
-        return twin
+    def copy(self) -> Self:
+        return copy.copy(self)
+
+    @property
+    def rows(self) -> int:
+        return self.calendar.rows
+
+    def add(self, rows: ArmRows, block: Observations, units: Integers | None) -> None:
+        present, self.weighted = block.present, rows.weights is not None
+        self._cap(rows, present)
+        self.outcomes.check(rows, present, block.index)
+        self.calendar, ticks, ends = self.calendar.after(len(rows), block.time, block.periods)
+        self.members = self.members.adding(rows, present, ticks, ends)
+
+    def record(self, names: list[str], *, finished: bool) -> Record:
+        """Every look so far and, if their period has `finished`, the rows since."""
+        with_open = finished and self.calendar.has_open_look
+        rows, times = self.calendar.looks(with_open=with_open)
+        members = self.members.looked_at() if with_open else self.members
+        if not members.tallies:
+            members = Record.empty(list(self.outcomes.columns.values())).members
+        waiting = self.calendar.rows - int(rows[-1])
+        return Record(rows, times, members, self.caps, self.weighted, waiting=waiting)
 
     def saved(self) -> dict[str, Any]:
         return {
-            "rows": self.rows,
-            "kept": self.source.saved(),
-            "looks": [look.saved() for look in self._looks],
-            "next_look": self._due,
-            "time": _saved_time(self._time),
-            "moment": self._moment,
-            "period": self._period,
+            "calendar": self.calendar.saved(),
+            "caps": [cap.saved() for cap in self.caps],
+            "weighted": self.weighted,
+            "members": self.members.saved(),
+            "units": None,
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self.source.restore(saved["kept"])
-        self._period = saved["period"]
-        self.rows, self._due, self._moment = saved["rows"], saved["next_look"], saved["moment"]
-        self._looks, self._time = (
-            list(map(Checkpoint.restored, saved["looks"])),
-            _restored_time(saved["time"]),
+        self.calendar, self.weighted = self.calendar.restored(saved["calendar"]), saved["weighted"]
+        self.members, caps = self.members.restored(saved["members"]), saved["caps"]
+        if len(caps) != len(self.caps):
+            raise ValueError("its sums are not those of its metrics")
+        if bool(saved["units"]) != isinstance(self, UnitMonitor):
+            raise ValueError("its sums are not those of its unit")
+        self.caps = list(map(Cap.restored, caps))
+
+    def _cap(self, rows: ArmRows, present: Flags) -> None:
+        """In place. A metric starts once its cap is known, or an early outlier would stay."""
+        self.caps = self.caps[:]
+        for column, cap in enumerate(self.caps):
+            if cap.quantile is not None or cap.value < np.inf:
+                values, where = rows.values[column], present[column]
+                values[where], self.caps[column] = cap.over_stream(values[where])
+        for columns in self.outcomes.columns.values():
+            if any(self.caps[column].quantile for column in columns):
+                present[columns] &= ~np.isnan(rows.values[columns]).any(axis=0)
+                rows.values[columns] = np.nan_to_num(rows.values[columns])
+
+
+class UnitMonitor(Monitor):
+    """At each look, units whose totals have changed are taken out of the sums and added anew."""
+
+    def __init__(
+        self, outcomes: Outcomes, caps: Sequence[Cap], monitoring: Monitoring, table: UnitTable
+    ) -> None:
+        super().__init__(outcomes, caps, monitoring)
+        self.table, self.row_arms = table, Stream.empty([])
+        self._linked = bool(monitoring.looks)
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin.table = self.table.copy()
+        return twin
+
+    def add(self, rows: ArmRows, block: Observations, units: Integers | None) -> None:
+        units = block.index if units is None else units
+        self.weighted = rows.weights is not None
+        self.calendar, ticks, ends = self.calendar.after(len(rows), block.time, block.periods)
+        armed = np.flatnonzero(rows.arm >= 0)
+        self.row_arms = self.row_arms.adding(
+            ArmRows(rows.arm[armed], np.zeros((0, len(armed)))),
+            np.zeros((0, len(armed)), bool),
+            ticks.of(armed),
+            np.searchsorted(armed, ends).tolist(),
+        )
+        for first, end in zip([0, *ends], [*ends, None], strict=True):
+            part = slice(first, end)
+            if len(own := rows[part]):
+                times = None if block.time is None else block.time[part]
+                new = self.table.add(own, block.present[:, part], units[part], times)
+                self.members = self.members.arriving(own[new], ticks.of(first + new))
+            if end is not None:
+                self.members, self.caps = self._look()
+                self.table.settle(self.members.arrivals.tally.n)
+
+    def record(self, names: list[str], *, finished: bool) -> Record:
+        record, row_arms = super().record(names, finished=finished), self.row_arms
+        if finished and self.calendar.has_open_look:
+            (members, caps), row_arms = self._look(), row_arms.looked_at()
+            record = replace(record, members=members, caps=caps)
+        units = self.table.counts(names, record.members.tallies[-1].n, settled=not finished)
+        return replace(
+            record, row_arms=row_arms if row_arms.tallies else None, units=units, changing=True
         )
 
-    def add(
-        self,
-        rows: ArmRows,
-        present: Flags,
-        units: Integers | None,
-        time: NDArray[Any] | None,
-        periods: Integers | None,
-    ) -> None:
-        start, done = self.rows, 0
-        breaks = np.arange(1, len(rows) + 1)
-        if time is not None:
-            changes = time != np.append(time[0] if self._time is None else self._time, time[:-1])
-            moment = self._moment + np.cumsum(changes)
-            rows, self._moment = replace(rows, moment=moment), int(moment[-1])
-            breaks = np.flatnonzero(changes)
-        if periods is not None:
-            reached = np.maximum.accumulate(
-                np.append(self._period if start else periods[0], periods)
-            )
-            breaks, self._period = np.flatnonzero(np.diff(reached)), int(reached[-1])
-        while True:
-            at = np.searchsorted(breaks, self._due - start)
-            part = slice(done, done := int(breaks[at]) if at < len(breaks) else len(rows))
-            if part.start < done:
-                self.source.add(
-                    rows[part], present[:, part], None if units is None else units[part]
-                )
-                self.rows, self._time = start + done, None if time is None else time[done - 1]
-            if at == len(breaks):
-                return
-            self._looks.append(self._look(kept=True))
-            if periods is not None:
-                self._due = self.rows + 1
-            while self._due <= self.rows:
-                self._due = self._due + self.every if self.every else next_scheduled_end(self._due)
+    def saved(self) -> dict[str, Any]:
+        return super().saved() | {"units": self.table.saved() | {"row_arms": self.row_arms.saved()}}
 
-    def looks(self) -> list[Checkpoint]:
-        """Every look so far, and the last row."""
-        current = self._looks and self._looks[-1].rows == self.rows
-        return self._looks if current else [*self._looks, self._look()]
+    def restore(self, saved: dict[str, Any]) -> None:
+        super().restore(saved)
+        self.table.restore(saved["units"])
+        self.row_arms = self.row_arms.restored(saved["units"]["row_arms"])
 
-    def stream(self, view: View, column: int) -> ArmStream:
-        return view.stream or self.source.streams[column]
-
-    def measures(
-        self,
-        looks: list[Checkpoint],
-        columns: list[int],
-        control: int,
-        arms: list[int],
-        *,
-        pool: bool,
-    ) -> list[list[PairMeasure]]:
-        """For each of `arms`, the metric of these outcome `columns` at every look."""
-        found: list[list[PairMeasure]] = [[] for _ in arms]
-        snapshots = [look.views[columns[0]].snapshot for look in looks]
-        sizes = np.array([snapshot.n for snapshot in snapshots])
-        for look, snapshot in zip(looks, snapshots, strict=True):
-            stream, rows = self.stream(view := look.views[columns[0]], columns[0]), view.rows
-            by_row = rows and pairs.Blocks(self.source.streams[0], rows)
-            blocks = None if stream.weighted else pairs.Blocks(stream, snapshot)
-            for arm, series in zip(arms, found, strict=True):
-                both = [control, arm]
-                pair = pairs.pooled(stream, snapshot, both)
-                if pair and blocks:
-                    pair = blocks.allowing_for_runs(pair, both)
-                    # An arm that makes units busier makes them appear sooner. That is an effect,
-                    # and no change of split: a real one shows in the rows' arms too.
-                    if not pool and (not by_row or by_row.sorted or by_row.split_moves(both)):
-                        pair = pairs.choose(pair, blocks, both, view.own(columns))
-                series.append(measure(pair, both, view.own(columns)))
-                if pair is not None and stream.weighted and (last := _retired_at(snapshot, both)):
-                    # Weights cannot make up for rows that an arm had no chance of getting.
-                    series[-1] = series[max(int(np.searchsorted(sizes, last, "right")) - 1, 0)]
-        return found
-
-    def _look(self, *, kept: bool = False) -> Checkpoint:
-        if isinstance(self.source, UnitTable):
-            return Checkpoint(self.rows, self._time, *self.source.look(kept=kept))
-        return Checkpoint(self.rows, self._time, self.source.views())
-
-
-def _retired_at(snapshot: Snapshot, arms: list[int]) -> int:
-    """The last row of an arm that has since stopped, or 0."""
-    last = snapshot.last_row[arms]
-    stopped = (snapshot.n - last) * snapshot.totals.count[arms] > RETIRED * last
-    return int(last[stopped].min()) if stopped.any() else 0
-
-
-def _saved_time(time: Any) -> NDArray[Any] | None:
-    return None if time is None else np.array([time])
-
-
-def _restored_time(saved: NDArray[Any] | None) -> Any:
-    return None if saved is None else saved[0]
+    def _look(self) -> tuple[Stream, list[Cap]]:
+        """The members' sums and the caps, after a look now."""
+        members, caps, table = self.members, self.caps[:], self.table
+        # A percentile moves the cap of every unit.
+        old, new = table.changed(members.arrivals.tally.n, all_=any(cap.quantile for cap in caps))
+        places = np.concatenate([old, new])
+        (rows, present), before = table.values(places), table.values(old, settled=True)
+        for column, cap in enumerate(self.caps):
+            if cap.quantile is not None or cap.value < np.inf:
+                caps[column] = cap.over_all(rows.values[column, present[column]])
+                np.minimum(rows.values[column], caps[column].value, out=rows.values[column])
+                np.minimum(before[0].values[column], cap.value, out=before[0].values[column])
+        self.outcomes.check(rows, present, places)
+        kept, stretches = members.kept, members.arrivals.stretches(0, len(members.tallies), [])
+        if len(old):
+            now = rows[: len(old)], present[:, : len(old)]
+            kept = kept.adding(*now, stretches.among(old), before, linked=self._linked)
+        if len(new):
+            kept = kept.adding(rows[len(old) :], present[:, len(old) :], stretches.among(new))
+        return replace(members, kept=kept).looked_at(), caps

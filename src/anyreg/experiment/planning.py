@@ -16,6 +16,8 @@ from anyreg.experiment.ab_model import MOST_ARMS, Experiment
 from anyreg.experiment.analysis_plan import Split, names
 from anyreg.experiment.control import first_regular_arm, recognised_control
 from anyreg.experiment.deciding import Goal
+from anyreg.experiment.measuring import measure
+from anyreg.experiment.pairs import pooled
 from anyreg.experiment.power import Outcome
 from anyreg.experiment.rows import ExperimentReader
 from anyreg.inference.monitoring import Monitoring
@@ -246,18 +248,22 @@ class _Pilot(Experiment):
         if not self.n:
             raise DataError("The pilot has no usable rows.")
         analysis = self._analysis()
-        (arm,), (columns,) = self.arms(), analysis.columns.values()
+        (arm,), (metric,) = self.arms(), analysis.columns
         if failed := [check for check in health.checks(analysis) if check.check == "Blanks"]:
             raise DataError(failed[0].finding)
         n, mean, sd, adjusted = arm["n"], arm["mean"], arm["sd"], arm["adjusted_sd"]
         # Compared with itself, the pilot shows its tails as the guards will see them.
-        (((_, own, *_),),) = analysis.monitor.measures(
-            analysis.looks[-1:], columns, 0, [0], pool=True
+        twice, columns = (
+            pooled(analysis.history(metric), [0, 0], weighted=False),
+            analysis.own_columns(metric),
         )
-        if not own.variance > 0:
+        own = measure(twice, columns).at(-1).measure
+        if not own.sides.row_variance > 0:
             raise DataError(f"{arm['metric']!r} shows no noise in the pilot, so it gives no sd.")
+        second, third, fourth = (sums[0] / n for sums in own.sides[-3:])
+        skew, kurtosis = third / second**1.5, fourth / second**2
         rate = len(columns) == 1 and np.allclose(
-            [sd**2 * (n - 1) / n, own.kurtosis], [mean * (1 - mean), 1 + own.skew**2], atol=0
+            [sd**2 * (n - 1) / n, kurtosis], [mean * (1 - mean), 1 + skew**2], atol=0
         )
         what = "units" if self.protocol.has_units else "rows"
         notes = [
@@ -272,6 +278,4 @@ class _Pilot(Experiment):
                 f"pilot has {self.n / n:.3g} for each unit."
             )
         unexplained, denominator_error = (adjusted / sd) ** 2, own.denominator_error * n
-        return Outcome(
-            mean, sd, own.skew, own.kurtosis, rate, unexplained, denominator_error
-        ), notes
+        return Outcome(mean, sd, skew, kurtosis, rate, unexplained, denominator_error), notes

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -11,6 +10,8 @@ from scipy.special import ndtr
 from anyreg.arrays import Floats, Integers
 from anyreg.inference.boundary import Boundary
 from anyreg.inference.effects import Effects, Measure
+from anyreg.inference.guard import Sides
+from anyreg.inference.numerics import TINY
 from anyreg.inference.schedule import scheduled_ends
 
 # A standard normal is taken to stay within ±FAR.
@@ -66,22 +67,16 @@ def power(
     # Assignment is random, and the harmonic mean of a binomial count is 1 − share below its mean.
     counts = np.maximum(np.outer(n, shares) - (1 - shares), 0.5)
     second, third, fourth = outcome.moments(effect)
-    pooled = np.array([second, third, fourth]) @ shares / shares.sum()
     parts = outcome.unexplained * second / counts
     variance = parts.sum(axis=1)
     weights, size = parts / variance[:, None], abs(effect) / outcome.sd
-    expected: dict[str, Any] = {
-        "effect": 0.0,
-        "rows": counts.sum(axis=1),
-        "variance": outcome.unexplained * pooled[0],
-        # Even normal rows show a squared skewness of 6/n.
-        "skew": np.sqrt(pooled[1] ** 2 / pooled[0] ** 3 + 6 / counts.sum(axis=1)),
-        "kurtosis": pooled[2] / pooled[0] ** 2,
-        "share": 1 / _smaller(counts),
-        "denominator_error": outcome.denominator_error / counts.min(axis=1),
-        "reach_effect": np.sum(counts**-2, axis=1),
-        "information": 1 / np.sum(1 / counts, axis=1),
-    }
+    each = np.broadcast_to(outcome.unexplained * second, counts.shape)
+    # Even normal rows show a squared skewness of 6/n.
+    cubes = counts * np.copysign(np.sqrt(third**2 + 6 * second**3 / counts), third + TINY)
+    sizes = _expected_sizes(counts)
+    sides = Sides(counts, each, 1 / sizes, sizes**-2, counts * second, cubes, counts * fourth)
+    denominator_error, nothing = outcome.denominator_error / counts.min(axis=1), 0.0 * n
+    information = 1 / np.sum(1 / counts, axis=1)
     # A skewed arm's variance moves with its mean, so the deciding estimate is a fixed point.
     tilt = np.sign(effect) * weights * [-1, 1] * third / second**2
     needed = np.full(len(n), size)
@@ -89,12 +84,20 @@ def power(
         seen = parts * np.maximum(
             1 + tilt * (np.nan_to_num(needed, posinf=size) - size)[:, None], 0
         )
-        columns = np.broadcast_arrays(*Measure(**expected, var_effect=seen.sum(axis=1)))
-        measures = [Measure(*look) for look in np.transpose(columns).tolist()]
-        needed = Effects.of(measures, n, boundary, planned=False).ends(surprise)[1]
+        expected = Measure(
+            nothing,
+            nothing,
+            seen.sum(axis=1),
+            nothing,
+            nothing,
+            denominator_error,
+            information,
+            sides,
+        )
+        needed = Effects.of(expected, n, boundary, planned=False).ends(surprise)[1]
     # The rest of the variance's own error blurs the boundary.
     blur = (weights**2 / counts) @ (fourth / second**2 - 1 - third**2 / second**3) / 4
-    spread = np.sqrt(variance + np.nan_to_num(needed, posinf=0.0) ** 2 * blur)
+    spread = np.sqrt(variance + np.nan_to_num(needed, posinf=0.0) ** 2 * np.maximum(blur, 0.0))
     barrier = (needed - size) / spread
     return crossing(n, barrier), float(ndtr(-barrier[-1]))
 
@@ -130,10 +133,10 @@ def least(enough: Callable[[float], bool], start: float, limit: float) -> float:
     return high
 
 
-def _smaller(counts: Floats) -> Floats:
-    """The expected smaller of two random counts, whose difference is about normal."""
+def _expected_sizes(counts: Floats) -> Floats:
+    """Two random counts, as far apart as they are expected to be. Their gap is about normal."""
     spread = np.sqrt(counts.sum(axis=1))
     gap = np.ptp(counts, axis=1) / spread
     shortfall = np.exp(-(gap**2) / 2) / math.sqrt(2 * math.pi) - gap * ndtr(-gap)
-    smaller: Floats = counts.min(axis=1) - spread * shortfall
-    return smaller
+    signs = np.where(counts[:, :1] <= counts[:, 1:], [-1, 1], [1, -1])
+    return np.asarray(np.maximum(counts + signs * (spread * shortfall)[:, None], 0.5))

@@ -36,7 +36,7 @@ class Readout:
     def _decisions(self) -> NDArray[np.object_]:
         """(looks, comparisons). A doubt about the data is one about the earlier looks too."""
         analysis = self._analysis
-        decisions = np.empty((len(analysis.looks), len(analysis.comparisons)), dtype=object)
+        decisions = np.empty((len(analysis.record.rows), len(analysis.comparisons)), dtype=object)
         for at, (one, ruling) in enumerate(
             zip(analysis.comparisons, analysis.rulings, strict=True)
         ):
@@ -61,15 +61,13 @@ class Readout:
 
     def arms(self) -> Table:
         analysis, rows = self._analysis, []
-        for metric, columns in analysis.columns.items():
-            view = analysis.looks[-1].views[columns[0]]
-            stream, counts = analysis.monitor.stream(view, columns[0]), view.snapshot.totals.count
+        for metric in analysis.columns:
+            history, columns = analysis.history(metric), analysis.own_columns(metric)
             for name in sorted(analysis.names, key=[analysis.control, *analysis.others].index):
                 arm = analysis.names.index(name)
-                alone = measuring.describe(
-                    pairs.pooled(stream, view.snapshot, [arm]), view.own(columns)
-                )
-                rows.append((metric, name, int(counts[arm : arm + 1].sum()), *alone))
+                alone = pairs.pooled(history, [arm], weighted=analysis.record.weighted)
+                count = int(history.totals().count[-1, arm])
+                rows.append((metric, name, count, *measuring.describe(alone, columns)))
         kinds = {
             "metric": object,
             "arm": object,
@@ -100,11 +98,7 @@ class Readout:
     def _columns(self, simultaneous: bool) -> dict[str, NDArray[Any]]:
         """Each column as (looks, comparisons)."""
         analysis, shape = self._analysis, self._decisions.shape
-        monitoring, comparisons, looks = (
-            analysis.plan.monitoring,
-            analysis.comparisons,
-            analysis.looks,
-        )
+        monitoring, comparisons = analysis.plan.monitoring, analysis.comparisons
         question = Question(monitoring.alpha, together=max(shape[1], 1) if simultaneous else 1)
         numbers = np.empty((len(NUMBERS), *shape))
         for at, one in enumerate(comparisons):
@@ -120,8 +114,8 @@ class Readout:
             for name in ("metric", "arm")
         }
         columns["n"] = np.array([one.n for one in comparisons], np.int64).reshape(shape[::-1]).T
-        if looks[-1].time is not None:
-            times = analysis.reader.intake.zone.local(np.array([[look.time] for look in looks]))
+        if analysis.record.times is not None:
+            times = analysis.reader.intake.zone.local(analysis.record.times[:, None])
             columns["time"] = np.broadcast_to(times, shape)
         return columns | dict(zip(NUMBERS, numbers, strict=True)) | {"decision": self._decisions}
 

@@ -10,9 +10,8 @@ from anyreg.experiment.analysis import Analysis
 from anyreg.experiment.comparisons import Comparison
 from anyreg.experiment.deciding import DECIDED, Goal
 from anyreg.experiment.pairs import Method
-from anyreg.experiment.units import UnitTable
 from anyreg.formula.syntax import spelt_column
-from anyreg.inference.guards import HEAVIEST_TAIL, STUDENT_ROWS
+from anyreg.inference.guard import student_factor
 from anyreg.report.notes import about_looks, with_probability
 from anyreg.wording import listed
 
@@ -39,7 +38,7 @@ CORRECTIONS = {
     "e-bh": "Among {} comparisons, e-BH keeps the false discovery rate at most {}.",
     "none": "Each of the {} decisions has its own chance of being wrong, at most {}.",
 }
-FEW_CHANGES = "An arm shows too little noise, so the binomial likelihood bounds the rates of {}."
+FEW_CHANGES = "An arm shows too little noise, so bets on the rates give the interval for {}."
 BOTH_READINGS = (
     "The split moves along the rows, as after a ramp-up or a sort by a later event, so the "
     "interval covers both readings for {}. For a ramp-up give time, and for a steady split give "
@@ -54,22 +53,32 @@ def guarantee(analysis: Analysis, simultaneous: bool) -> str:
         if simultaneous
         else "each comparison's own interval holds"
     )
+    members = "units" if plan.has_units else "rows"
+    start = f"{with_probability(plan.monitoring.alpha)}, {subject} the truth {plan.monitoring.when}"
+    assigned = "whose arms were assigned without regard to their own outcomes"
+    if not plan.noise:
+        return (
+            f"{start}; the guarantee is asymptotic, and assumes independent {members} with finite "
+            f"variances {assigned}."
+        )
+    strength = "exact"
+    if any(reading.both[-1] for one in analysis.comparisons for reading in one.readings):
+        strength = "asymptotic, since the split moved"
+    elif analysis.record.changing and not plan.monitoring.looks:
+        strength = "exact for each look alone, and for all of them only with looks or a window"
     return (
-        f"{with_probability(plan.monitoring.alpha)}, {subject} the "
-        f"truth {plan.monitoring.when}; the guarantee is "
-        f"asymptotic, and assumes independent {'units' if plan.has_units else 'rows'} with "
-        "finite variances whose arms were assigned without regard to their own outcomes."
+        f"{start}; the guarantee is {strength}, and assumes independent {members} within "
+        f"[{plan.noise.low:g}, {plan.noise.high:g}] {assigned}."
     )
 
 
 def notes(analysis: Analysis, decisions: NDArray[np.object_]) -> list[str]:
     """`decisions` is (looks, comparisons)."""
-    waiting = analysis.monitor.rows - analysis.looks[-1].rows
     return [
         *about_looks(
             analysis.plan.monitoring,
             analysis.reader.intake,
-            waiting=waiting,
+            waiting=analysis.record.waiting,
             final=analysis.is_final,
         ),
         *_about_methods(analysis),
@@ -82,14 +91,14 @@ def notes(analysis: Analysis, decisions: NDArray[np.object_]) -> list[str]:
 
 
 def per_unit(analysis: Analysis) -> list[str]:
-    source, unit = analysis.monitor.source, analysis.reader.unit
-    if not isinstance(source, UnitTable):
+    units, unit = analysis.record.units, analysis.reader.unit
+    if units is None:
         return []
     summed = list(dict.fromkeys(name for one in analysis.metrics.values() for name in one.summed))
-    outside = source.count - source.entered
+    outside = units.seen - units.entered
     applies = {
         f"Taken as the sum per {unit}: {listed(summed)}.": summed,
-        f"n counts units, which have had {analysis.looks[-1].rows:,} rows.": True,
+        f"n counts units, which have had {analysis.record.rows[-1]:,} rows.": True,
         f"Units that have had no row with an arm are left out: {outside:,}.": outside,
     }
     return list(compress(applies, applies.values()))
@@ -128,18 +137,18 @@ def _about_methods(analysis: Analysis) -> list[str]:
     texts: dict[str, list[str]] = {}
     surprise = -np.log(analysis.plan.monitoring.alpha)
     for one in analysis.comparisons:
-        (reading, *others), (method, measure, *_) = one.readings, one.last
+        (reading, *others), method, sides = one.readings, one.method, one.last.measure.sides
         applies = {
             METHODS.get(method, ""): method in METHODS,
-            BOTH_READINGS: others and method != others[0].last.method,
-            FEW_CHANGES: reading.exact[-1],
+            BOTH_READINGS: others and method != others[0].method,
+            FEW_CHANGES: reading.bets.looks[-1] and not analysis.plan.noise,
             f"Uneven propensities leave an arm with the information of under {FEW_ROWS} rows, "
             "which "
             "makes the interval very wide for {}.": method == Method.WEIGHTED
-            and measure.share > 1 / FEW_ROWS,
+            and sides.scale.max() > 1 / FEW_ROWS,
         }
         if np.isinf(one.ends(surprise)[1][-1]) and method != Method.NO_OVERLAP:
-            applies[f"Unbounded, as {_why_unbounded(one)}: {{}}."] = True
+            applies[f"Unbounded, as {_why_unbounded(analysis, one)}: {{}}."] = True
         elif np.isinf(one.lift_ends(surprise)[1][-1]) and analysis.plan.goals[one.metric].relative:
             applies[
                 "The control's mean could be 0, so no margin on the lift can be met for {}."
@@ -149,19 +158,19 @@ def _about_methods(analysis: Analysis) -> list[str]:
     return [text.format(listed(labels)) for text, labels in texts.items()]
 
 
-def _why_unbounded(one: Comparison) -> str:
-    method, measure, pair, *_ = one.last
-    if pair is None:
-        return (
-            "an arm has no values yet" if method == Method.NO_ROWS else "the arms share no period"
-        )
+def _why_unbounded(analysis: Analysis, one: Comparison) -> str:
+    measure = one.last.measure
+    if one.method == Method.NO_ROWS:
+        return "an arm has no values yet"
+    if one.method == Method.NO_SHARED_PERIOD:
+        return "the arms share no period"
     if np.isnan(measure.effect):
         return "a denominator is 0"
-    if STUDENT_ROWS * pair.scale.max() >= HEAVIEST_TAIL:
+    if np.isinf(student_factor(1.0, measure.sides.freedom)):
         return "an arm has too few rows"
-    if one.last.rates is not None:
+    if analysis.pairing(one.metric, one.arm).yes_no(analysis.own_columns(one.metric))[0][-1]:
         return "every value is 0 so far (if it is yes or no, write it as a condition, x > 0)"
-    if not measure.variance > 0:
+    if not measure.sides.row_variance > 0:
         return "the values have shown no noise"
     if one.readings[0].effects.usable[-1]:
         return "a denominator could be 0"
@@ -197,7 +206,7 @@ def _about_metrics(analysis: Analysis) -> list[str]:
             found.append(f"{name} means {meaning}, as it did when this experiment was saved.")
         if analysis.metrics[name].log_scale is not None:
             found.append(f"The lift of {name} is the change in the geometric mean.")
-        for cap in (analysis.monitor.source.caps[column] for column in columns):
+        for cap in (analysis.record.caps[column] for column in columns):
             if cap.quantile is not None:
                 early = " The rows before the first ten of those set it, and are not counted."
                 found.append(

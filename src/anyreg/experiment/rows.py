@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from anyreg.arrays import Flags, Floats, Integers
 from anyreg.errors import FormulaError
-from anyreg.experiment.aggregates import UnitMetrics, aggregated_cells
 from anyreg.experiment.blanks import BlankCounts, columns_of, complete, measured
 from anyreg.experiment.covariates import Indicators, with_gaps
 from anyreg.experiment.metrics import Metric, parse_metric
+from anyreg.experiment.unit_metrics import UnitMetrics, aggregated_cells
 from anyreg.formula.batches import FormulaReader
 from anyreg.formula.design import Design
 from anyreg.formula.parsing import Terms, parse_terms
@@ -45,6 +45,7 @@ class Observations:
     covariates: Floats
     outcomes: Floats
     present: Flags
+    index: Integers
 
 
 class ExperimentReader(FormulaReader):
@@ -240,4 +241,5 @@ class ExperimentReader(FormulaReader):
             covariates,
             outcomes,
             present,
+            rows.index,
         )

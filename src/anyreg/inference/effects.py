@@ -1,6 +1,5 @@
 """From a measured effect at each look to its intervals, its lift and its evidence."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +7,14 @@ import numpy as np
 
 from anyreg.arrays import Flags, Floats, Integers
 from anyreg.inference.boundary import Boundary, Edges
-from anyreg.inference.guards import experiment_guard
+from anyreg.inference.guard import (
+    Sides,
+    is_settled,
+    normal_square,
+    presumed_tail,
+    spread_of,
+    student_factor,
+)
 from anyreg.inference.numerics import or_one
 
 # Information's growth is measured from this share of the rows: long enough to average out noise.
@@ -16,28 +22,20 @@ GROWTH_FROM = 0.7
 
 
 class Measure(NamedTuple):
-    """One look, before the small-sample guards. The covariances are of effect and baseline.
+    """An effect at each look, before the guard. The covariances are of effect and baseline.
 
-    `denominator_error` is the squared relative error of a ratio's denominator. The residuals of
-    `rows` rows have `variance`, `skew` and `kurtosis`, and the rarer arm rests on 1/`share` of
-    them. One residual of unit size would add `reach_effect` and `reach_baseline` to the two
-    variances.
+    `sides` has the control first, and no variance at a look that has shown no noise.
+    `denominator_error` is the squared relative error of a ratio's denominator.
     """
 
-    effect: float = np.nan
-    baseline: float = np.nan
-    var_effect: float = 0.0
-    var_baseline: float = 0.0
-    covariance: float = 0.0
-    denominator_error: float = 0.0
-    rows: float = 1.0
-    variance: float = 0.0
-    skew: float = 0.0
-    kurtosis: float = 0.0
-    share: float = 1.0
-    reach_effect: float = 0.0
-    reach_baseline: float = 0.0
-    information: float = 0.0
+    effect: Floats
+    baseline: Floats
+    var_effect: Floats
+    var_baseline: Floats
+    covariance: Floats
+    denominator_error: Floats
+    information: Floats
+    sides: Sides
 
 
 class Timing(NamedTuple):
@@ -53,6 +51,7 @@ class Effects:
     boundary: Edges
     clock: Floats
     usable: Flags
+    freedom: Floats
     estimate: Floats
     baseline: Floats
     var_effect: Floats
@@ -61,23 +60,31 @@ class Effects:
     denominator_error: Floats
 
     @classmethod
-    def of(
-        cls, measures: Sequence[Measure], n: Integers, boundary: Boundary, planned: bool
-    ) -> "Effects":
+    def of(cls, measure: Measure, n: Integers, boundary: Boundary, planned: bool) -> "Effects":
         """`n` counts the rows at each look. A `planned` last row needs the information's growth."""
-        m = Measure(*np.array(measures, dtype=np.float64).T)
-        residuals = m.rows, m.variance, m.skew, m.kurtosis, m.share
-        usable, factor, unseen = experiment_guard(*map(np.asarray, residuals))
+        sides, rows, freedom = measure.sides, measure.sides.rows, measure.sides.freedom
+        squares, fourths = sides.squares.sum(axis=1), sides.fourths.sum(axis=1)
+        noisy = sides.row_variance > 0
+        best_spread = np.maximum.accumulate(noisy * spread_of(squares, fourths))
+        noisy_since = rows[noisy][0] if noisy.any() else np.inf
+        usable = is_settled(rows, squares, fourths, noisy, best_spread, noisy_since)
+        usable &= np.isfinite(student_factor(1.0, freedom))
+        factor = np.where(usable, sides.factor(presumed_tail(rows)), 1.0)
+        unseen = (factor - 1) * np.maximum(
+            measure.var_effect, np.vecdot(sides.scale, sides.variance)
+        )
+        in_control = unseen * sides.reach[:, 0] / or_one(sides.reach.sum(axis=1))
         return cls(
             boundary=boundary,
-            clock=boundary.clock(_timing(n, np.asarray(m.information), planned)),
+            clock=boundary.clock(_timing(n, measure.information, planned)),
             usable=usable,
-            estimate=np.asarray(m.effect),
-            baseline=np.asarray(m.baseline),
-            var_effect=or_one(factor * (m.var_effect + unseen * m.reach_effect)),
-            var_baseline=factor * (m.var_baseline + unseen * m.reach_baseline),
-            covariance=factor * (m.covariance - unseen * m.reach_baseline),
-            denominator_error=factor * m.denominator_error,
+            freedom=np.where(usable, freedom, 2.0),
+            estimate=measure.effect,
+            baseline=measure.baseline,
+            var_effect=or_one(measure.var_effect + unseen),
+            var_baseline=measure.var_baseline + in_control,
+            covariance=measure.covariance - in_control,
+            denominator_error=factor * measure.denominator_error,
         )
 
     @property
@@ -85,11 +92,13 @@ class Effects:
         """The effect over the size of the control's mean, so that it keeps the effect's sign."""
         return self.estimate / np.where(self.baseline != 0, np.abs(self.baseline), np.nan)
 
+    @np.errstate(over="ignore")
     def ends(self, surprise: Floats | float) -> tuple[Floats, Floats]:
         square, bounded = self._square(surprise)
         half = np.sqrt(square * self.var_effect)
         return _or_unbounded(bounded, self.estimate, half)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def lift_ends(self, surprise: Floats | float) -> tuple[Floats, Floats]:
         """Fieller's interval: the lifts L for which effect − L·|baseline| could be zero."""
         square, bounded = self._square(surprise)
@@ -106,11 +115,13 @@ class Effects:
         """The largest surprise whose interval leaves out 0."""
         t2 = np.where(self.usable, self.estimate**2 / self.var_effect, 0.0)
         square = 4 * t2 / (1 + np.sqrt(1 + 4 * self.denominator_error * t2)) ** 2
-        return np.where(self.usable, self.boundary.surprise(square, self.clock), 0.0)
+        surprise = self.boundary.surprise(normal_square(square, self.freedom), self.clock)
+        return np.where(self.usable, surprise, 0.0)
 
     def _square(self, surprise: Floats | float) -> tuple[Floats, Flags]:
-        """z², widened as in Fieller's method until a ratio's denominator could be zero."""
+        """Student's t², widened as in Fieller's method until a ratio's denominator could be 0."""
         square = self.boundary.square(surprise, self.clock)
+        square = square * student_factor(square, self.freedom)
         margin = 1 - square * self.denominator_error
         return square / or_one(margin) ** 2, self.usable & (margin > 0)
 

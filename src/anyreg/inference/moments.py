@@ -19,8 +19,8 @@ class Moments:
     is the unweighted Σ y, …, Σ y⁴ of the first values, the outcomes.
 
     >>> early, late = (Moments.of(np.array([rows]), 1) for rows in ([1.0, 2.0], [1e9, 1e9 + 2]))
-    >>> (early + late - early).about(late.origin).count.tolist(), late.scatter(0)
-    ([2], 2.0)
+    >>> (early + late - early).about(late.origin).count.item(), late.central()[0].item()
+    (2, 2.0)
     """
 
     origin: Floats
@@ -43,9 +43,31 @@ class Moments:
     @classmethod
     def of(cls, values: Floats, outcomes: int, weights: Floats | None = None) -> Self:
         """One group, from its values (columns, rows)."""
-        moments = cls.zeros(np.append(0.0, values[:, 0])[None], outcomes)
-        moments.include(0, np.vstack([np.ones(values.shape[1]), values - values[:, :1]]), weights)
-        return moments
+        u = np.vstack([np.ones(values.shape[1]), values - values[:, :1]])
+        origin = np.append(0.0, values[:, 0])[None]
+        return cls.of_runs(u, np.zeros(1, np.int64), weights, origin, outcomes)
+
+    @classmethod
+    def of_runs(
+        cls, u: Floats, starts: Integers, weights: Floats | None, origin: Floats, outcomes: int
+    ) -> Self:
+        """A group for each run of the rows `u` (m, rows), which are measured from their origins."""
+        edges = np.append(starts, u.shape[1])
+        count, products = np.diff(edges), np.empty((len(starts), 2, len(u), len(u)))
+        weighted = u if weights is None else u * weights
+        for own, start, end in zip(products, starts.tolist(), edges[1:].tolist(), strict=True):
+            part = weighted[:, start:end]
+            own[:] = part @ part.T
+            if weights is not None:
+                own[0] = part @ u[:, start:end].T
+        y = u[1 : 1 + outcomes]
+        powers, power = np.empty((4, outcomes, len(starts))), y
+        for order, sums in enumerate(powers):
+            if order:
+                power = np.multiply(power, y, out=None if order == 1 else power)
+            sums[:] = np.add.reduceat(power, starts, axis=1)
+        fourth = 1.0 * count if weights is None else np.add.reduceat(weighted[0] ** 4, starts)
+        return cls(origin, count, products, fourth, powers.transpose(2, 0, 1))
 
     @classmethod
     def running(cls, y: Floats, weights: Floats, origin: float, ends: Integers) -> Self:
@@ -64,27 +86,11 @@ class Moments:
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
         """The groups of all the parts, one after another."""
-        return cls(*map(np.concatenate, zip(*(part._arrays for part in parts), strict=True)))
-
-    def include(self, group: int, u: Floats, weights: Floats | None) -> None:
-        """Add, in place, rows (m, rows) that are measured from the group's origin."""
-        self.count[group] += u.shape[1]
-        if weights is None:
-            self.products[group] += u @ u.T
-            self.fourth[group] += u.shape[1]
-        else:
-            weighted = u * weights
-            self.products[group] += [weighted @ u.T, weighted @ weighted.T]
-            self.fourth[group] += np.sum(weights**4)
-        y = u[1 : 1 + self.outcomes]
-        square = y * y
-        self.powers[group] += [
-            np.vecdot(*pair) for pair in ((y, u[0]), (y, y), (square, y), (square, square))
-        ]
+        return cls(*map(np.concatenate, zip(*(part.arrays for part in parts), strict=True)))
 
     @property
     def outcomes(self) -> int:
-        return int(self.powers.shape[2])
+        return int(self.powers.shape[-1])
 
     def sized(self, groups: int, width: int) -> "Moments":
         """A copy with more groups, which are empty, and more values, which were all zero."""
@@ -98,7 +104,7 @@ class Moments:
 
     def about(self, origin: Floats) -> "Moments":
         """The same rows, measured from another origin."""
-        step = (self.origin - origin) * (self.count != 0)[:, None]
+        step = self.origin - origin
         if not step.any():
             return replace(self, origin=origin)
         shift = np.eye(step.shape[1]) + step[:, None, :, None] * np.eye(step.shape[1])[0]
@@ -113,45 +119,38 @@ class Moments:
     def __add__(self, other: "Moments") -> "Moments":
         """Both sets of rows, from this one's origin wherever it has rows."""
         own, more = self._aligned(other)
-        return Moments(own.origin, *map(np.add, own._arrays[1:], more._arrays[1:]))
+        return Moments(own.origin, *map(np.add, own.arrays[1:], more.arrays[1:]))
 
     def __sub__(self, earlier: "Moments") -> "Moments":
         own, less = self._aligned(earlier)
-        return Moments(own.origin, *map(np.subtract, own._arrays[1:], less._arrays[1:]))
+        return Moments(own.origin, *map(np.subtract, own.arrays[1:], less.arrays[1:]))
 
     def __getitem__(self, groups: Any) -> "Moments":
-        return Moments(*(array[groups] for array in self._arrays))
+        return Moments(*(array[groups] for array in self.arrays))
 
-    def scatter(self, column: int) -> float:
-        """An outcome's squared distances from its groups' means."""
-        sums, squares = self.powers[:, :2, column].T
-        return float(np.sum(squares - sums**2 / np.maximum(self.count, 1)))
-
-    def skew_and_kurtosis(self, groups: list[int], columns: list[int]) -> tuple[float, float]:
-        """About each group's mean, of the outcome with the heavier tail."""
-        counts, powers = self.count[groups], self.powers[groups][..., columns]
-        mean, second, third, fourth = (powers / counts[:, None, None]).transpose(1, 0, 2)
-        central = [
-            second - mean**2,
-            third - 3 * mean * second + 2 * mean**3,
-            fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4,
-        ]
-        second, third, fourth = counts @ np.array(central) / counts.sum()
-        kurtosis = fourth / or_one(second) / or_one(second)
-        column = kurtosis.argmax()
-        return float(third[column] / or_one(second)[column] ** 1.5), max(
-            float(kurtosis[column]), 1.0
+    def central(self) -> Floats:
+        """The outcomes' Σr², Σr³ and Σr⁴ about each group's mean, (3, groups, outcomes)."""
+        first, second, third, fourth = np.moveaxis(self.powers, -2, 0)
+        mean = first / or_one(self.count[..., None])
+        return np.array(
+            [
+                np.maximum(second - mean * first, 0.0),
+                third - mean * (3 * second - 2 * mean * first),
+                np.maximum(
+                    fourth - mean * (4 * third - mean * (6 * second - 3 * mean * first)), 0.0
+                ),
+            ]
         )
 
     def saved(self) -> dict[str, Any]:
-        return dict(zip(_SAVED_AS, self._arrays, strict=True))
+        return dict(zip(_SAVED_AS, self.arrays, strict=True))
 
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> Self:
         return cls(*(saved[name] for name in _SAVED_AS))
 
     @property
-    def _arrays(self) -> tuple[Any, ...]:
+    def arrays(self) -> tuple[Any, ...]:
         return self.origin, self.count, self.products, self.fourth, self.powers
 
     def _aligned(self, other: "Moments") -> tuple["Moments", "Moments"]:

@@ -6,6 +6,7 @@ found by carrying the density of the paths that have not crossed from one look t
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -21,11 +22,15 @@ from anyreg.inference.numerics import MOST_STEPS, bisect
 LEAST_STEP = 0.05
 # Quadrature nodes for each step's width in the density's range, which gives z to 1e-4.
 NODES_PER_STEP, LEAST_NODES = 1.1, 16
+# So many give a level to a few percent, which is enough for a p-value.
+ROUGH_NODES_PER_STEP = 0.8
+# Paths that are this many steps away do not reach a point.
+OUT_OF_REACH = 6.0
 # No mass that matters lies beyond this z, and a look that spends less than this needs no search.
 FARTHEST, LEAST_SHARE = 8.0, 1e-10
 # The surprises between which p-values are interpolated. From the last on, no look gains from the
 # earlier ones, which errs high.
-SURPRISES = np.array([0.05, 0.7, 1.5, 3.0, 5.0, 8.0, 12.0, 17.0, 40.0])
+SURPRISES = np.array([0.1, 0.5, 1.4, 3.0, 5.2, 8.0, 12.0, 40.0])
 LEAST_EXPONENT = np.float32(-40)
 
 
@@ -104,23 +109,31 @@ class PeriodBoundary:
         shares: Floats = now + np.log(-np.expm1(np.minimum(before - now, -1e-12)))
         return shares
 
-    def _edges(self, surprises: Floats) -> Floats:
-        """z, (surprises, places)."""
+    def _edges(self, surprises: Floats, fineness: float = NODES_PER_STEP) -> Floats:
+        """z, (surprises, places). Series whose looks are the same ones are solved together."""
         shares = self._log_shares(surprises[:, None], slice(None)).reshape(-1, *self._shape)
-        found = _edge(shares)
+        found, alike = _edge(shares), defaultdict(list)
         for column, one in enumerate(self._series):
-            taken = np.flatnonzero(one.taken)
+            alike[one.taken.tobytes()].append(column)
+        for columns in alike.values():
+            taken = np.flatnonzero(self._series[columns[0]].taken)
             if len(taken):
-                chained = np.multiply.reduceat(
-                    one.correlations[: taken[-1] + 1], np.append(0, taken[:-1] + 1)
+                links = np.array([self._series[at].correlations[: taken[-1] + 1] for at in columns])
+                chained = np.multiply.reduceat(links, np.append(0, taken[:-1] + 1), axis=1)
+                own = shares[:, taken][:, :, columns].mT
+                solved = edges(
+                    own.reshape(-1, len(taken)), np.tile(chained, (len(own), 1)), fineness
                 )
-                found[:, taken, column] = edges(shares[:, taken, column], chained)
+                found[:, taken[:, None], columns] = solved.reshape(own.shape).mT
         return found.reshape(len(surprises), -1)
 
     @cached_property
     def _gains(self) -> Floats:
         """The log of each look's own level over its share, at each of `SURPRISES`."""
-        own = math.log(2) + log_ndtr(-self._edges(SURPRISES[:-1]))
+        # Far edges need more nodes, which the near ones should not wait for.
+        batches = np.split(SURPRISES[:-1], [4] if len(self._series) > 2 else [])
+        found = np.vstack([self._edges(batch, ROUGH_NODES_PER_STEP) for batch in batches])
+        own = math.log(2) + log_ndtr(-found)
         gains = own - self._log_shares(SURPRISES[:-1, None], slice(None))
         return np.vstack([np.maximum(gains, 0.0), np.zeros(gains.shape[1])])
 
@@ -137,8 +150,8 @@ class PeriodBoundary:
         return level
 
 
-def edges(log_shares: Floats, correlations: Floats) -> Floats:
-    """The z (levels, looks) that each look is the first to cross with the chance of its share.
+def edges(log_shares: Floats, correlations: Floats, fineness: float = NODES_PER_STEP) -> Floats:
+    """The z (series, looks) that each look is the first to cross with the chance of its share.
 
     >>> spent = Spending().log_spent(-np.log([0.05]), np.arange(6), np.arange(6) / 5)
     >>> shares = np.log(np.diff(np.exp(spent)))
@@ -147,45 +160,52 @@ def edges(log_shares: Floats, correlations: Floats) -> Floats:
     """
     found = _edge(log_shares)
     steps = np.maximum(np.sqrt(np.maximum(1 - correlations**2, 0.0)), LEAST_STEP)
+    steps = np.broadcast_to(steps, found.shape).T[..., None].copy()
     steps[0] = 1.0
-    # The density is even, so only its upper half is worked out.
-    points, mass = np.zeros((len(found), 1)), np.ones((len(found), 1))
-    for look, step in enumerate(steps.tolist()):
-        centres = points * math.sqrt(1 - step**2)
+    # The density is even, so only its upper half is carried, and mirrored as far as it reaches.
+    points, mass = np.zeros((len(found), 1)), np.full((len(found), 1), 0.5)
+    for look, step in enumerate(steps):
+        centres = points * (np.sqrt(1 - step**2) / step)  # in steps
+        near = np.count_nonzero(centres.min(axis=0) < OUT_OF_REACH)
+        centres, mass = np.hstack([-centres[:, :near], centres]), np.hstack([mass[:, :near], mass])
         if look:
-            found[:, look] = _searched(
-                centres, mass, step, log_shares[:, look], found[:, look - 1], found[:, look]
-            )
+            alone, last = found[:, look] / step[:, 0], found[:, look - 1] / step[:, 0]
+            found[:, look] = step[:, 0] * _searched(centres, mass, log_shares[:, look], last, alone)
         if look + 1 == len(steps):
             break
         reach = np.minimum(found[:, look, None], FARTHEST)
-        nodes, weights = _upper_nodes(NODES_PER_STEP * reach.max() / min(step, steps[look + 1]))
+        nodes, weights = _upper_nodes(fineness * np.max(reach / np.minimum(step, steps[look + 1])))
+        points = reach * nodes
         # Single precision is enough, and a floor keeps exp from the slow numbers near underflow.
-        gaps = (reach * nodes / step).astype(np.float32)[:, :, None] - (centres / step).astype(
-            np.float32
-        )[:, None]
-        kernel = np.exp(np.maximum(np.float32(-0.5) * gaps * gaps, LEAST_EXPONENT))
-        density = (kernel @ mass.astype(np.float32)[:, :, None])[..., 0]
-        upper = density * weights * reach / (step * math.sqrt(2 * math.pi))
-        points, mass = np.hstack([reach * nodes, -reach * nodes]), np.hstack([upper, upper])
+        kernel = (points / step).astype(np.float32)[..., None] - centres.astype(np.float32)[:, None]
+        kernel *= kernel
+        kernel *= np.float32(-0.5)
+        np.exp(np.maximum(kernel, LEAST_EXPONENT, out=kernel), out=kernel)
+        density = (kernel @ mass.astype(np.float32)[..., None])[..., 0]
+        mass = density * weights * (reach / (step * math.sqrt(2 * math.pi)))
     return found
 
 
-def _searched(
-    centres: Floats, mass: Floats, step: float, target: Floats, last: Floats, alone: Floats
-) -> Floats:
-    """By Newton's method on the log of the chance to cross. `alone` is the edge of a first look."""
-    logs, edge = np.log(2 * mass + 1e-300), np.minimum(last, alone)
-    settled = target < math.log(LEAST_SHARE)
+def _searched(centres: Floats, mass: Floats, target: Floats, last: Floats, alone: Floats) -> Floats:
+    """By Newton's method on the log of the chance to cross, in units of the step.
+
+    `alone` is the edge of a first look.
+    """
+    settled, edge = target < math.log(LEAST_SHARE), np.minimum(last, alone)
+    # The edge is no lower than the point above which twice its share lies already.
+    above = np.cumsum(mass[:, ::-1], axis=1)[:, ::-1] >= np.exp(target)[:, None]
+    lowest = np.where(above, centres, -np.inf).max(axis=1, keepdims=True) - OUT_OF_REACH
+    first = int(np.argmax((centres >= lowest).any(axis=0)))
+    centres, logs = centres[:, first:], np.log(2 * mass[:, first:] + 1e-300)
     for _ in range(MOST_STEPS):
-        scores = (centres - edge[:, None]) / step
+        scores = centres - edge[:, None]
         tails = logs + log_ndtr(scores)
         top = tails.max(axis=1)
         total = np.exp(tails - top[:, None]).sum(axis=1)
         slope = np.exp(logs - 0.5 * scores * scores - top[:, None]).sum(axis=1) / total
-        move = (top + np.log(total) - target) * step * math.sqrt(2 * math.pi) / slope
+        move = (top + np.log(total) - target) * math.sqrt(2 * math.pi) / slope
         edge, before = np.minimum(np.maximum(edge + move, 0.0), alone), edge
-        if np.all(settled | (np.abs(edge - before) < 1e-3 * step)):
+        if np.all(settled | (np.abs(edge - before) < 0.02)):
             break
     return np.where(settled, alone, edge)
 

@@ -34,3 +34,13 @@ def charge(bet: Any, largest_weight: Any, error_squares: Any, weight_squares: An
     stake = np.minimum(np.maximum(bet * largest_weight, LEAST_STAKE), LARGEST_STAKE)
     hoeffding = (bet * largest_weight > LARGEST_STAKE) * weight_squares / 8
     return bet**2 * (psi(stake) / stake**2 * error_squares + hoeffding)
+
+
+def least_log_winnings(bet: Any, total: Any, squares: Any) -> Any:
+    """At most Σ log(1 + bx), for outcomes x ≥ 0 with this Σx and Σx².
+
+    If μ is their mean, the product of (1 + bx)/(1 + bμ) is a martingale for any `bet` b ≥ 0.
+    Outcomes that are 0 or Σx²/Σx win least, so for yes and no this is no bound but the sum itself.
+    """
+    height = np.where(total > 0, squares, 1.0) / np.where(total > 0, total, 1.0)
+    return total / height * np.log1p(bet * height)

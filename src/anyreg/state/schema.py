@@ -56,6 +56,7 @@ EXPERIMENT_SETTINGS = {
     "pooled": Maybe(Number()),
     "independent": Maybe(Number()),
     "correction": str,
+    "noise": NOISE,
     "margin": Either(MARGIN, ByName(MARGIN)),
     **MONITORING,
 }
@@ -290,22 +291,27 @@ def moments(groups: str) -> dict[str, Array]:
     }
 
 
-SNAPSHOT = {
-    "moments": moments("arms"),
-    "closed_blocks": int,
-    "open_block": floats("arms", "m"),
-    "last_rows": integers("arms"),
-    "steps": int,
-    "switches": int,
+# What each look adds. A key is a look, a segment, an arm, and a cohort or a block.
+SUMMARIES = {
+    "origin": floats("*", "m"),  # by arm
+    "keys": integers("cells", "4"),
+    "moments": moments("cells"),
+    "changes": floats("cells", "linked", "linked"),  # Σ w²·u_old(u_new − u_old)ᵀ of units
+    "block_keys": integers("blocks", "4"),
+    "block_sums": floats("blocks", "m"),
 }
+# A tally counts the members, the neighbours with an order, those of them whose arms differ, and
+# the members up to each arm's latest.
 STREAM = {
-    "late_arms": ListOf({"arm": int, "before": moments("arms")}),
-    "now": SNAPSHOT,
-    "blocks": floats("*", "arms", "m"),
-    "weighted": bool,
+    # Outcomes that lack the same rows share their summaries, which are the sum of their parts.
+    "shared": ListOf({"first": int, "parts": ListOf(SUMMARIES), "joined": integers("*")}, "shared"),
+    "shared_by": ListOf(Index("shared")),
+    "tallies": integers("looks", "*"),
+    "tally": integers("1", "*"),
+    "block_starts": integers("*"),
     "next_block": int,
-    "last_arm": Maybe(int),
-    "last_moment": Maybe(int),
+    "late_arms": ListOf({"arm": int, "first_row": int}),
+    "last": Maybe(dict.fromkeys(("arm", "moment", "step"), int)),
 }
 CAP = {
     "value": Maybe(float),
@@ -315,56 +321,36 @@ CAP = {
     "rows": int,
     "next_renewal": int,
 }
-LOOK = {
-    "rows": int,
-    "time": Maybe(times("1")),
-    # Outcomes that lack the same rows share a view.
-    "views": ListOf(Kinds({"rows": {"snapshot": SNAPSHOT}, "units": {"stream": STREAM}}), "views"),
-    "view_of": ListOf(Index("views"), "quantities"),
-    "row_arms": Maybe(Own(SNAPSHOT)),
-    # With `looks` and units, for each metric and arm: the covariances of the means at the look
-    # before, between the two looks, and at this one.
-    "lagged": ListOf(floats("*", "3", "m", "m")),
+UNITS = {
+    "arms": integers("units", below="arm_names+1"),  # from 1, or 0 before it has had one
+    "counted_from": floats("units"),  # the time at which each entered
+    "crossed": Array("b", ("units",)),
+    "changed": Array("b", ("units",)),  # since the last look
+    "totals": floats("2", "aggregates", "units"),  # the values, and their number
+    # The units that have had an arm, in that order. The first are settled: a look has had them.
+    "entered": integers("entered", below="units"),
+    "covariates": floats("*", "entered"),
+    "weights": floats("*", "entered"),
+    "settled": Index("entered+1"),
+    "settled_totals": floats("2", "aggregates", "entered"),
+    "row_arms": Own(STREAM),
 }
-KEPT = Kinds(
-    {
-        "rows": {
-            "caps": ListOf(CAP, "quantities"),
-            "streams": ListOf(STREAM, "streams"),
-            "stream_of": ListOf(Index("streams"), "quantities"),
-        },
-        "units": {
-            "caps": ListOf(CAP, "quantities"),
-            "row_arms": Own(STREAM),
-            "counted_from": integers("units"),  # the moment at which each entered
-            "crossed": Array("b", ("units",)),
-            "totals": floats("aggregates", "units"),
-            "value_counts": floats("aggregates", "units"),
-            # The units that have had an arm, in that order, and those rows.
-            "entered": integers("entered", below="units"),
-            "arms": integers("entered", below="arm_names"),
-            "covariates": floats("*", "entered"),
-            "weights": Maybe(floats("entered")),
-            "moments": Maybe(integers("entered")),
-            "last_look": Maybe(
-                Own(
-                    {
-                        "values": floats("quantities", "n"),
-                        "present": Array("b", ("quantities", "n")),
-                    }
-                )
-            ),
-        },
-    }
-)
-MONITOR = {
+CALENDAR = {
     "rows": int,
-    "kept": KEPT,
-    "looks": ListOf(LOOK),
     "next_look": int,
-    "time": Maybe(times("1")),
-    "moment": int,
-    "period": int,
+    "clock": {
+        **dict.fromkeys(("time", "first"), Maybe(times("1"))),
+        **dict.fromkeys(("moment", "step", "period"), int),
+    },
+    "look_rows": integers("looks"),
+    "look_times": Maybe(times("looks")),
+}
+MONITOR = {
+    "calendar": CALENDAR,
+    "caps": ListOf(CAP),
+    "weighted": bool,
+    "members": Own(STREAM),
+    "units": Maybe(UNITS),
 }
 BLANKS = {
     "doubtful": ListOf(ByName(int)),  # for each metric, by arm

@@ -1,7 +1,7 @@
 """Turns a document of format version 1 into one of version 2.
 
 Version 1 listed the objects of release 0.1.0 by class, each with its attributes. Here they are
-plain records. This module is frozen: it imports nothing from the package, and its constants are
+plain records. This module is frozen: it uses none of today's classes, and its constants are
 those of that release.
 """
 
@@ -13,6 +13,8 @@ from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
+
+from anyreg.state.version_1_monitor import saved_monitor, saved_time
 
 Document = dict[str, Any]
 # Arrays were written without their trailing zeros. No model had more of those than this
@@ -38,7 +40,7 @@ def upgraded(state: Document, blob: IO[bytes], size: int) -> Document:
     if kind == "formula_regression":
         settings |= {"independent": False}
     if kind == "experiment":
-        settings |= {"independent": False, "higher_is_better": []}
+        settings |= {"independent": False, "higher_is_better": [], "noise": "robust"}
     document = {
         "kind": kind,
         "settings": settings,
@@ -128,18 +130,6 @@ def _setting(value: Any) -> Any:
     return {"kind": "sub_gaussian", "sigma": value.sigma}
 
 
-def _time(value: Any) -> Any:
-    """A date past the year 9999 was kept as its microseconds."""
-    if value is None:
-        return None
-    return np.array([value], "datetime64[us]" if isinstance(value, datetime | int) else None)
-
-
-def _distinct(parts: list[Any]) -> tuple[list[Any], list[int]]:
-    once = {id(part): part for part in parts}
-    return list(once.values()), [list(once).index(id(part)) for part in parts]
-
-
 # Boundaries. Experiments, policy values and bandits made theirs anew from their options.
 
 
@@ -190,7 +180,7 @@ def _columns(design: Any) -> Document:
         "rows_until_stop": design.room,
         "whole_days": None,
         "first_tick": None,
-        "last_time": _time(intake.last_time),
+        "last_time": saved_time(intake.last_time),
         "zone": {"name": None, "changes": np.zeros((0, 2), np.int64)},
     }
 
@@ -339,93 +329,6 @@ def _regression(model: Any) -> Document:
 # Experiments.
 
 
-def _moments(totals: Any, origin: Any) -> Document:
-    arms, _, width, _ = totals.products.shape
-    sums = _taken(totals, "products", "powers", counts="count", fourth_weights="fourth")
-    return sums | {"origin": origin[:arms, :width]}
-
-
-def _snapshot(snapshot: Any, origin: Any) -> Document:
-    return _taken(
-        snapshot, "open_block", "steps", "switches", closed_blocks="closed", last_rows="last_row"
-    ) | {"moments": _moments(snapshot.totals, origin)}
-
-
-def _stream(stream: Any) -> Document:
-    last, origin = stream.previous, stream.origin
-    late = stream.started.items()
-    return {
-        "late_arms": [{"arm": arm, "before": _moments(sums, origin)} for arm, sums in late],
-        "now": _snapshot(stream.now, origin),
-        **_taken(stream, "blocks", "weighted", next_block="due"),
-        "last_arm": last and last.arm[0],
-        "last_moment": None if last is None or last.moment is None else last.moment[0],
-    }
-
-
-def _cap(cap: Any) -> Document:
-    own = _taken(cap, "quantile", "histogram", "rows", first_value="unit", next_renewal="due")
-    return own | {"value": cap.value if cap.value < math.inf else None}
-
-
-def _look(look: Any, streams: list[Any]) -> Document:
-    parts, positions = _distinct([view.stream or view.snapshot for view in look.views])
-    if row_arms := look.views[0].rows:
-        views = [{"kind": "units", "stream": _stream(stream)} for stream in parts]
-    else:
-        # Streams that have parted since share the origins of the arms that they then had.
-        origins = [streams[positions.index(at)].origin for at in range(len(parts))]
-        views = [{"kind": "rows", "snapshot": one} for one in map(_snapshot, parts, origins)]
-    return {
-        "rows": look.rows,
-        "time": _time(look.time),
-        "views": views,
-        "view_of": positions,
-        "lagged": [],
-        "row_arms": row_arms and _snapshot(row_arms, streams[0].origin),
-    }
-
-
-def _kept(source: Any) -> Document:
-    caps = list(map(_cap, source.caps))
-    if source.CLASS == "RowSums":
-        streams, positions = _distinct(source.streams)
-        own = {"streams": list(map(_stream, streams)), "stream_of": positions}
-        return {"kind": "rows", "caps": caps, **own}
-    firsts, count, width = source.firsts, source.count, len(source.firsts[-1].values)
-    covariates = [np.pad(one.values, [(0, width - len(one.values)), (0, 0)]) for one in firsts]
-    weights, moments = (
-        None
-        if getattr(firsts[0], name) is None
-        else np.concatenate([getattr(one, name) for one in firsts])
-        for name in ("weights", "moment")
-    )
-    return {
-        "kind": "units",
-        "caps": caps,
-        "row_arms": _stream(source.streams[0]),
-        "counted_from": np.zeros(count, np.int64),
-        "entered": np.arange(count),
-        "arms": source.arm[:count],
-        "crossed": source.crossed[:count],
-        "totals": source.totals[0, :, :count],
-        "value_counts": source.totals[1, :, :count],
-        "covariates": np.hstack(covariates),
-        "weights": weights,
-        "moments": moments,
-        "last_look": None,
-    }
-
-
-def _monitor(monitor: Any) -> Document:
-    return _taken(monitor, "rows", "moment", next_look="due") | {
-        "kept": _kept(monitor.source),
-        "period": 0,
-        "looks": [_look(look, monitor.source.streams) for look in monitor.looks],
-        "time": _time(monitor.time),
-    }
-
-
 def _spelt(expression: Any) -> str:
     text: str = expression.text
     if not _is_column(expression, text):
@@ -481,7 +384,7 @@ def _experiment(model: Any) -> Document:
         "arms": arms,
         "units": _names(model.units),
         "orders": list(map(_order, model.orders)),
-        "monitor": model.monitor and _monitor(model.monitor),
+        "monitor": model.monitor and saved_monitor(model.monitor),
     }
 
 

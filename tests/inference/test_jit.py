@@ -8,7 +8,7 @@ from pathlib import Path
 import anyreg
 
 KERNEL = """
-from anyreg.inference.guards import PATIENCE
+from anyreg.inference.guard import PATIENCE
 from anyreg.inference.jit import compiled
 
 @compiled
@@ -31,8 +31,8 @@ def test_a_change_to_another_file_outdates_the_cache(tmp_path):
         return subprocess.check_output(command, cwd=tmp_path, text=True, timeout=120).split()
 
     assert (run(), run()) == (["1000", "0"], ["1000", "1"])
-    guards = package / "inference" / "guards.py"
-    guards.write_text(
-        guards.read_text("utf-8").replace("PATIENCE = 1000", "PATIENCE = 2000"), "utf-8"
+    guard = package / "inference" / "guard.py"
+    guard.write_text(
+        guard.read_text("utf-8").replace("PATIENCE = 1000", "PATIENCE = 2000"), "utf-8"
     )
     assert run() == ["2000", "0"]

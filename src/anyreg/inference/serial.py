@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from anyreg.arrays import Floats
-from anyreg.inference.guards import NORMAL_KURTOSIS, TINY, spread_of, student_factor
-from anyreg.inference.numerics import or_one
+from anyreg.inference.guard import NORMAL_KURTOSIS, spread_of, student_factor
+from anyreg.inference.numerics import TINY, or_one
 
 # Standard deviations by which a window must exceed the shorter ones before it starts to count, so
 # that independent rows keep their width. One more and it counts in full.
@@ -27,6 +27,8 @@ STRONG_CORRELATION = 0.25
 SHORT_SERIES = 100.0
 # So is that of a series with this many swings, which may be a random walk that never returns.
 FEW_SWINGS = 10.0
+# Swings are doubted as Student doubts rows at this z², twice a boundary's: they are miscounted too.
+SWING_SQUARE = 24.0
 # Caps a swing's length as a multiple of the ratio, so that a slight correlation costs little.
 SLOWEST = 4.0
 # A window is at most one of this many, since a longer one is mostly noise.
@@ -119,7 +121,7 @@ def serial_factor(
         ratio = np.maximum(ratio, _borrowed_ratio(weights, shared))
     share = scores.reach(ratio) / extent
     doubt = 1 + SHORT_SERIES / extent + FEW_SWINGS * share
-    factor: Floats = ratio * student_factor(share * doubt)
+    factor: Floats = ratio * student_factor(SWING_SQUARE, 1 / np.maximum(share * doubt, TINY))
     return factor
 
 

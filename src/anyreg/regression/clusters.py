@@ -7,7 +7,9 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from anyreg.arrays import Floats, Integers
-from anyreg.inference.guards import cluster_guard
+from anyreg.inference.guard import Sides, presumed_tail
+from anyreg.inference.numerics import or_one
+from anyreg.regression.epochs.carriers import LEAST_FREEDOM
 from anyreg.regression.epochs.geometry import Geometry
 from anyreg.regression.epochs.intervals import ConfidenceSequence
 from anyreg.regression.epochs.least_squares import compress
@@ -22,6 +24,10 @@ from anyreg.regression.unbounded import Cause
 # Scores cancel when a term singles out whole clusters. A variance below this share of the
 # classical one is then rounding error.
 CANCELLED = 1e-12
+# A cluster with less than this share of a contrast's weight has only rounding error as its score.
+WEIGHTLESS = 1e-12
+# Clusters that weigh less than this share of all are no side of their own, as for an intercept.
+LEAST_SIDE = 0.23
 # A cluster with fewer rows saves too little memory to pay for a factorisation.
 WORTH_PACKING = 128
 # Bounds the memory of the weights, which have an entry for each row and contrast.
@@ -30,19 +36,20 @@ CONTRASTS_AT_ONCE = 64
 
 @dataclass(frozen=True)
 class Scores:
-    """Σ w·e and Σ w² for each cluster and contrast, where the estimate's error is Σ w·e."""
+    """Σ w·e, Σ w² and Σ w for each cluster and contrast, where the estimate's error is Σ w·e."""
 
     scores: Floats
     sizes: Floats
+    totals: Floats
 
     @classmethod
-    def of(cls, cluster: Integers, weights: Floats, residuals: Floats) -> "Scores":
-        """From each row's cluster, weights (n, q) and residual."""
+    def of(cls, cluster: Integers, weights: Floats, residuals: Floats, ones: Floats) -> "Scores":
+        """From each row's cluster, weights (n, q) and residual, and a 1 on the residual's scale."""
         n = len(cluster)
         member = csc_array(
             (np.ones(n), cluster, np.arange(n + 1)), (cluster.max(initial=-1) + 1, n)
         )
-        terms = weights * residuals[:, None], weights**2
+        terms = weights * residuals[:, None], weights**2, weights * ones[:, None]
         return cls(*(np.asarray(member @ term) for term in terms))
 
     def applied_to(self, model: Geometry) -> Geometry:
@@ -50,7 +57,8 @@ class Scores:
         count = len(self.scores)
         correction = count / max(count - 1, 1) * (model.n - 1) / np.maximum(model.n - model.rank, 1)
         plain = correction * np.sum(self.scores**2, axis=0)
-        unseen, inflation = cluster_guard(self.scores, self.sizes)
+        sides = self._sides()
+        freedom = np.minimum(sides.freedom, count - 1)
         known = model.usable & (plain > CANCELLED * model.variance)
         cause = np.where(known | (count < 2), Cause.FEW_CLUSTERS, Cause.SINGLED_OUT)
         return replace(
@@ -58,12 +66,41 @@ class Scores:
             cause=np.where(model.usable, cause, model.cause),
             widening=np.ones(len(plain)),
             units=np.full(len(plain), count),
-            freedom=np.full(len(plain), count - 1),
+            freedom=freedom,
             weight_squares=np.zeros(len(plain)),
             std_error=std_error_of(np.where(known, plain, 0.0)),
-            variance=plain + unseen,
-            inflation=inflation,
-            usable=known & np.isfinite(inflation),
+            variance=plain,
+            inflation=sides.factor(presumed_tail(np.maximum(model.n, 1))),
+            usable=known & (freedom > LEAST_FREEDOM),
+        )
+
+    def _sides(self) -> Sides:
+        """The clusters that each contrast adds, and those that it subtracts, as two weighted means.
+
+        A cluster's weight is √Σw², and its residual is its score for each unit of that.
+        """
+        sizes, scores, totals = self.sizes.T, self.scores.T, self.totals.T
+        weights = np.sqrt(sizes * (sizes > WEIGHTLESS * sizes.sum(axis=1, keepdims=True)))
+        below = totals < -np.sqrt(WEIGHTLESS) * weights
+        share = np.vecdot(weights, below) / or_one(weights.sum(axis=1))
+        two = np.minimum(share, 1 - share) >= LEAST_SIDE
+        # From here on the axes are the contrast, the side and the cluster.
+        below &= two[:, None]
+        weights = weights[:, None] * np.stack([~below, below], axis=1)
+        weights /= or_one(weights.sum(axis=-1, keepdims=True))
+        # Residuals of about 1 keep their fourth powers finite in any units.
+        scores = scores / or_one(np.abs(scores).max(axis=1, keepdims=True, initial=0.0))
+        scores = np.where(below, -scores, scores)[:, None] * (weights > 0)
+        residuals, shares = scores / or_one(weights), weights**2
+        squares, scale = residuals**2, shares.sum(axis=-1)
+        return Sides(
+            count=np.sum(weights > 0, axis=-1, dtype=float),
+            variance=np.vecdot(scores, scores) / or_one(scale),
+            scale=scale,
+            reach=np.vecdot(shares, shares) / or_one(scale),
+            squares=squares.sum(axis=-1),
+            cubes=np.vecdot(squares, residuals),
+            fourths=np.vecdot(squares, squares),
         )
 
     def covariances(self) -> tuple[Floats, Floats]:
@@ -136,7 +173,8 @@ class ClusteredLook(Look):
             [piece.rows[:, : len(maps)] @ maps[: piece.rows.shape[1]] for piece in pieces]
         )
         cluster = np.concatenate([piece.cluster for piece in pieces])
-        return Scores.of(cluster, mapped[:, 1:], mapped[:, 0])
+        ones = np.concatenate([piece.rows[:, 0] for piece in pieces])
+        return Scores.of(cluster, mapped[:, 1:], mapped[:, 0], ones)
 
 
 def _pack(piece: Piece, group: Integers) -> Piece:

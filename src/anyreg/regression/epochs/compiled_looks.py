@@ -18,32 +18,40 @@ import numpy as np
 from anyreg.arrays import Floats
 from anyreg.inference.bets import betting_square
 from anyreg.inference.boundary import mixture_square, slab_rows
-from anyreg.inference.guards import LONE_SHARE, is_settled, regression_guard, regression_inflation
+from anyreg.inference.guard import is_settled
 from anyreg.inference.jit import compiled, inlined, share
 from anyreg.inference.numerics import JITABLE
 from anyreg.online.bernstein import charge, psi
 from anyreg.online.theorem import log_martingale, threshold
+from anyreg.regression.epochs.carriers import Carriers, guarded, pooled_shape
 from anyreg.regression.epochs.charges import epoch_bounds, raise_extremes
 from anyreg.regression.epochs.epoch import is_noisy
 from anyreg.regression.epochs.geometry import PRIOR_SCALES
-from anyreg.regression.epochs.intervals import reach_of
+from anyreg.regression.epochs.intervals import BOUNDLESS, reach_of
 from anyreg.regression.epochs.looks import is_usable, slab_variance_of, std_error_of
 from anyreg.regression.epochs.row_terms import TALLIES, tally_terms, variance_terms
-from anyreg.regression.epochs.variances import equal_mix, mean_square_of, observed_mix
+from anyreg.regression.epochs.variances import (
+    LONE_SHARE,
+    equal_mix,
+    mean_square_of,
+    observed_mix,
+    robust_mix,
+    student_allowance,
+)
 
 share(*JITABLE, variance_terms, tally_terms, log_martingale, threshold, psi, charge, raise_extremes)
 
 START, BASE_ESTIMATE, ROUNDING, BEST_SPREAD, NOISY_SINCE, LOG_DET, KNOWN = range(7)
-SLAB_SURPRISE, ELLIPSOID_SURPRISE, LEAST_SQUARE, SERIAL, BETTING_COST = range(7, 12)
+SLAB_SURPRISE, ELLIPSOID_SURPRISE, LEAST_SQUARE, SERIAL, BETTING_COST, SURPRISE = range(7, 13)
+FOCUS, CONFIRMED, ONE_SIDED, UNLIKE = range(13, 17)
 # Σw², Σw²r² and Σw²λ over the closed epochs.
-CLOSED, BOUNDARY = 12, 15
+CLOSED, BOUNDARY = 17, 20
 SIZES, HANDICAPS, CHARGES = range(3)
-ESTIMATE, STD_ERROR, LOWER, UPPER, VARIANCE, INFLATION, MIDDLE, WEIGHT_SQUARES, SLAB, ALONG = range(
-    10
-)
+ESTIMATE, STD_ERROR, LOWER, UPPER, VARIANCE, INFLATION, FREEDOM = range(7)
+MIDDLE, WEIGHT_SQUARES, SLAB, SLAB_FREEDOM, ALONG = range(7, 12)
 PRIORS = len(PRIOR_SCALES)
 LOG_SCALES = np.log(PRIOR_SCALES)
-CC, CP, PP, PENALTY, FIELDS = range(10, 10 + 5 * PRIORS, PRIORS)
+CC, CP, PP, PENALTY, FIELDS = range(12, 12 + 5 * PRIORS, PRIORS)
 # A call's matrices, the rows of `vectors`, and the rows of its `work`.
 OMEGA, INVERSE, OUTER, TANGENTS = range(4)
 WEIGHTED_ROWS, SQUARES_BY_TERM, WEIGHTS = range(3)
@@ -70,9 +78,9 @@ def _invert(matrix: Floats, k: int) -> float:
 
 
 @inlined
-def _mixed(mix: tuple[float, ...], one: float, own: float, lent: float, unseen: float) -> float:
-    """A sum over the rows' variances, from the same sum over each of their four terms."""
-    return mix[0] * one + mix[1] * own + mix[2] * lent + mix[3] * unseen
+def _mixed(mix: tuple[float, ...], one: float, own: float, lent: float) -> float:
+    """A sum over the rows' variances, from the same sum over each of their terms."""
+    return mix[0] * one + mix[1] * own + mix[2] * lent
 
 
 @inlined
@@ -121,7 +129,7 @@ def _observed_variance(mix: tuple[float, ...], moments: Floats, work: Floats) ->
     variance = 0.0
     for i in range(moments.shape[1] - 1):
         for j in range(moments.shape[1] - 1):
-            term = _mixed(mix, moments[0, i, j], moments[1, i, j], moments[2, i, j], 0.0)
+            term = _mixed(mix, moments[0, i, j], moments[1, i, j], moments[2, i, j])
             variance += work[FITTED, i] * term * work[FITTED, j]
     return variance
 
@@ -156,11 +164,11 @@ def _look(
 
     squares, cubes, fourths, known = tallies[0], tallies[1], tallies[2], setup[KNOWN]
     s2 = known or mean_square_of(max(left, 0.0), n, k)
-    mix = equal_mix(known) if known else regression_guard(n, squares, fourths, s2)
+    mix = equal_mix(known) if known else robust_mix(s2)
     size, terms, omega = np.uint64((k + 1) ** 2), moments.reshape(-1), room.reshape(-1)
     twice = size + size
     for j in range(size):
-        omega[j] = _mixed(mix, terms[j], terms[size + j], terms[twice + j], terms[twice + size + j])
+        omega[j] = _mixed(mix, terms[j], terms[size + j], terms[twice + j])
     cc = cp = pp = prior_cc = prior_cp = prior_pp = borrowed = lone = 0.0
     for i in range(k):
         c, p, prior_c, prior_p, own, anchored = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
@@ -191,26 +199,21 @@ def _look(
             lone + anchored**2,
         )
 
-    weight_squares = (
-        vectors[SQUARES_BY_TERM, 0],
-        vectors[SQUARES_BY_TERM, 1],
-        vectors[SQUARES_BY_TERM, 2],
-        vectors[SQUARES_BY_TERM, 3],
-    )
-    noisy, settled, inflation, slab_inflation, lone_share = True, True, 1.0, 1.0, np.inf
+    ones, lent = vectors[SQUARES_BY_TERM, 0], vectors[SQUARES_BY_TERM, 3]
+    mixed = _mixed(mix, ones, vectors[SQUARES_BY_TERM, 1], vectors[SQUARES_BY_TERM, 2])
+    noisy, settled, lone_share = True, True, np.inf
+    inflation = slab_inflation = allowance = slab_allowance = 1.0
+    freedom = slab_freedom = float(n - k)
     if not known:
         noisy, lone_share = is_noisy(left, setup[ROUNDING]), LONE_SHARE
         settled = is_settled(n, squares, fourths, noisy, setup[BEST_SPREAD], setup[NOISY_SINCE])
-        inflation = regression_inflation(n, k, squares, cubes, fourths, model, borrowed)
-        slab_inflation = regression_inflation(
-            n, k, squares, cubes, fourths, weight_squares[0], weight_squares[3]
-        )
-    slab = slab_variance_of(
-        _mixed(mix, weight_squares[0], weight_squares[1], weight_squares[2], weight_squares[3]),
-        0.0,
-        slab_inflation * setup[SERIAL],
-    )
-    plain = cc - mix[3] * borrowed
+        shape = pooled_shape(n, squares, cubes, fourths)
+        carriers = Carriers(setup[FOCUS], setup[CONFIRMED], setup[ONE_SIDED], setup[UNLIKE])
+        inflation, freedom = guarded(n, k, s2, shape, carriers, model, borrowed, cc)
+        slab_inflation, slab_freedom = guarded(n, k, s2, shape, carriers, ones, lent, mixed)
+        allowance = student_allowance(freedom, setup[SURPRISE])
+        slab_allowance = min(student_allowance(slab_freedom, setup[SURPRISE]), BOUNDLESS)
+    slab, plain = slab_variance_of(mixed, slab_inflation * setup[SERIAL]), cc
     if bets is not None:
         observed = observed_mix(max(left, 0.0), n, k, known)
         plain = min(_observed_variance(observed, moments, work), cc)
@@ -225,7 +228,7 @@ def _look(
     square = mixture_square(
         priors,
         shares,
-        slab_rows(weight_squares[0]),
+        slab_rows(ones),
         setup[SLAB_SURPRISE] + setup[BETTING_COST],
         last,
     )
@@ -245,11 +248,12 @@ def _look(
         square, cc = min(square, _betting_square(vectors, setup, bets, extremes, out)), plain
     ellipsoids = out[CC:CP], out[CP:PP], out[PP:PENALTY], out[PENALTY:FIELDS]
     levels = square, setup[ELLIPSOID_SURPRISE], setup[LEAST_SQUARE]
-    below = reach_of(ellipsoids, (along, middle, slab), levels, cc, inflation, 0.0, -1.0)
-    above = reach_of(ellipsoids, (along, middle, slab), levels, cc, inflation, 0.0, 1.0)
-    out[LOWER], out[UPPER] = estimate - below, estimate + above
-    out[VARIANCE], out[INFLATION], out[MIDDLE] = cc, inflation, middle
-    out[WEIGHT_SQUARES], out[SLAB], out[ALONG] = weight_squares[0], slab, along
+    if allowance < BOUNDLESS:
+        cut, widened = (along, middle, slab_allowance * slab), allowance * inflation
+        out[LOWER] = estimate - reach_of(ellipsoids, cut, levels, cc, widened, 0.0, -1.0)
+        out[UPPER] = estimate + reach_of(ellipsoids, cut, levels, cc, widened, 0.0, 1.0)
+    out[VARIANCE], out[INFLATION], out[FREEDOM], out[MIDDLE] = cc, inflation, freedom, middle
+    out[WEIGHT_SQUARES], out[SLAB], out[SLAB_FREEDOM], out[ALONG] = ones, slab, slab_freedom, along
 
 
 @compiled

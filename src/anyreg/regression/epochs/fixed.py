@@ -47,7 +47,8 @@ class Fixed:
 
     def joint_log_evidence(self, look: Geometry, covariance: Floats, priors: Floats) -> float:
         statistic = wald(look.estimate, look.inflated_variance, covariance)
-        return float(self._log_e(look[:1], statistic, len(covariance))[0])
+        weakest = look[[np.argmin(look.freedom)]]
+        return float(self._log_e(weakest, statistic, len(covariance))[0])
 
     def _mixture(self, looks: Geometry) -> tuple[Floats, Floats]:
         """r and the log share, for each g and look."""
@@ -124,16 +125,16 @@ def _mixture_root(
     return point
 
 
-def log_student_tail(freedom: Integers, t: Floats) -> Floats:
+def log_student_tail(freedom: Floats, t: Floats) -> Floats:
     """The normal's where Student's underflows, since the p-value is then at its floor anyway."""
     tail = stdtr(freedom, -t)
     logs: Floats = np.log(tail, out=log_ndtr(-t), where=tail > 0)
     return logs
 
 
-def _freedom(looks: Geometry, q: Integers | int) -> Integers:
+def _freedom(looks: Geometry, q: Integers | int) -> Floats:
     """A covariance from clusters loses a degree for each contrast, as Hotelling's does."""
-    freedom: Integers = np.minimum(looks.freedom, looks.units - q)
+    freedom: Floats = np.minimum(looks.freedom, looks.units - q)
     return freedom
 
 

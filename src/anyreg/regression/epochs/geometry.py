@@ -24,7 +24,7 @@ class Geometry:
 
     θ̂ lies `centre` above the reported `estimate`, and rests on `share` of its information.
     The contrast became estimable after `waited` rows. `units` counts the independent rows or
-    clusters, `freedom` their degrees of freedom, and `predicted` the well-predicted rows.
+    clusters, and `freedom` and `slab_freedom` are the degrees of freedom of the two variances.
 
     `widening` is the factor on the width that errors which follow their neighbours call for. Only
     an estimated variance has taken it. `cause` says why the interval is unbounded, if it is.
@@ -34,8 +34,8 @@ class Geometry:
     rank: Integers
     waited: Integers
     units: Integers
-    freedom: Integers
-    predicted: Floats
+    freedom: Floats
+    slab_freedom: Floats
     estimate: Floats
     centre: Floats
     share: Floats

@@ -9,8 +9,17 @@ from scipy.special import ndtri_exp
 from anyreg.arrays import Floats, Integers
 from anyreg.inference.bets import BettingBoundary
 from anyreg.inference.boundary import Boundary
-from anyreg.inference.guards import TINY
-from anyreg.inference.numerics import crossing, each, jitable, log_mean, lowest, or_one, pick, wald
+from anyreg.inference.numerics import (
+    TINY,
+    crossing,
+    each,
+    jitable,
+    log_mean,
+    lowest,
+    or_one,
+    pick,
+    wald,
+)
 from anyreg.online.theorem import log_martingale, threshold
 from anyreg.regression.epochs.geometry import PRIOR_SCALES, Geometry
 from anyreg.regression.epochs.variances import Noise
@@ -61,7 +70,7 @@ class Adaptive:
         return self._reach(looks, square, surprise, -1.0), self._reach(looks, square, surprise, 1.0)
 
     def band(self, looks: Geometry, surprise: float) -> Floats:
-        allowance = self.noise.allowance(looks.predicted, surprise)
+        allowance = self.noise.allowance(looks.freedom, surprise)
         radius = radius_of(looks.penalty, surprise + self.ellipsoid_cost(1.0), looks.inflation)
         half: Floats = np.sqrt(allowance) * (radius * np.sqrt(looks.cc)).min(axis=0)
         return half + np.abs(looks.centre)
@@ -89,7 +98,7 @@ class Adaptive:
         least = log_mean(log_martingale(0 * statistic, penalty)) + kept
 
         def surplus(rise: Floats, _: Integers) -> Floats:
-            allowance = self.noise.allowance(look.predicted[:1], least + rise)
+            allowance = self.noise.allowance(look.freedom.min(keepdims=True), least + rise)
             reached = log_mean(log_martingale(statistic / allowance, penalty)) + kept
             return np.asarray(least + rise - reached)
 
@@ -109,10 +118,11 @@ class Adaptive:
         self, looks: Geometry, square: Floats, surprise: Floats | float, side: Floats | float
     ) -> Floats:
         """How far the interval extends from the estimate, upward (`side` 1) or downward (−1)."""
-        allowance = np.minimum(self.noise.allowance(looks.predicted, surprise), BOUNDLESS)
+        freedom = np.array([looks.freedom, looks.slab_freedom])
+        allowance, for_slab = np.minimum(self.noise.allowance(freedom, surprise), BOUNDLESS)
         reach = reach_of(
             (looks.cc, looks.cp, looks.pp, looks.penalty),
-            (looks.along, looks.middle, allowance * looks.slab_variance),
+            (looks.along, looks.middle, for_slab * looks.slab_variance),
             (square, surprise + self.ellipsoid_cost(1 - SLAB_SHARE), self.least_square(surprise)),
             looks.variance, allowance * looks.inflation, looks.centre, side,
         )  # fmt: skip

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from anyreg.arrays import Flags, Floats, Integers
-from anyreg.inference.guards import LEAST_SPREAD, NORMAL_KURTOSIS
+from anyreg.inference.guard import LEAST_SPREAD, NORMAL_KURTOSIS
 from anyreg.inference.numerics import jitable, or_one, pick
 from anyreg.online.theorem import determinant_penalty
 from anyreg.regression.epochs.charges import epoch_charges, no_extremes, row_extremes
@@ -16,7 +16,7 @@ from anyreg.regression.epochs.geometry import PRIOR_SCALES, Geometry
 from anyreg.regression.epochs.ledger import Ledger, LookRun
 from anyreg.regression.epochs.row_terms import tally_terms, variance_terms
 from anyreg.regression.epochs.scan import Scan, split_along
-from anyreg.regression.epochs.variances import Betting, Noise, Residuals
+from anyreg.regression.epochs.variances import MIXED, Betting, Noise, Residuals
 from anyreg.regression.unbounded import Cause
 
 # Looks are stacked up to this many numbers, which keeps the work in the processor's cache.
@@ -135,7 +135,7 @@ class Look:
         fitted = self.solved[..., : scan.target.shape[1]]
         self.direct = np.einsum("lkq,lckq->lcq", fitted, moments @ fitted[:, None])
         self.variance = noise.variance(self.residuals)
-        self.omega = np.einsum("lc,lcij->lij", self.variance.mix, moments)
+        self.omega = np.einsum("lc,lcij->lij", self.variance.mix, moments[:, :MIXED])
         self.prior_root = base.prior.root @ base.frame.basis[:, :rank]
         self.prior = self.prior_root.T @ self.prior_root
         self.prior_scales = PRIOR_SCALES[:, None] * np.where(
@@ -155,7 +155,7 @@ class Look:
         n = np.repeat(stack.n, q)
         spread = _forms(self.omega, self.solved)
         direct, variance = self.direct, self.variance
-        plain = np.einsum("lc,lcq->lq", variance.plain_mix, direct)
+        plain = np.einsum("lc,lcq->lq", variance.plain_mix, direct[:, :MIXED])
         raised = np.maximum(variance.floor * direct[:, 0] / or_one(spread[0]), 1.0)
         called_for = self._serial_factor()
         enough = np.isfinite(called_for)
@@ -164,12 +164,15 @@ class Look:
             serial * (raised * data + self.prior_scales[..., None] * prior)
             for data, prior in zip(spread, _forms(self.prior, self.solved), strict=True)
         )
-        inflation = self.noise.inflation(self.residuals, direct)
-        slab_variance = slab_variance_of(
-            np.einsum("lc,lcq->lq", variance.mix, stack.weight_squares),
-            variance.floor * stack.weight_squares[:, 0],
-            serial * self.noise.inflation(self.residuals, stack.weight_squares),
+        weight_squares = np.array([direct, stack.weight_squares])
+        mixed = np.maximum(
+            np.einsum("lc,slcq->slq", variance.mix, weight_squares[:, :, :MIXED]),
+            variance.floor * weight_squares[:, :, 0],
         )
+        (inflation, slab_inflation), (freedom, slab_freedom) = self.noise.guard(
+            self.residuals, lambda: stack.closed.carriers, weight_squares, mixed
+        )
+        slab_variance = slab_variance_of(mixed[1], serial * slab_inflation)
         anchored = self.prior_root @ self.solved[..., :q]
         lone = np.arange(1, len(self.prior_root) + 1) @ anchored**2
         usable = is_usable(
@@ -185,8 +188,8 @@ class Look:
             rank=np.full(len(n), self.residuals.rank),
             waited=np.tile(scan.waited, looks),
             units=n,
-            freedom=n - self.residuals.rank,
-            predicted=np.repeat(stack.tallies[:, 3], q),
+            freedom=freedom.ravel(),
+            slab_freedom=slab_freedom.ravel(),
             estimate=np.where(scan.estimable, self.estimate, np.nan).ravel(),
             centre=np.zeros(len(n)),
             share=np.ones(len(n)),
@@ -242,10 +245,9 @@ def is_usable(
 
 
 @jitable
-def slab_variance_of(mixed: Any, floor: Any, inflation: Any) -> Any:
+def slab_variance_of(mixed: Any, inflation: Any) -> Any:
     """Σw²v with its guards. It is infinite until a row has had weight."""
-    floored = np.maximum(mixed, floor)
-    return pick(floored > 0, floored, np.inf) * inflation
+    return pick(mixed > 0, mixed, np.inf) * inflation
 
 
 @jitable

@@ -49,7 +49,8 @@ class Base:
             noise.value if isinstance(noise, Known) else 0.0,
             surprise + slab_cost(noise), surprise + sequence.ellipsoid_cost(1 - SLAB_SHARE),
             sequence.least_square(surprise), closed.serial_factor[0] if noise.serial else 1.0,
-            cost, *closed.weight_squares[:3, 0], *boundary.priors, *boundary.shares,
+            cost, surprise, *(part[0] for part in closed.carriers),
+            *closed.weight_squares[:3, 0], *boundary.priors, *boundary.shares,
         ]  # fmt: skip
         fixed = np.ascontiguousarray(np.concatenate([scan.target.T, root.T @ root, anchors]))
         return cls(stack.moments[0], vectors, fixed, np.array(setup), bets)
@@ -141,7 +142,8 @@ class CompiledPath:
         fields, n, zero = self.fields[looks].T, self.n[looks], np.zeros(len(looks))
         cc, cp, pp, penalty = np.split(fields[kernel.CC : kernel.FIELDS], 4)
         return Geometry(
-            n=n, rank=0 * n, waited=0 * n, units=n, freedom=n, predicted=zero, centre=zero,
+            n=n, rank=0 * n, waited=0 * n, units=n, centre=zero,
+            freedom=fields[kernel.FREEDOM], slab_freedom=fields[kernel.SLAB_FREEDOM],
             share=zero + 1, usable=zero == 0, cause=0 * n, widening=zero + 1,
             estimate=fields[kernel.ESTIMATE],
             std_error=fields[kernel.STD_ERROR], variance=fields[kernel.VARIANCE],

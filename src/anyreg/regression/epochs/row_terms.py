@@ -5,9 +5,9 @@ from typing import Any
 from anyreg.arrays import Values
 from anyreg.inference.schedule import GROWTH
 
-# A row of higher leverage is treated as outside the span: its residual says little, and summing
-# it would cost digits. The cuts are not round, so that whole-number designs never tie with them.
-LEVERAGE_LIMIT = 97.3
+# A row of higher leverage is treated as outside the span: its residual says little, and its weight
+# would swamp the slab. The cuts are not round, so that whole-number designs never tie with them.
+LEVERAGE_LIMIT = 1.473
 WELL_PREDICTED = 0.973
 
 # For rows below this leverage, λ only tells how rare rows of their kind are. The first eighth of

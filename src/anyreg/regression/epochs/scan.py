@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from anyreg.arrays import Flags, Floats, Integers
-from anyreg.inference.guards import rarity_of, spread_of
+from anyreg.inference.guard import spread_of
 from anyreg.inference.numerics import or_one
 from anyreg.inference.serial import Series, refuted_ratio, serial_factor
+from anyreg.regression.epochs.carriers import Carriers, mean_fourth
 from anyreg.regression.epochs.charges import epoch_charges
 from anyreg.regression.epochs.epoch import Epoch
 from anyreg.regression.epochs.neighbours import Neighbours
@@ -27,7 +28,7 @@ class Scan:
     times the row's 1, r², λ and λm. `target` (k, q) is the whitened contrasts, zero where not
     estimable. `fresh` (k_before, k) is the transport that led here. The residuals' squares add up
     to `residual_sum`, and their variance rests on `spread` rows. `charges` (bets, q) is what the
-    bets of `betting` have paid.
+    bets of `betting` have paid. `last` is the last of the epochs.
     """
 
     contrasts: Floats
@@ -47,6 +48,7 @@ class Scan:
     noisy_since: float
     betting: Betting | None
     charges: Floats
+    last: Epoch | None = None
 
     @classmethod
     def start(cls, contrasts: Floats, betting: Betting | None) -> "Scan":
@@ -88,6 +90,19 @@ class Scan:
         return weights
 
     @cached_property
+    def carriers(self) -> Carriers:
+        if self.last is None:
+            return Carriers.unknown(len(self.contrasts))
+        rank = len(self.target)
+        anchors = self.last.prior.root @ self.last.frame.basis[:, :rank]
+        anchors *= np.sqrt(np.arange(1, rank + 1))[:, None]
+        return Carriers.of(self.n, self.target, self._products, self.neighbours, anchors)
+
+    @cached_property
+    def _products(self) -> Floats:
+        return self.moments @ self.target
+
+    @cached_property
     def serial_factor(self) -> Floats:
         """The factor (q,) on variances for errors that follow their neighbours."""
         if not self.spread:
@@ -105,12 +120,12 @@ class Scan:
 
     def _series(self) -> tuple[Series, Series, Floats]:
         """The scores and weights of least squares, and the rows that each contrast rests on."""
-        direct = np.einsum("kq,ckq->cq", self.target, self.moments @ self.target)
+        direct = np.einsum("kq,ckq->cq", self.target, self._products)
         (scores, weights), size = (
             self.neighbours.blocks[..., :-1] @ self.target,
             self.neighbours.size,
         )
-        rows = self.n / rarity_of(len(self.target), direct[0], direct[3])
+        rows = self.n / (1 + mean_fourth(len(self.target), 0.0, direct[3] / or_one(direct[0])))
         return Series(scores, size, direct[1]), Series(weights, size, direct[0]), rows
 
     def after(self, epoch: Epoch) -> "Scan":
@@ -150,6 +165,7 @@ class Scan:
             noisy_since=min(self.noisy_since, epoch.end if epoch.noisy else np.inf),
             betting=self.betting,
             charges=charges,
+            last=epoch,
         )
 
 

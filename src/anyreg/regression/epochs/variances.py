@@ -1,10 +1,11 @@
 """The variance that each row is given.
 
-A row's variance is a mix of four terms, 1, r², λ and λm, whose sums the epochs keep: r is its
-shrunken residual, λ the share that it borrows from other rows, and m its epoch's start.
+The epochs keep sums by four terms, 1, r², λ and λm: r is a row's shrunken residual, λ the share
+that it borrows from other rows, and m its epoch's start. Its variance is a mix of the first three.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -12,14 +13,20 @@ import numpy as np
 
 from anyreg.arrays import Flags, Floats
 from anyreg.inference.bets import Bets
-from anyreg.inference.guards import LONE_SHARE, is_settled, regression_guard, regression_inflation
+from anyreg.inference.guard import is_settled, student_factor
 from anyreg.inference.numerics import jitable
+from anyreg.regression.epochs.carriers import Carriers, guarded, pooled_shape
 
-# The four terms.
-KINDS = 4
+# The terms, and those of them that a variance mixes.
+KINDS, MIXED = 4, 3
+# Against a level with one row, which cannot show its variance: the most of a contrast that the rows
+# that raised the rank may carry. It is not round, so that whole-number designs never tie with it.
+LONE_SHARE = 0.77
+# An open-ended boundary's z² is about this much more than twice the surprise.
+BOUNDARY_EXCESS = 6.0
 
 # The Gaussian mode's grid of a: the best is about √(surprise/rows).
-TILTS = 3.0 ** np.arange(-8, 4)[:, None]
+TILTS = 3.0 ** np.arange(-8, 4)
 
 
 @dataclass(frozen=True)
@@ -49,11 +56,23 @@ def mean_square_of(sum_of_squares: Any, n: Any, rank: int) -> Any:
 @jitable
 def equal_mix(variance: Any) -> tuple[Any, ...]:
     """The mix that gives every row the same variance."""
-    return variance, 0.0, 0.0, 0.0
+    return variance, 0.0, 0.0
+
+
+@jitable
+def robust_mix(mean_square: Any) -> tuple[Any, ...]:
+    """r² + λs²."""
+    return 0.0, 1.0, mean_square
+
+
+@jitable
+def student_allowance(freedom: Any, surprise: Any) -> Any:
+    """Student's t²/z² at the edge of this level."""
+    return student_factor(2 * surprise + BOUNDARY_EXCESS, freedom)
 
 
 def _by_look(mix: tuple[Any, ...], looks: int) -> Floats:
-    table = np.empty((looks, KINDS))
+    table = np.empty((looks, MIXED))
     for kind, weight in enumerate(mix):
         table[:, kind] = weight
     return table
@@ -61,7 +80,7 @@ def _by_look(mix: tuple[Any, ...], looks: int) -> Floats:
 
 @dataclass(frozen=True)
 class Variance:
-    """Each look's mix of the four terms, (L, KINDS), for intervals and for the standard error.
+    """Each look's mix, (L, MIXED), for intervals and for the standard error.
 
     `scale` (L,) sizes the ellipsoid's prior. The interval is infinite where `usable` is false, or
     where the rows that raised the rank carry more than `lone_share` of the contrast.
@@ -86,13 +105,27 @@ class Noise(ABC):
     @abstractmethod
     def variance(self, residuals: Residuals) -> Variance: ...
 
-    def inflation(self, residuals: Residuals, weight_squares: Floats) -> Floats:
-        """The factor (L, q) on squared widths. `weight_squares` (L, KINDS, q) is Σ w² by term."""
-        return np.ones_like(weight_squares[:, 0])
+    def guard(
+        self,
+        residuals: Residuals,
+        carriers: Callable[[], Carriers],
+        weight_squares: Floats,
+        variance: Floats,
+    ) -> tuple[Floats, Floats]:
+        """The factor on each `variance` (…, L, q), and its degrees of freedom.
 
-    def allowance(self, predicted: Floats, surprise: Floats | float) -> Floats:
-        """A further factor that depends on the level, after `predicted` well-predicted rows."""
-        return np.ones_like(predicted)
+        `weight_squares` (…, L, KINDS, q) is Σ w² by term.
+        """
+        ones = np.ones_like(variance)
+        return ones, ones * self.freedom(residuals)[:, None]
+
+    def freedom(self, residuals: Residuals) -> Floats:
+        """That of one variance for all rows."""
+        return residuals.n - residuals.rank
+
+    def allowance(self, freedom: Floats, surprise: Floats | float) -> Floats:
+        """A further factor, which depends on the level, for a variance that was estimated."""
+        return np.ones_like(freedom)
 
 
 @dataclass(frozen=True)
@@ -123,7 +156,7 @@ class Betting(Known):
 @jitable
 def observed_mix(sum_of_squares: Any, n: Any, rank: int, variance: float) -> tuple[Any, ...]:
     """r² + λs², and a share of one more row of this `variance`, lest no noise mean none."""
-    return variance / n, 1.0, mean_square_of(sum_of_squares, n, rank), 0.0
+    return variance / n, 1.0, mean_square_of(sum_of_squares, n, rank)
 
 
 @dataclass(frozen=True)
@@ -150,11 +183,16 @@ class NormalNoise(Noise):
         usable = residuals.noisy & (squares > 0)
         return _equal(squares / np.maximum(rows, 1), residuals.mean_square, usable)
 
-    def allowance(self, predicted: Floats, surprise: Floats | float) -> Floats:
-        spent = surprise + np.log(len(TILTS) / self.share)
-        least = np.max((predicted / 2 * np.log1p(2 * TILTS) - spent) / TILTS, axis=0)
+    def freedom(self, residuals: Residuals) -> Floats:
+        """The well-predicted rows."""
+        rows: Floats = residuals.tallies[3]
+        return rows
+
+    def allowance(self, freedom: Floats, surprise: Floats | float) -> Floats:
+        spent = np.expand_dims(surprise + np.log(len(TILTS) / self.share), -1)
+        least = np.max((freedom[..., None] / 2 * np.log1p(2 * TILTS) - spent) / TILTS, axis=-1)
         factor: Floats = np.full_like(least, np.inf)
-        np.divide(predicted, least, out=factor, where=least > 0)
+        np.divide(freedom, least, out=factor, where=least > 0)
         return factor
 
 
@@ -172,22 +210,35 @@ class Robust(Noise):
     def variance(self, residuals: Residuals) -> Variance:
         squares, _, fourths = residuals.tallies[:3]
         n, s2, noisy = residuals.n, residuals.mean_square, residuals.noisy
-        mix = regression_guard(n, squares, fourths, s2)
+        mix = _by_look(robust_mix(s2), len(n))
         earlier = residuals.best_spread, residuals.noisy_since
         return Variance(
-            mix=_by_look(mix, len(n)),
-            # A standard error leaves out the unseen outlier.
-            plain_mix=_by_look((*mix[:3], 0.0), len(n)) * noisy[:, None],
+            mix=mix,
+            plain_mix=mix * noisy[:, None],
             scale=s2,
             usable=is_settled(n, squares, fourths, noisy, *earlier),
             lone_share=LONE_SHARE,
         )
 
-    def inflation(self, residuals: Residuals, weight_squares: Floats) -> Floats:
-        n, (squares, cubes, fourths) = residuals.n[:, None], residuals.tallies[:3, :, None]
-        factor: Floats = regression_inflation(
-            n, residuals.rank, squares, cubes, fourths, weight_squares[:, 0], weight_squares[:, 3]
-        )
+    def guard(
+        self,
+        residuals: Residuals,
+        carriers: Callable[[], Carriers],
+        weight_squares: Floats,
+        variance: Floats,
+    ) -> tuple[Floats, Floats]:
+        ones, lent = weight_squares[..., 0, :], weight_squares[..., 3, :]
+        return guarded(
+            residuals.n[:, None], residuals.rank, residuals.mean_square[:, None],
+            self.shape(residuals), carriers(), ones, lent, variance,
+        )  # fmt: skip
+
+    def shape(self, residuals: Residuals) -> tuple[Floats, Floats]:
+        """The tail and the kurtosis, (L, 1)."""
+        return pooled_shape(residuals.n[:, None], *residuals.tallies[:3, :, None])
+
+    def allowance(self, freedom: Floats, surprise: Floats | float) -> Floats:
+        factor: Floats = student_allowance(freedom, surprise)
         return factor
 
 
@@ -199,6 +250,12 @@ class Floored(Robust):
     """
 
     share: ClassVar[float] = 0.02
+    # The working rows of a yes/no outcome differ in size, which would pass for a long tail.
+    yes_no: bool = False
+
+    def shape(self, residuals: Residuals) -> tuple[Floats, Floats]:
+        tail, kurtosis = super().shape(residuals)
+        return tail * (not self.yes_no), kurtosis
 
     def variance(self, residuals: Residuals) -> Variance:
         floored = np.maximum(residuals.sum_of_squares, residuals.n - residuals.rank)

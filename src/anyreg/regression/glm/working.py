@@ -23,6 +23,7 @@ from anyreg.regression.estimator import DesignRows
 from anyreg.regression.glm.history import History
 from anyreg.regression.glm.projections import Projections
 from anyreg.regression.glm.sample import Coefficients, Maximum, Sample
+from anyreg.regression.outcomes import FAMILIES
 from anyreg.regression.unbounded import Cause
 
 # A row is linearised once the variance of its predictor is below this.
@@ -100,8 +101,9 @@ class WorkingEstimator(LinearEstimator):
         *,
         clustered: bool,
     ) -> None:
+        ledger = Ledger(history.design.width, history.design.every)
         super().__init__(
-            Ledger(history.design.width, history.design.every), Floored(), sequence, if_fixed
+            ledger, Floored(history.family is FAMILIES["logistic"]), sequence, if_fixed
         )
         self.history, self.clustered = history, clustered
         self.linearisation: Linearisation | None = None
@@ -283,4 +285,5 @@ def _scores(sample: Sample, maximum: Maximum, solved: Floats) -> Scores:
     eta = sample.predictor(maximum.coefficients.theta)
     slope, curvature = sample.family.derivatives(eta, sample.y)
     scale = np.sqrt(np.maximum(curvature, TINY_CURVATURE) * sample.mass)
-    return Scores.of(sample.cluster, (solved.T @ sample.Z * scale).T, -slope * sample.mass / scale)
+    weights = (solved.T @ sample.Z * scale).T
+    return Scores.of(sample.cluster, weights, -slope * sample.mass / scale, scale)

@@ -155,13 +155,13 @@ def test_exact_modes_stop_on_two_straight_lines(last_row):
     assert_same_ends(found, Fit(X, Y, FIRST, SIGMA**2).interval(z=z, excess=0))
 
 
-@pytest.mark.parametrize(
-    ("noise", "variance"),
-    [("gaussian", CLASSICAL_VARIANCE), ("robust", ROBUST.variance * ROBUST.factor(ROBUST.direct))],
-    ids=["gaussian", "robust"],
-)
-def test_fixed_design_inverts_its_e_value(noise, variance):
-    expected = around(ROBUST.estimate, fixed_z(N, N - D) * np.sqrt(variance))
+@pytest.mark.parametrize("noise", ["gaussian", "robust"])
+def test_fixed_design_inverts_its_e_value(noise):
+    variance, freedom = CLASSICAL_VARIANCE, N - D
+    if noise == "robust":
+        factor, freedom = ROBUST.guard(ROBUST.direct)
+        variance = factor * ROBUST.variance
+    expected = around(ROBUST.estimate, fixed_z(N, freedom) * np.sqrt(variance))
     assert_same_ends(fitted(design="fixed", noise=noise).interval(0), expected)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from guards.written_out import UNBOUNDED, around, assert_same_ends, ends_of, fixed_z, student_factor
+from guards.written_out import UNBOUNDED, around, assert_same_ends, ends_of, fixed_z, guard_of_sides
 
 import anyreg as ar
 
@@ -11,28 +11,31 @@ def slope_interval(x, y, cluster):
     return ends_of(ar.fit("y ~ x", {"x": x, "y": y, "g": cluster}, cluster="g").summary()[1])
 
 
+@pytest.mark.parametrize("term", [0, 1], ids=["one side", "two sides"])
 @pytest.mark.parametrize("skewed", [False, True])
-def test_interval_is_the_guarded_sandwich(skewed):
+def test_interval_is_the_guarded_sandwich(skewed, term):
     rng, n, G = np.random.default_rng(0), 600, 40
     cluster = np.r_[
         np.arange(G), rng.binomial(G - 1, 0.5, n - G) if skewed else np.arange(n - G) % G
     ]
     level = rng.lognormal(0, 1.5, G) if skewed else rng.uniform(-1, 1, G)
     x, y = rng.normal(size=G)[cluster], level[cluster] + rng.standard_normal(n)
-    slope, intercept = np.polyfit(x, y, 1)
-    w = (x - x.mean()) / (n * x.var())
-    scores, sizes = (
-        np.bincount(cluster, w * (y - intercept - slope * x)),
-        np.bincount(cluster, w**2),
-    )
-    r2, concentration = scores**2 / sizes, sizes @ sizes / sizes.sum() ** 2
-    kappa = max(r2 @ r2 / r2.sum() - 3 * r2.mean(), 0)
-    assert kappa > 0 or not skewed
-    variance = G / (G - 1) * (n - 1) / (n - 2) * scores @ scores
-    variance += 1.5 * kappa * sizes.sum() * concentration
-    variance *= student_factor(r2.sum() ** 2 / (r2 @ r2), 25 * (concentration - 1 / G))
-    expected = around(slope, fixed_z(G, G - 1) * np.sqrt(variance))
-    assert_same_ends(slope_interval(x, y, cluster), expected)
+    X = np.c_[np.ones(n), x]
+    weights = np.linalg.pinv(X)
+    w, residuals = weights[term], y - X @ weights @ y
+    scores, sizes = np.bincount(cluster, w * residuals), np.sqrt(np.bincount(cluster, w**2))
+    signs = np.sign(np.bincount(cluster, w)) if term else np.ones(G)
+    sides = [
+        (sizes[own], sign * scores[own] / sizes[own] * sizes[own].sum())
+        for sign in (1, -1)
+        if (own := signs == sign).any()
+    ]
+    factor, freedom = guard_of_sides(sides)
+    assert factor > 2 or not skewed
+    variance = factor * G / (G - 1) * (n - 1) / (n - 2) * scores @ scores
+    expected = around(weights[term] @ y, fixed_z(G, freedom) * np.sqrt(variance))
+    found = ar.fit("y ~ x", {"x": x, "y": y, "g": cluster}, cluster="g").summary()[term]
+    assert_same_ends(ends_of(found), expected)
 
 
 def test_a_term_that_one_cluster_carries_is_unbounded():

@@ -69,7 +69,7 @@ def working_rows(family, X, y):
 
 def working_interval(family, X, y):
     """The interval, and the share of the information that the working rows hold."""
-    fit = Fit(*working_rows(family, X, y), FIRST, floored=True)
+    fit = Fit(*working_rows(family, X, y), FIRST, floored=True, yes_no=family == "logistic")
     theta, inverse, _ = newton(family, X, y, 0)
     sandwich = np.sum(((y - moments(family, X @ theta)[0]) * (X @ inverse[0])) ** 2)
     share = inverse[0, 0] / fit.inverse[0, 0]
@@ -156,7 +156,8 @@ def test_fixed_design_keeps_the_floors_and_the_exact_sets_share(kind):
     theta, inverse, _ = newton(family, X, y, 0)
     sandwich = np.sum(((y - np.exp(X @ theta)) * (X @ inverse[0])) ** 2)
     variance = max(fit.variance * inverse[0, 0] / fit.inverse[0, 0], sandwich)
-    half = fixed_z(400, 398, level=0.98 * ALPHA) * np.sqrt(variance * fit.factor(fit.direct))
+    factor, freedom = fit.guard(fit.direct)
+    half = fixed_z(400, freedom, level=0.98 * ALPHA) * np.sqrt(variance * factor)
     # The share moves an end by 8e-4 of the width, and only a small arm makes the ridge fits rough.
     tolerance = APPROXIMATE if kind == "quiet control" else 2e-4
     assert_same_ends(found(family, X, y, design="fixed"), around(theta[0], half), tolerance)

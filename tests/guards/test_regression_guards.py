@@ -48,6 +48,22 @@ def late_arm(rng):
     return np.c_[late, np.ones(500)], (1 + late) * rng.standard_normal(500)
 
 
+def sorted_arms(rng):
+    return np.c_[np.arange(450) < 180, np.ones(450), rng.normal(size=450)], rng.gamma(1, size=450)
+
+
+def like_arms(rng):
+    return split_design(rng, 600, 3), rng.lognormal(0, 1, 600)
+
+
+def many_levels(rng):
+    return np.c_[np.eye(8)[rng.integers(8, size=400), 1:], np.ones(400)], rng.gamma(2, size=400)
+
+
+def too_few_to_show_a_tail(rng):
+    return np.c_[np.arange(19) % 2, np.ones(19)], rng.uniform(size=19)
+
+
 def far_row(rng):
     X = np.c_[rng.standard_normal(200), np.ones(200)]
     X[100, 0] = 150
@@ -68,7 +84,7 @@ def panel(rng):
 
 STREAMS = [
     few_rows, rare_conversions, mild_skew, long_tail, late_arm, far_row, low_leverages,
-    trending_walk, panel,
+    trending_walk, panel, sorted_arms, like_arms, many_levels, too_few_to_show_a_tail,
 ]  # fmt: skip
 
 
@@ -77,6 +93,17 @@ STREAMS = [
 def test_interval_is_the_method_written_out(interval, stream):
     X, y = stream(np.random.default_rng(1))
     assert_same_ends(interval(X, y), first_term(X, y).interval())
+
+
+def test_skew_is_charged_for_only_where_it_does_not_cancel():
+    arm, errors = np.arange(400) % 2, np.random.default_rng(6).exponential(size=400) - 1
+
+    def in_standard_errors(y):
+        row = ar.LinearModel(2, design="fixed").update(np.c_[arm, np.ones(400)], y).summary()[0]
+        return np.ptp(ends_of(row)) / 2 / row["std_error"]
+
+    assert in_standard_errors(errors) < 3.7
+    assert in_standard_errors((1 + 3 * arm) * errors) > 5
 
 
 @PATHS
@@ -118,7 +145,7 @@ def test_a_contrast_on_too_few_rows_is_unbounded(interval):
     X, y = np.c_[np.zeros(200), np.ones(200)], np.random.default_rng(3).normal(size=200)
     X[[150, 170], 0] = 1
     fit = first_term(X, y)
-    assert fit.factor(fit.direct) == np.inf
+    assert fit.guard(fit.direct)[1] < 2
     assert interval(X, y) == UNBOUNDED
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from guards.written_out import wallace
 from helpers import assert_rate_at_most, assert_same_table, split_design
 from scipy.signal import lfilter
 from statsmodels.stats.sandwich_covariance import S_hac_simple
@@ -73,8 +74,7 @@ def factor_written_out(errors):
         ratio = max(ratio, 1 + (product - 1) * 30 / max(n / k, 30))
     shown = max(windows_written_out(errors)[0][1] - 1, 1e-150)
     share = np.clip((ratio - 1) / shown - 1, ratio - 1, 4 * (ratio - 1)) / n
-    tail = max(25 * share * (1 + 100 / n + 10 * share), 1e-300)
-    return ratio * np.expm1(tail) / tail if tail < 12.3 else np.inf
+    return ratio * wallace(24, 1 / max(share * (1 + 100 / n + 10 * share), 1e-30))
 
 
 @pytest.mark.parametrize(

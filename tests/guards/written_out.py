@@ -47,6 +47,44 @@ def shape_of(residuals):
     return np.mean(unit**3), np.mean(unit**4)
 
 
+def wallace(square, freedom):
+    """The t² with z² = (ν − ½) log(1 + t²/ν), over that z²."""
+    return freedom * np.expm1(square / (freedom - 0.5)) / square if freedom > 1.5 else np.inf
+
+
+def long_tail_of(residuals):
+    skew, kurtosis = shape_of(residuals)
+    return max(min(skew**2, 4 * (kurtosis - skew**2 - 1)), 0)
+
+
+def least_tail(n):
+    return 1 - n / 20 + 6 / n if n < 20 else 0
+
+
+def guard(n, rarity, tail, kurtosis, unlike, reach):
+    """The one factor on a variance."""
+    left = min(unlike + (20 + kurtosis / 2) / n, 1)
+    skewed = 100 * np.clip(tail - 6 / n, 0, 5) * left**2 * (rarity + min(rarity, 2)) / n
+    return 1 + max(skewed, 2 * max(kurtosis - 3, 0) * reach)
+
+
+def guard_of_sides(sides, tail=0):
+    """The factor and the freedom for one or two weighted means, as (weights, residuals) each."""
+    weights, residuals = [w / w.sum() for w, _ in sides], [r for _, r in sides]
+    count, signs = np.array([len(w) for w in weights]), np.array([1, -1])[: len(sides)]
+    q, fourth = (np.array([np.sum(w**power) for w in weights]) for power in (2, 4))
+    v = np.array([w**2 @ r**2 for w, r in zip(weights, residuals, strict=True)]) / q
+    skews, n = np.array([shape_of(r)[0] for r in residuals]), count.sum()
+    uneven = min((signs @ q**2) ** 2 / q.sum() / np.sum(q**3), 1)
+    unlike = uneven + (signs @ v) ** 2 / (v @ q) / np.sum(v / q)
+    unlike += (signs @ skews) ** 2 / len(sides) / (skews @ skews)
+    tail = max(np.average([long_tail_of(r) for r in residuals], weights=q * v), tail)
+    kurtosis, ordinary = shape_of(np.concatenate(residuals))[1], count @ v / n / (q @ v)
+    factor = guard(n, n * q.max(), tail, kurtosis, unlike, ordinary * np.sqrt(uneven) * q @ q)
+    freedom = min(part.sum() ** 2 / np.sum(part**2 / (1 / q - 1)) for part in (q * v, q))
+    return factor + 2 * kurtosis * ordinary * np.sum(fourth / q - q**2), freedom
+
+
 def around(centre, half_width):
     return centre - half_width, centre + half_width
 
@@ -83,8 +121,8 @@ def scheduled_ends(n):
 
 
 def epoch_ends(X):
-    """On schedule, and 4, 16, 64, … rows into the newest direction."""
-    raising, ends = rank_raising_rows(X), {*scheduled_ends(len(X)), len(X)}
+    """On schedule, and 4, 16, 64, … rows into the newest direction. The last may lie ahead."""
+    raising, ends = rank_raising_rows(X), scheduled_ends(len(X))
     end = 0
     while end < len(X):
         due = min(one for one in ends if one > end)
@@ -116,8 +154,8 @@ def replay(X, y, c):
         V, x, rows = X[:m].T @ X[:m], X[m:end], slice(m, end)
         inverse, rank = np.linalg.pinv(V, rcond=1e-12), np.linalg.matrix_rank(V)
         leverage = np.sum(x @ inverse * x, axis=1)
-        ordinary = np.isclose(x @ inverse @ V, x, atol=1e-6).all(axis=1) & (leverage <= 97.3)
-        counted = np.where(leverage < 0.973e-3, 8 * (np.arange(end - m) < m // 80), 1)
+        ordinary = np.isclose(x @ inverse @ V, x, atol=1e-6).all(axis=1) & (leverage <= 1.473)
+        counted = np.where(leverage < 0.973e-3, 8 * (np.arange(len(x)) < m // 80), 1)
         h[rows], start[rows] = np.where(ordinary, leverage, np.inf), m
         borrowed[rows] = np.where(ordinary, counted * leverage / (1 + leverage), 1)
         e[rows] = y[rows] - x @ inverse @ (y[:m] @ X[:m])
@@ -133,22 +171,48 @@ def replay(X, y, c):
     return Replay(w, e, h, borrowed, start, waited)
 
 
+def carriers(X, c, rows):
+    """f, the confirmed share of Ew⁴, (Ew)² and u, from the rows of the closed epochs."""
+    m = max(end for end in epoch_ends(X) if end <= len(X))
+    X, r2, lent = X[:m], rows.shrunken[:m] ** 2, (rows.borrowed * rows.start)[:m]
+    d, inverse, first = X.shape[1], np.linalg.inv(X.T @ X), rank_raising_rows(X)
+    w, ordinary = X @ inverse @ c, np.isfinite(rows.leverage[:m])
+    w /= np.sqrt(np.mean(w**2))
+    leverage = np.sum(X[first] @ inverse * X[first], axis=1)
+    focus = np.sum(w[first] ** 4) / (m * leverage @ w[first] ** 2)
+    one = X @ inverse @ (ordinary @ X + X[first].sum(axis=0))
+    guess = fourth_power(w, lent, d, focus)
+    size = 2 ** int(np.log2(max(rows.start[m - 1] / 128, 1)))
+    blocks = np.bincount(np.arange(m) // size, w * ordinary) / size
+    second, third, fourth = (np.sum(blocks**power) * size / m for power in (2, 3, 4))
+    unseen = 1 - min(second, 1) ** 2
+    third += unseen * np.mean(one * w * (lent - d + 1))
+    fourth = np.clip(fourth + unseen * guess, 1, guess)
+    unlike = third**2 / fourth + fourth * ((one * w) @ r2 / (w**2 @ r2)) ** 2
+    unlike += max(1 - np.mean(one**2), 0)
+    return focus, fourth / guess, min(np.mean(one * w) ** 2, 1), min(unlike, 1)
+
+
+def fourth_power(w, lent, d, focus):
+    mean = w**2 @ lent / (w @ w)
+    return max(mean - d + 1, focus * mean, 1)
+
+
 class Fit:
     """Least squares for the contrast c, with the robust variance or else a known one.
 
-    With `floored`, a variance counts as at least 1, as for a GLM's working rows.
+    With `floored`, a variance counts as at least 1, as for a GLM's working rows. Those of a
+    `yes_no` outcome have no tail.
     """
 
-    def __init__(self, X, y, c, known=None, floored=False):
+    def __init__(self, X, y, c, known=None, floored=False, yes_no=False):
         self.X, self.c, self.known, self.floored = X, c, known, floored
         self.n, self.d = X.shape
         self.rows, self.inverse = replay(X, y, c), np.linalg.inv(X.T @ X)
         theta = self.inverse @ X.T @ y
         self.estimate, self.residuals = c @ theta, y - X @ theta
         self.s2 = known or max(self.residuals @ self.residuals / (self.n - self.d), floored)
-        r2 = self.rows.shrunken**2
-        kappa = max(r2 @ r2 / r2.sum() - 3 * r2.mean(), 0)
-        own = r2 + self.rows.borrowed * (self.s2 + 1.5 * kappa * self.rows.start / self.n)
+        own, self.yes_no = self.rows.shrunken**2 + self.rows.borrowed * self.s2, yes_no
         self.v = np.full(self.n, known) if known else own
         self.direct = X @ self.inverse @ c
         self.variance = self.variance_of(self.direct)
@@ -156,27 +220,39 @@ class Fit:
     def variance_of(self, w):
         return max(w**2 @ self.v, self.floored * w @ w)
 
-    def factor(self, w):
+    def guard(self, w):
+        """The factor on the variance of Σwε, and its degrees of freedom."""
+        n, r, lent = self.n, self.rows.shrunken, self.rows.borrowed * self.rows.start
+        focus, confirmed, one_sided, unlike = carriers(self.X, self.c, self.rows)
+        rarity = max(confirmed * fourth_power(w, lent, self.d, focus), 1) + 1 - one_sided
+        tail = 0 if self.yes_no else max(long_tail_of(r), least_tail(n))
+        reach = rarity / n * self.s2 * (w @ w) / self.variance_of(w)
+        freedom = (n - self.d) / max(rarity - 1 + unlike, 1)
+        factor = guard(n, rarity, tail, shape_of(r)[1], unlike, reach)
+        return factor if freedom > 2 else np.inf, freedom
+
+    def factor(self, w, alpha):
+        """The guard, with Student's tails."""
         if self.known:
             return 1.0
-        rarity = max(1, w**2 @ (self.rows.borrowed * self.rows.start) / (w @ w) - self.d + 2)
-        return tail_factor(self.n, *shape_of(self.rows.shrunken), rarity)
+        factor, freedom = self.guard(w)
+        return factor * wallace(6 - 2 * np.log(alpha / (0.98 if self.floored else 1)), freedom)
 
-    def ellipsoids(self, level):
+    def ellipsoids(self, alpha):
         """For each prior, the M of the set {θ̂ + Au: AAᵀ = M, ‖u‖ ≤ 1}."""
-        omega = (self.X.T * self.v) @ self.X
+        omega, level = (self.X.T * self.v) @ self.X, 0.05 * alpha
         raised = self.variance / (self.direct**2 @ self.v)
         for g in ELLIPSOID_PRIORS:
             U = g * self.s2 * first_prior(self.X)
             radius2 = np.log(np.linalg.det(omega + U) / np.linalg.det(U) * (4 / level) ** 2)
             shape = self.inverse @ (raised * omega + U) @ self.inverse
-            yield self.factor(self.direct) * radius2 * shape
+            yield self.factor(self.direct, alpha) * radius2 * shape
 
     def cut(self, alpha=ALPHA, z=mixture_z):
         """The range of cᵀθ over the slab and the tightest ellipsoid, by Lagrange duality."""
         w = self.rows.weight
         G, middle = w @ self.X, w @ self.residuals
-        half = z(w @ w, 0.95 * alpha) * np.sqrt(self.factor(w) * self.variance_of(w))
+        half = z(w @ w, 0.95 * alpha) * np.sqrt(self.factor(w, alpha) * self.variance_of(w))
 
         def reach(c, M):
             def dual(mu):
@@ -185,7 +261,7 @@ class Fit:
             scale = np.sqrt(c @ M @ c / (G @ M @ G))
             return minimize_scalar(lambda t: dual(t * scale), (-1, 1), tol=1e-12).fun
 
-        shapes = list(self.ellipsoids(0.05 * alpha))
+        shapes = list(self.ellipsoids(alpha))
         below, above = (min(reach(side * self.c, M) for M in shapes) for side in (-1, 1))
         return self.estimate - below, self.estimate + above
 

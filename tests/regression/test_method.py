@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from guards.written_out import Fit
 from helpers import split_design
 from scipy.integrate import quad
 from scipy.optimize import brentq, minimize
@@ -14,57 +15,24 @@ SHARES = np.array([0.10, 0.18, 0.22, 0.20, 0.15, 0.09, 0.04, 0.02])
 PRIORS = 10 ** np.arange(0.5, 8)
 
 
-def weights_and_terms(X, y, c):
-    """Each row's w, r, λ and m, from plain inverses. The first d rows must be independent."""
-    n, d = X.shape
-    w, r, borrowed, start = np.zeros(n), np.zeros(n), np.ones(n), np.arange(n)
-    before, m = d - 1, d
-    while m < n:
-        rows = slice(m, m + max(1, m // 10))
-        x, V = X[rows], X[:m].T @ X[:m]
-        inverse = np.linalg.inv(V)
-        h = np.einsum("ij,jk,ik->i", x, inverse, x)
-        ordinary = h <= 97.3
-        borrowed[rows], start[rows] = np.where(ordinary, h / (1 + h), 1), m
-        r[rows] = (y[rows] - x @ inverse @ X[:m].T @ y[:m]) * (1 - borrowed[rows])
-        borrowed[rows] *= np.where(h < 0.973e-3, 8 * (np.arange(len(x)) < m // 80), 1)
-        if m >= d + 2:
-            G, older = w[:m] @ X[:m], X[:before].T @ X[:before] @ inverse
-            stray = older @ older @ (G - c * (c @ inverse @ G) / (c @ inverse @ c))
-            aim = c * np.sqrt((m - d + 1) / (c @ inverse @ c))
-            w[rows] = ordinary * (x @ inverse @ (aim - 3.6 * stray)) * (1 - d / m) ** 2
-        before, m = m, rows.stop
-    return w, r, borrowed, start
-
-
 def reference_interval(X, y, c, alpha):
-    n, d = X.shape
-    w, r, borrowed, start = weights_and_terms(X, y, c)
-    inverse = np.linalg.inv(X.T @ X)
+    """The slab and the ellipsoids as the constraints of a general optimiser."""
+    fit, d = Fit(X, y, c), X.shape[1]
+    w, v, s2, inverse = fit.rows.weight, fit.v, fit.s2, fit.inverse
     theta = inverse @ X.T @ y
-    s2, kappa = np.sum((y - X @ theta) ** 2) / (n - d), np.sum(r**4) / np.sum(r**2)
-    excess = max(0, kappa - 3 * np.mean(r**2))
-    v = r**2 + borrowed * (s2 + 1.5 * excess * start / n)
-
-    def inflation(w):
-        tau = 25 * max(1, w**2 @ (borrowed * start) / (w @ w) - d + 2) / n
-        skew2, kurtosis = np.mean(r**3) ** 2 / np.mean(r**2) ** 3, kappa / np.mean(r**2)
-        shown = 1.5 * max(0, kurtosis - 3) * (1 - 25 / (n * tau))
-        unseen = max(0, 35 * min(skew2, kurtosis - skew2 - 1, 4) * (1 + 50 / (n * tau)) - shown)
-        return (1 + 2 * kappa / np.sum(r**2)) * np.expm1(tau) / tau * (1 + unseen * tau / 25)
 
     def mixture(z):
         W = w @ w
         return SHARES @ (np.exp(z * z * W / (2 * (W + PRIORS))) / np.sqrt(1 + W / PRIORS))
 
     z = brentq(lambda z: mixture(z) - 1 / (0.95 * alpha), 0, 20)
-    half, middle = z * np.sqrt(inflation(w) * w**2 @ v), w @ (y - X @ theta)
+    half, middle = z * np.sqrt(fit.factor(w, alpha) * w**2 @ v), w @ (y - X @ theta)
     omega, prior = X.T * v @ X, X[:d].T / np.arange(1, d + 1) @ X[:d]
     reaches = np.zeros((4, 2))
     for row, g in enumerate((1, 30, 1e3, 3e4)):
         U = g * s2 * prior
         penalty = np.linalg.slogdet(np.eye(d) + np.linalg.solve(U, omega))[1]
-        radius2 = inflation(X @ inverse @ c) * (penalty + 2 * np.log(4 / (0.05 * alpha)))
+        radius2 = fit.factor(fit.direct, alpha) * (penalty + 2 * np.log(4 / (0.05 * alpha)))
         axes = np.linalg.cholesky(inverse @ (omega + U) @ inverse) * np.sqrt(radius2)
         slab, goal = w @ X @ axes, c @ axes
         limits = [

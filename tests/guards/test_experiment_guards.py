@@ -12,9 +12,10 @@ from guards.written_out import (
     assert_same_ends,
     best_grid,
     ends_of,
+    guard_of_sides,
+    least_tail,
     mixture_z,
-    shape_of,
-    tail_factor,
+    wallace,
 )
 from scipy.stats import norm
 
@@ -28,42 +29,49 @@ def one_look(data, metric="y", **options):
 
 
 class Arm(NamedTuple):
-    """A mean has `scale` times one row's `variance`. A unit residual would add `reach`."""
+    """A mean that gives its rows these `shares` has `scale` times one row's `variance`."""
 
     mean: float
     variance: float
-    scale: float
-    reach: float
-    n: int
+    shares: np.ndarray
 
     @classmethod
     def of(cls, y, weights=None):
         share = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
         mean, scale = share @ y, share @ share
-        variance = share**2 @ (y - mean) ** 2 / (scale * (1 - scale))
-        return cls(mean, variance, scale, np.sum(share**4) / scale, len(y))
+        return cls(mean, share**2 @ (y - mean) ** 2 / (scale * (1 - scale)), share)
+
+    @property
+    def scale(self):
+        return self.shares @ self.shares
 
 
 class Comparison:
-    """Two arms with their guards. `outcome` gives the skewness and kurtosis."""
+    """Two arms with their guard. `outcome` gives the skewness and kurtosis."""
 
     def __init__(self, arms, treated, outcome):
-        self.arms, self.n = arms, len(treated)
-        means = np.where(treated, outcome[treated].mean(), outcome[~treated].mean())
-        skew, kurtosis = shape_of(outcome - means)
-        self.effect = arms[1].mean - arms[0].mean
-        self.row_variance = sum(arm.n * arm.variance for arm in arms) / self.n
+        self.arms, self.n, self.effect = arms, len(treated), arms[1].mean - arms[0].mean
+        residuals = [outcome[own] - outcome[own].mean() for own in (~treated, treated)]
+        self.row_variance = sum(len(arm.shares) * arm.variance for arm in arms) / self.n
         self.plain = np.array([arm.scale * arm.variance for arm in arms])
-        self.unseen = 1.5 * kurtosis * self.row_variance * np.array([arm.reach for arm in arms])
-        self.factor = tail_factor(self.n, skew, kurtosis, self.n * max(arm.scale for arm in arms))
+        self.factor, self.freedom = guard_of_sides(
+            [(arm.shares, own) for arm, own in zip(arms, residuals, strict=True)],
+            least_tail(self.n),
+            [arm.variance for arm in arms],
+        )
 
     @classmethod
     def pooled(cls, treated, y):
         return cls([Arm.of(y[~treated]), Arm.of(y[treated])], treated, y)
 
-    def interval(self, z=None, plain=None):
-        variance = self.factor * ((plain or self.plain.sum()) + self.unseen.sum())
-        return around(self.effect, (z or mixture_z(self.n)) * np.sqrt(variance))
+    def student(self, z=None):
+        z = z or mixture_z(self.n)
+        return z * np.sqrt(wallace(z**2, self.freedom))
+
+    def interval(self, z=None, plain=None, denominator_error=0):
+        t, variance = self.student(z), self.factor * (plain or self.plain.sum())
+        margin = 1 - t**2 * self.factor * denominator_error
+        return around(self.effect, t * np.sqrt(variance) / margin)
 
 
 def randomised(n, share=0.3):
@@ -80,7 +88,7 @@ OUTCOMES = {
 
 
 @pytest.mark.parametrize("name", OUTCOMES)
-def test_tail_factor_and_unseen_outlier(name):
+def test_the_guard_and_students_tails(name):
     n, draw = OUTCOMES[name]
     rng, treated = randomised(n)
     y = draw(rng, n)
@@ -152,11 +160,9 @@ def test_a_ratio_widens_as_its_denominator_nears_zero():
         ratio, size = y[own].sum() / below[own].sum(), below[own].mean()
         arms.append(Arm.of(ratio + (y[own] - ratio * below[own]) / size))
         doubts.append(below[own].var(ddof=1) / own.sum() / size**2)
-    expected, z = Comparison(arms, treated, y), mixture_z(600)
+    expected = Comparison(arms, treated, y)
     row = one_look(rows(treated, y, below=below), "y / below", pooled=True)
-    assert_same_ends(
-        ends_of(row), expected.interval(z / (1 - z**2 * expected.factor * max(doubts)))
-    )
+    assert_same_ends(ends_of(row), expected.interval(denominator_error=max(doubts)))
     vague = one_look(rows(treated, y, below=below - 0.9), "y / below", pooled=True)
     assert ends_of(vague) == UNBOUNDED
 
@@ -172,10 +178,11 @@ def test_lift_is_fiellers_interval_with_both_arms_guarded():
     rng, treated = randomised(500)
     y = rng.gamma(2, size=500)
     guarded = Comparison.pooled(treated, y)
-    (control, arm), variances = guarded.arms, guarded.factor * (guarded.plain + guarded.unseen)
+    (control, arm), reach = guarded.arms, np.array([one.scale**2 for one in guarded.arms])
+    variances = guarded.plain + (guarded.factor - 1) * guarded.plain.sum() * reach / reach.sum()
     for lift in ends_of(one_look(rows(treated, y), pooled=True), "lift_"):
         error = np.sqrt(variances @ [(1 + lift) ** 2, 1])
-        assert abs(arm.mean - (1 + lift) * control.mean) / error == pytest.approx(mixture_z(500))
+        assert abs(arm.mean - (1 + lift) * control.mean) / error == pytest.approx(guarded.student())
     assert ends_of(one_look(rows(treated, y - 2), pooled=True), "lift_") == UNBOUNDED
 
 
@@ -255,9 +262,8 @@ def within_days(treated, y):
     arms = []
     for own, count, mean in zip((~treated, treated), counts, means, strict=True):
         squares = np.sum((y[own] - mean[DAY[own]]) ** 2) + 10 * y[own].var(ddof=1)
-        scale = np.sum(share**2 / count)
-        reach = np.sum(share**4 / count**3) / scale
-        arms.append(Arm(share @ mean, squares / (own.sum() - DAYS + 10), scale, reach, own.sum()))
+        shares = (share / count)[DAY[own]]
+        arms.append(Arm(share @ mean, squares / (own.sum() - DAYS + 10), shares))
     found, concentration = Comparison(arms, treated, y), share @ share
     scatter = share**2 @ (means[1] - means[0] - found.effect) ** 2
     scatter /= (1 - concentration) * (1 + np.sqrt(2 * concentration))

@@ -8,9 +8,10 @@ from guards.written_out import (
     around,
     assert_same_ends,
     ends_of,
+    guard_of_sides,
     mixture_z,
     shape_of,
-    tail_factor,
+    wallace,
 )
 from scipy.optimize import brentq
 
@@ -26,12 +27,12 @@ def value(weights, rewards, **options):
 def test_default_interval_allows_for_weight_that_has_not_shown(mean_weight):
     n, rng = 800, np.random.default_rng(0)
     w, r = np.resize([0.4, 0.4, 0.4, 2.8], n) * mean_weight, rng.gamma(2, size=n)
-    estimate, share, (skew, kurtosis) = w @ r / w.sum(), w / w.sum(), shape_of(r - r.mean())
+    estimate, share, (_, kurtosis) = w @ r / w.sum(), w / w.sum(), shape_of(r - r.mean())
     shortfall, weight_error = max(1 - w.mean(), 0), w.std() / np.sqrt(n)
     unshown = shortfall**2 + kurtosis * max(shortfall - 2 * weight_error, 0) ** 2
-    outlier = 1.5 * kurtosis * np.sum(share**4) / (share @ share)
-    variance = share**2 @ (r - estimate) ** 2 + (unshown + outlier) * r.var()
-    square = mixture_z(n) ** 2 * tail_factor(n, skew, kurtosis, n * share @ share)
+    factor, freedom = guard_of_sides([(w, r - r.mean())], variances=[r.var()])
+    variance = share**2 @ (r - estimate) ** 2 + unshown * r.var()
+    square = factor * mixture_z(n) ** 2 * wallace(mixture_z(n) ** 2, freedom)
     half = np.sqrt(square * variance) / (1 - square * (weight_error / w.mean()) ** 2)
     assert_same_ends(ends_of(value(w, r)[0]), around(estimate, half))
 

@@ -29,18 +29,6 @@ def best_grid(horizon, level=ALPHA):
     return {horizon / np.exp(best.x): 1}
 
 
-def student_factor(spread, tau):
-    return (1 + 2 / spread) * np.expm1(tau) / tau if tau < 12.3 else np.inf
-
-
-def tail_factor(n, skew, kurtosis, rarity):
-    """On squared widths, when one row in `rarity` carries the contrast."""
-    unshown = 35 * min(skew**2, kurtosis - skew**2 - 1, 4) * (1 + 2 / rarity)
-    shown = 1.5 * max(kurtosis - 3, 0) * (1 - 1 / rarity)
-    skew_factor = 1 + max(unshown - shown, 0) * rarity / n
-    return student_factor(n / kurtosis, 25 * rarity / n) * skew_factor
-
-
 def shape_of(residuals):
     """Skewness and kurtosis about zero."""
     unit = residuals / np.sqrt(np.mean(residuals**2))
@@ -68,12 +56,13 @@ def guard(n, rarity, tail, kurtosis, unlike, reach):
     return 1 + max(skewed, 2 * max(kurtosis - 3, 0) * reach)
 
 
-def guard_of_sides(sides, tail=0):
+def guard_of_sides(sides, tail=0, variances=None):
     """The factor and the freedom for one or two weighted means, as (weights, residuals) each."""
     weights, residuals = [w / w.sum() for w, _ in sides], [r for _, r in sides]
     count, signs = np.array([len(w) for w in weights]), np.array([1, -1])[: len(sides)]
     q, fourth = (np.array([np.sum(w**power) for w in weights]) for power in (2, 4))
     v = np.array([w**2 @ r**2 for w, r in zip(weights, residuals, strict=True)]) / q
+    v = v if variances is None else np.array(variances)
     skews, n = np.array([shape_of(r)[0] for r in residuals]), count.sum()
     uneven = min((signs @ q**2) ** 2 / q.sum() / np.sum(q**3), 1)
     unlike = uneven + (signs @ v) ** 2 / (v @ q) / np.sum(v / q)

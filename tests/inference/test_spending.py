@@ -32,13 +32,13 @@ def test_the_chance_to_cross_is_what_has_been_spent(information):
         np.minimum.outer(information, information) / np.maximum.outer(information, information)
     )
     normal = multivariate_normal(cov=correlation, seed=0, abseps=1e-6)
-    spent = 0.05 * 4**1.5 / (4**1.5 + 14**1.5)
+    spent = 0.05 * 4**1.7 / (4**1.7 + 15**1.7)
     assert 1 - normal.cdf(z, lower_limit=-z) == pytest.approx(spent, rel=0.01)
 
 
 def test_an_edge_does_not_depend_on_later_looks():
     z = edges(range(1, 91))
-    assert z[[13, 27]] == pytest.approx([2.71, 2.78], abs=0.005)
+    assert z[[13, 27]] == pytest.approx([2.68, 2.74], abs=0.005)
     assert edges(range(1, 15)) == pytest.approx(z[:14], abs=1e-3)
 
 

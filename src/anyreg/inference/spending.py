@@ -41,8 +41,8 @@ class Spending:
     With a planned end, it is Lan and DeMets' function of the O'Brien–Fleming type instead.
     """
 
-    power: float = 1.5
-    half_spent: float = 14.0
+    power: float = 1.7
+    half_spent: float = 15.0
 
     @np.errstate(divide="ignore")
     def log_spent(self, surprise: Floats, looks: Floats, progress: Floats | None) -> Floats:

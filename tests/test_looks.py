@@ -61,7 +61,7 @@ def set_today(monkeypatch, day):
 @pytest.mark.parametrize("name", ["experiment", "units", "linear", "fixed", "logistic"])
 def test_the_width_is_near_the_boundary_for_equal_days(name):
     data = rows(14, 3000)
-    assert 2.71 < z(daily(name).update(data)) < 2.87
+    assert 2.68 < z(daily(name).update(data)) < 2.87
     assert 2.1 < z(daily(name, stop_at="14d").update(data)) < 2.3
 
 

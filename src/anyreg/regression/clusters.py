@@ -94,7 +94,7 @@ class Scores:
         residuals, shares = scores / or_one(weights), weights**2
         squares, scale = residuals**2, shares.sum(axis=-1)
         return Sides(
-            count=np.sum(weights > 0, axis=-1, dtype=float),
+            counts=np.sum(weights > 0, axis=-1, dtype=float),
             variance=np.vecdot(scores, scores) / or_one(scale),
             scale=scale,
             reach=np.vecdot(shares, shares) / or_one(scale),

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from anyreg.bandit.decisions import Decision, Decisions
     from anyreg.bandit.evaluation import PolicyValue, evaluate
     from anyreg.experiment.ab_model import Experiment
+    from anyreg.experiment.aggregates import Aggregates
     from anyreg.experiment.planning import plan
     from anyreg.inference.declared import Bounded, SubGaussian
     from anyreg.loading import load
@@ -27,6 +28,7 @@ _NAMES = {
     "experiment.ab_model": "Experiment",
     "regression.array_model": "LinearModel",
     "inference.declared": "Bounded SubGaussian",
+    "experiment.aggregates": "Aggregates",
     "experiment.planning": "plan",
     "regression.formula_model": "Regression fit",
     "loading": "load",
@@ -35,6 +37,7 @@ _NAMES = {
 _HOMES = {name: f"anyreg.{module}" for module, names in _NAMES.items() for name in names.split()}
 
 __all__ = [
+    "Aggregates",
     "AnyregError",
     "Bandit",
     "Bounded",

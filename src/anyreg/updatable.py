@@ -53,6 +53,11 @@ class Updatable(Saveable):
             vars(self).update(vars(self._spread(parts)), _lock=self._lock)
             return self
 
+    @property
+    def replaces_rows(self) -> bool:
+        """Whether data that is given again replaces what was, so that nothing can count twice."""
+        return False
+
     @abstractmethod
     def _counts(self) -> RowCounts: ...
 

@@ -22,14 +22,15 @@ class State(Generic[M]):
 
     def __init__(self, model: M, path: Path | None) -> None:
         self.model, self._path = model, path
-        self._saved = model.sources[-1:]
+        self._saved = model.sources[:]
 
     def save(self) -> None:
         """Write the model if it has read anything since, and has a usable row."""
-        last = self.model.sources[-1:]  # whatever is read ends in a new last record
-        if self._path and self.model.n and list(map(id, last)) != list(map(id, self._saved)):
+        records = self.model.sources[:]  # whatever file is counted gives a new one
+        counted = list(map(id, records)) != list(map(id, self._saved))
+        if self._path and self.model.n and (counted or self.model.replaces_rows):
             self.model.save(self._path)
-            self._saved = last
+            self._saved = records
 
 
 @contextmanager
@@ -66,7 +67,7 @@ def _load(fresh: M, path: Path) -> M:
     ]
     if differences:
         raise anyreg.StateError(f"{path} was saved with {'; '.join(differences)}. {_REMEDY}")
-    if saved.n > rows_on_record(saved.sources):
+    if not saved.replaces_rows and saved.n > rows_on_record(saved.sources):
         notify(
             f"{path} holds rows that were added in Python, with no record of their source. "
             "A file that holds them too will count them again."

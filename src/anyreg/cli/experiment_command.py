@@ -8,8 +8,9 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import anyreg
+from anyreg.cli.experiment_sources import ROWS, AggregateFlags, ExperimentRun, event_files
 from anyreg.cli.reading_flags import ReadingFlags
-from anyreg.cli.run import DAILY, READING, CommandRun, DailyFlags
+from anyreg.cli.run import DAILY, READING, DailyFlags
 from anyreg.cli.shared_flags import (
     MONITORING,
     RESULTS,
@@ -33,6 +34,8 @@ def experiment(
     propensity: str | None = None,
     split: str | None = None,
     unit: str | None = None,
+    events: Names = None,
+    window: Names = None,
     pooled: bool = False,
     independent: bool = False,
     guardrail: Annotated[Names, Parameter(alias="--guardrails")] = None,
@@ -41,6 +44,7 @@ def experiment(
     margin: Names = None,
     correction: Literal["family-wise", "e-bh", "none"] = "family-wise",
     noise: str = "robust",
+    aggregates: AggregateFlags = ROWS,
     monitoring: MonitoringFlags = MONITORING,
     reading: ReadingFlags = READING,
     daily: DailyFlags = DAILY,
@@ -71,6 +75,11 @@ def experiment(
         The intended shares, for the sample-ratio check: a=95,b=5, or 95/5 with the control first.
     unit
         A column that names who was randomised. A bare column is summed over its rows.
+    events
+        Files of events, which hold --unit and --time too. FILE then holds the exposures. Write
+        NAME=PATH to name one, for count(NAME).
+    window
+        How long after its first exposure a unit's rows count: 7d, 7d-14d, or METRIC=7d.
     pooled
         Declare that the split never changed.
     independent
@@ -88,6 +97,7 @@ def experiment(
     noise
         robust, or bounded:LOW,HIGH for exact intervals on metrics that lie in that range.
     """
+    everything = [*(metric or ()), *(guardrail or ())]
     model = anyreg.Experiment(
         arm,
         metric or (),
@@ -96,18 +106,28 @@ def experiment(
         propensity=propensity,
         split=None if split is None else parse_split(split),
         unit=unit,
+        window=_by_metric("--window", window or [], everything) or None,
         pooled=pooled,
         independent=independent,
         guardrails=guardrail,
         lower_is_better=lower_is_better,
         higher_is_better=higher_is_better,
-        margin=_margins(margin or [], [*(metric or ()), *(guardrail or ())]),
+        margin=_by_metric("--margin", margin or [], everything),
         correction=correction,
         noise=parse_noise(noise),
         **asdict(monitoring),
     )
     answers = partial(_answers, guardrails=guardrail or [])
-    return CommandRun(reading.file(file), answers, reading, daily, results)(model)
+    run = ExperimentRun(
+        reading.file(file),
+        answers,
+        reading,
+        daily,
+        results,
+        event_files(events or [], reading),
+        aggregates,
+    )
+    return run(model)
 
 
 def _answers(model: "anyreg.Experiment", guardrails: list[str]) -> ModelCalls:
@@ -156,14 +176,14 @@ def parse_split(text: str) -> dict[str, float] | list[float]:
     return dict(zip(names, shares, strict=True))
 
 
-def _margins(texts: list[str], metrics: list[str]) -> dict[str, str]:
-    """Margins by metric. One with no name is for all the metrics that are not named.
+def _by_metric(flag: str, texts: list[str], metrics: list[str]) -> dict[str, str]:
+    """A flag's values. One with no name is for all the metrics that are not named.
 
-    >>> _margins(["a=2%", "0.5"], ["a", "b"])
+    >>> _by_metric("--margin", ["a=2%", "0.5"], ["a", "b"])
     {'a': '2%', 'b': '0.5'}
     """
     named = {name.strip(): size for name, _, size in (text.rpartition("=") for text in texts)}
     if len(named) < len(texts):
-        raise OptionError("--margin gives a metric two margins. Write each as METRIC=2%.")
+        raise OptionError(f"{flag} gives a metric two {flag[2:]}s. Write each as METRIC=VALUE.")
     general = dict.fromkeys(metrics, named.pop("")) if "" in named else {}
     return general | named

@@ -118,14 +118,17 @@ class CommandRun(Generic[M]):
             with files_on(self.reading.scheduler, self._feeder(model).divide(self.file)) as parts:
                 model.update(parts)
             return
-        # The state and the pictures may lie in the folder that is read.
-        outputs = (self.daily.state, self.results.plot, self.results.report)
-        own = {os.path.realpath(path) for path in outputs if path}
         with reading_progress() as progress:
             if self.daily.state or len(self.file.expand()) > 1:
-                self._feeder(model).add(self.file, progress, own)
+                self._feeder(model).add(self.file, progress, self._outputs)
             else:
                 model.update(self.file, progress=progress)
+
+    @property
+    def _outputs(self) -> set[str]:
+        """The state and the pictures, which may lie in the folder that is read."""
+        outputs = (self.daily.state, self.results.plot, self.results.report)
+        return {os.path.realpath(path) for path in outputs if path}
 
     def _follow(self, state: State[M], answers: ModelCalls) -> None:
         model, shown, decided = state.model, 0, False

@@ -1,34 +1,29 @@
 """A/B/n tests and bandit rollouts, from rows to decisions."""
 
+from anyreg.updatable import Partitions
 import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from os import PathLike
 from typing import Any, Literal, Self
 
-import numpy as np
-
 from anyreg.arguments import check_column_names, one_of
-from anyreg.errors import DataError, OptionError
+from anyreg.errors import OptionError
 from anyreg.experiment import analysis_plan as checked
+from anyreg.experiment.aggregates import Aggregates
 from anyreg.experiment.analysis import Analysis
 from anyreg.experiment.analysis_plan import AnalysisPlan, Margin, Split
-from anyreg.experiment.caps import Cap
-from anyreg.experiment.monitor import Monitor, Outcomes, UnitMonitor
+from anyreg.experiment.collector import Collector
+from anyreg.experiment.events import named_tables
 from anyreg.experiment.readout import Readout
-from anyreg.experiment.record import Record
-from anyreg.experiment.rows import ExperimentReader, Observations
-from anyreg.experiment.summaries import ArmRows
-from anyreg.experiment.unit_metrics import UnitMetrics
-from anyreg.experiment.units import UnitTable
+from anyreg.experiment.rows import ExperimentReader
+from anyreg.experiment.windows import Span, spelt_windows
 from anyreg.inference.declared import Bounded
 from anyreg.inference.monitoring import Looks, Monitoring, StopAt
-from anyreg.inference.order import OrderCheck
 from anyreg.inference.spending import Spending
 from anyreg.locking import thread_safe
 from anyreg.reading.counts import RowCounts
 from anyreg.reading.intake import Progress
-from anyreg.reading.numbering import Numbering
 from anyreg.reading.spelling import label
 from anyreg.report.table import Table
 from anyreg.state.boundaries import (
@@ -38,9 +33,6 @@ from anyreg.state.boundaries import (
     saved_spending,
 )
 from anyreg.updatable import Updatable
-
-# More different values than this make a column an id.
-MOST_ARMS = 200
 
 
 @thread_safe
@@ -67,6 +59,9 @@ class Experiment(Updatable):
         A column that names who was randomised. A bare column is summed over its rows.
     time
         A column that orders each batch. Rows of one time value have no order among themselves.
+    window
+        With `unit` and `time`, how long after its first exposure a unit's rows count: "7d", or
+        "7d-14d" to open later, or a dict of these by metric. Units count once it has closed.
     pooled
         Declares that the split never changed.
     independent
@@ -87,6 +82,7 @@ class Experiment(Updatable):
     alpha, looks, horizon, stop_at, every
         As for `Regression`. Their numbers count rows, also when there are units.
 
+    >>> import numpy as np
     >>> rng = np.random.default_rng(0)
     >>> arm = rng.choice(["a", "b"], 4000)
     >>> rows = {"variant": arm, "revenue": rng.exponential(10 + 3 * (arm == "b"))}
@@ -116,6 +112,7 @@ class Experiment(Updatable):
         split: Split | None = None,
         unit: str | None = None,
         time: str | None = None,
+        window: Span | Mapping[str, Span] | None = None,
         pooled: bool = False,
         independent: bool = False,
         guardrails: str | Iterable[str] | None = (),
@@ -141,16 +138,17 @@ class Experiment(Updatable):
             "lower_is_better": lower_is_better,
             "higher_is_better": higher_is_better,
         }
+        listed = {option: checked.names(option, given) for option, given in lists.items()}
         super().__init__(
             arm=arm, control=label(control), propensity=propensity, split=checked.split_of(split),
             unit=unit, time=time, pooled=pooled, independent=independent, correction=correction,
             margin=dict(margin) if isinstance(margin, Mapping) else margin, noise=noise,
             **asdict(monitoring),
-            **{option: checked.names(option, given) for option, given in lists.items()},
+            window=spelt_windows(window, listed["metrics"] + listed["guardrails"]), **listed,
         )  # fmt: skip
         self.arm, self.protocol = arm, AnalysisPlan.of(self.settings)
         self._boundary, self._spending = monitoring.boundary(), Spending()
-        self._reader = ExperimentReader(
+        reader = ExperimentReader(
             arm,
             list(self.protocol.goals),
             self.settings["covariates"],
@@ -160,16 +158,19 @@ class Experiment(Updatable):
             time=time,
             monitoring=monitoring,
             independent=independent,
+            windowed=window is not None,
         )
+        self._data = Collector(self.protocol, reader)
         self._earlier_control: str | None = None  # the one that a saved state has been using
-        self._monitor: Monitor | None = None
-        self._arms, self._units = Numbering(), Numbering()
-        self._orders = [OrderCheck() for _ in self.protocol.goals]
 
     @property
     def n(self) -> int:
         """The number of rows used."""
-        return self._monitor.rows if self._monitor else 0
+        return self._data.monitor.rows if self._data.monitor else 0
+
+    @property
+    def replaces_rows(self) -> bool:
+        return self._data.monitor is not None and self._data.monitor.takes != "rows"
 
     def declare(self, **options: Any) -> Self:
         """Settle what a withheld decision asks about, without reading the rows again.
@@ -180,52 +181,64 @@ class Experiment(Updatable):
         for option in options:
             one_of("declaration", option, self.DECLARATIONS)
         declared = Experiment(**self.settings | options)
-        declared.protocol.spelt_as(self._arms.names).shares(self._arms.names, None)
+        declared.protocol.spelt_as(self._data.arms.names).shares(self._data.arms.names, None)
         self.settings, self.protocol = declared.settings, declared.protocol
+        self._data = copy.copy(self._data)
+        self._data.plan = self.protocol
         return self
 
-    def _update(self, data: object, progress: Progress | None) -> None:
-        draft = copy.copy(self)
-        draft._reader, draft._monitor = self._reader.copy(), self._monitor and self._monitor.copy()
-        draft._arms, draft._units = copy.copy(self._arms), copy.copy(self._units)
-        draft._orders = list(map(copy.copy, self._orders))
-        for block in draft._reader.read(data, progress):
-            draft._add(block)
-        if self.protocol.noise and self.protocol.has_units:
-            draft._record(finished=True)  # which checks the units' totals so far
-        vars(self).update(vars(draft))
+    def update(
+        self, data: object = None, *, events: object = None, progress: Progress | None = None
+    ) -> Self:
+        """Add rows from a file, a frame, a dict of columns or one dict, or add `Aggregates`.
 
-    def _keeps_rows(self) -> str | None:
-        return "unit" if self.protocol.has_units else None
+        With `events`, `data` holds the exposures, and the metrics come from that table, or from a
+        list or dict of them. `progress(rows_read, fraction)` is called as a file is read. After an
+        error the experiment is as it was.
+        """
+        if events is None:
+            return super().update(data, progress=progress)
+        plan, unit = self.protocol, self.settings["unit"]
+        if not (unit and self.settings["time"]):
+            raise OptionError("events need unit and time, which both tables must hold.")
+        if plan.monitoring.last_row and not plan.windows:
+            raise OptionError(
+                "With events, a number for stop_at counts closed windows. Give window."
+            )
+        self._update(data, progress, named_tables(events, unit))
+        return self
+
+    def _update(
+        self, data: object, progress: Progress | None, events: Mapping[str, object] | None = None
+    ) -> None:
+        draft = self._data.copy()
+        if isinstance(data, Aggregates):
+            for option in ("covariates", "propensity", "unit", "every"):
+                if self.settings[option]:
+                    raise OptionError(f"{option} needs rows, and cannot be used with Aggregates.")
+            draft.read_aggregates(data)
+        else:
+            draft.read_rows(data, events or {}, progress)
+        self._data = draft
+
+    def _spread(self, parts: Partitions) -> Self:
+        return super()._spread(parts)
 
     def _counts(self) -> RowCounts:
-        return self._reader.intake.counts
+        return self._data.reader.intake.counts
 
     def _saved(self) -> dict[str, Any]:
-        return {
+        return self._data.saved() | {
             "boundary": saved_boundary(self._boundary),
             "spending": saved_spending(self._spending),
-            "reader": self._reader.saved(),
             "control": self._earlier_control,
-            "arms": self._arms.names,
-            "units": self._units.names,
-            "orders": [order.saved() for order in self._orders],
-            "monitor": self._monitor and self._monitor.saved(),
         }
 
     def _restore(self, saved: dict[str, Any]) -> None:
         self._boundary = restored_boundary(saved["boundary"])
         self._spending = restored_spending(saved["spending"])
-        self._reader.restore(saved["reader"])
         self._earlier_control = saved["control"]
-        self._arms, self._units = Numbering.of(saved["arms"]), Numbering.of(saved["units"])
-        self._reader.know_arms(self._arms.names)
-        self._orders = list(map(OrderCheck.restored, saved["orders"]))
-        if saved["monitor"]:
-            self._monitor = self._new_monitor()
-            self._monitor.restore(saved["monitor"])
-            if len({len(self._reader.metrics), len(self._orders), len(self.protocol.goals)}) > 1:
-                raise ValueError("its sums are not those of its metrics")
+        self._data.restore(saved)
 
     def summary(self, *, simultaneous: bool = False) -> Table:
         """A row for each metric and arm, with its decision and the n at which that was first seen.
@@ -254,60 +267,14 @@ class Experiment(Updatable):
         tables = found.summary(simultaneous), found.path(simultaneous), found.arms(), found.checks()
         return written(page(*tables), path)
 
-    def _add(self, block: Observations) -> None:
-        known, arms = self._arms.count, self._arms.number(block.arms)
-        if self._arms.count > MOST_ARMS:
-            raise DataError(
-                f"{self.arm!r} has over {MOST_ARMS} values, the limit for arms. Is it an id?"
-            )
-        if self._arms.count > known:
-            self.protocol.spelt_as(self._arms.names).shares(self._arms.names, None)
-        outcomes, present = block.outcomes, block.present
-        if block.time is None and block.units is None:
-            for order, (column, *_) in zip(self._orders, self._reader.columns, strict=True):
-                if present[column].any():
-                    order.add(
-                        outcomes[column]
-                        if present[column].all()
-                        else outcomes[column, present[column]],
-                        None,
-                    )
-        rows = ArmRows(arms, np.vstack([outcomes, block.covariates]), block.weights)
-        units = None if block.units is None else self._units.number(block.units)
-        self._monitor = self._monitor or self._new_monitor()
-        self._monitor.add(rows, block, units)
-
-    def _new_monitor(self) -> Monitor:
-        metrics, plan = self._reader.metrics, self.protocol
-        outcomes = Outcomes(dict(zip(plan.goals, self._reader.columns, strict=False)), plan.noise)
-        for name, columns in outcomes.columns.items():
-            if plan.noise and len(columns) > 1:
-                raise OptionError(
-                    f"Bounded is for means, and {name!r} is a ratio of totals. Leave out noise, or "
-                    f"write I({name}) for the mean of the ratios."
-                )
-        # Units' caps do not depend on their order, so that a database finds the same.
-        caps = [
-            Cap(np.inf if part.cap is None else part.cap, part.quantile, float(plan.has_units))
-            for metric in metrics
-            for part in metric.quantities
-        ]
-        if plan.has_units:
-            return UnitMonitor(outcomes, caps, plan.monitoring, UnitTable(UnitMetrics.of(metrics)))
-        return Monitor(outcomes, caps, plan.monitoring)
-
-    def _record(self, *, finished: bool = False) -> Record:
-        if not (monitor := self._monitor):
-            return Record.empty(self._reader.columns)
-        finished = finished or self._reader.intake.look_is_due(monitor.calendar.clock.time)
-        return monitor.record(self._arms.names, finished=finished)
-
     def _analysis(self) -> Analysis:
         plan = replace(self.protocol, control=self.protocol.control or self._earlier_control)
-        plan = plan.spelt_as(self._reader.intake.group_names or ())
+        plan = plan.spelt_as(self._data.reader.intake.group_names or ())
         boundary = self._spending if plan.monitoring.looks else self._boundary
-        record = self._record()
-        return Analysis(plan, boundary, self._reader, record, self._arms.names, self._orders)
+        record = self._data.record()
+        return Analysis(
+            plan, boundary, self._data.reader, record, self._data.arms.names, self._data.orders
+        )
 
     def _readout(self) -> Readout:
         return Readout(self.arm, self._analysis())

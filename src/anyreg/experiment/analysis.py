@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyreg.arrays import Flags, Floats
+from anyreg.arrays import Flags, Floats, grown
 from anyreg.errors import DataError
 from anyreg.experiment import deciding, sample_ratio
 from anyreg.experiment.analysis_plan import AnalysisPlan
@@ -43,7 +43,8 @@ class _Measured(NamedTuple):
 class Analysis:
     """`names` lists the arms in order of first appearance, and then those with only blanks.
 
-    `undefined` counts, for each metric, the units at which it has no finite value.
+    `undefined` counts, for each metric, the units at which it has no finite value. `sizes` counts
+    each arm's members at the last look, and `enrolled` also those whose window is open.
     """
 
     def __init__(
@@ -56,13 +57,18 @@ class Analysis:
         orders: list[OrderCheck],
     ) -> None:
         self.plan, self.boundary, self.reader, self.record = plan, boundary, reader, record
-        self.blanks = record.units.blanks if record.units else reader.blanks_at_look
+        self.blanks = record.blanks or reader.blanks_at_look
         self.undefined = record.units.undefined if record.units else [0] * len(orders)
-        rows = int(record.rows[-1]) + record.waiting
+        rows = max(
+            int(record.rows[-1]) + record.waiting, record.units.entered if record.units else 0
+        )
         self.names = list(dict.fromkeys([*names, *self.blanks.rows]))
         self.sizes = {name: self.blanks.rows.get(name, 0) for name in self.names}
-        self.known_control = plan.control or recognised_control(self.sizes)
-        self.control = self.known_control or first_regular_arm(self.sizes)
+        self.enrolled = dict(self.sizes)
+        for name, count in record.units.open.items() if record.units else ():
+            self.enrolled[name] += count
+        self.known_control = plan.control or recognised_control(self.enrolled)
+        self.control = self.known_control or first_regular_arm(self.enrolled)
         if self.control not in self.names and len(self.names) > 1 and rows >= PATIENCE:
             hint = suggest(str(self.control), self.names)
             raise DataError(f"No row has the control {self.control!r}. {hint}")
@@ -84,7 +90,7 @@ class Analysis:
         """Whether a split was declared, and the arms' sizes agree with it."""
         if not self.shares:
             return False
-        counts = np.array([self.sizes.get(arm, 0) for arm in self.shares])
+        counts = np.array([self.enrolled.get(arm, 0) for arm in self.shares])
         evidence = sample_ratio.log_evidence(counts, np.array([*self.shares.values()]))
         return bool(evidence < -np.log(SAMPLE_RATIO_ALPHA))
 
@@ -110,7 +116,7 @@ class Analysis:
     def row_counts(self) -> dict[str, int]:
         """Each arm's rows, also when there are units."""
         if (rows := self._row_history) is None:
-            return self.sizes
+            return self.enrolled
         return dict(zip(self.names, rows.totals().count[-1].tolist(), strict=False))
 
     def history(self, metric: str) -> LookSums:
@@ -173,11 +179,19 @@ class Analysis:
         return progress is not None and bool(progress[-1] == 1)
 
     @property
+    def _is_cumulative(self) -> bool:
+        return bool(self.record.aggregates and self.record.aggregates.cumulative)
+
+    @property
     def _arms(self) -> int:
         return len(self.names) + (self.control not in self.names)
 
     @property
     def _progress(self) -> Floats | None:
+        if self.plan.windows and (last := self.plan.monitoring.last_row):
+            return self.record.rows / last
+        if self.record.times is None and self.plan.monitoring.looks:
+            return None
         return self.reader.intake.progress(self.record.times, self.record.rows)
 
     @cached_property
@@ -194,7 +208,7 @@ class Analysis:
         """An arm that makes units busier makes them appear sooner. That is an effect, and no
         change of split: a real one shows in the rows' arms too."""
         if self._row_history is None:
-            return np.ones(len(self.record.rows), bool)
+            return np.full(len(self.record.rows), not self._is_cumulative)
         if arm not in self._moving:
             self._moving[arm] = Blocks(self._row_history).moves(self.places(arm))
         return self._moving[arm]
@@ -203,6 +217,12 @@ class Analysis:
         """A drift along the file may be a ramp-up, or the trace of a sort by a later event."""
         pairing, columns = self.pairing(metric, arm), self.own_columns(metric)
         found = pairing.measure(columns, pool=self.steady or metric in self.sorted_by)
+        if self._is_cumulative and (facts := self.record.aggregates):
+            # Totals that keep changing compare only at one time, so a look that lacks one waits.
+            known = grown(facts.known[self.columns[metric][0]], (len(found.source), self._arms))
+            found = found.at(
+                np.maximum.accumulate(found.source * known[:, self.places(arm)].all(axis=1))
+            )
         unsettled = self.fits_split or not self.reader.intake.time
         if unsettled and np.isin(found.method, _MOVED).any():
             return [found, pairing.measure(columns, pool=True)]
@@ -230,6 +250,8 @@ class Analysis:
         ]
 
     def _correlations(self, one: _Measured) -> Floats:
+        if self._is_cumulative:  # they are not known, and 0 is the worst case
+            return np.zeros(len(self.record.rows))
         return self.pairing(one.metric, one.arm).correlations(
             one.found, self.own_columns(one.metric)
         )
@@ -244,7 +266,11 @@ class Analysis:
             both = np.isin(found.method, _MOVED)
         else:
             surely = goal.guardrail and goal.lower_is_better
-            surely = surely or metric.is_condition(self.reader.intake.kinds)
+            surely = (
+                surely
+                or self.record.aggregates is not None
+                or metric.is_condition(self.reader.kinds)
+            )
             bets = Wagers.on_rates(pairing, found, columns, effects.usable, surely)
             both = np.zeros_like(bets.looks)
         return Reading(found, effects, bets, both, metric.log_scale)

@@ -10,6 +10,7 @@ from anyreg.arguments import amount, is_number, one_of
 from anyreg.arrays import Floats
 from anyreg.errors import DataError, OptionError
 from anyreg.experiment.deciding import CORRECTIONS, Goal
+from anyreg.experiment.windows import Window
 from anyreg.inference.declared import Bounded
 from anyreg.inference.monitoring import Monitoring
 from anyreg.reading.spelling import label, sort_labels, spelt_as
@@ -32,6 +33,7 @@ class AnalysisPlan:
     correction: str
     has_units: bool
     noise: Bounded | None
+    windows: dict[str, Window]  # by metric, or empty
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "AnalysisPlan":
@@ -43,14 +45,22 @@ class AnalysisPlan:
         metrics, guardrails, lower, higher = named
         if settings["pooled"] and settings["propensity"]:
             raise OptionError("pooled declares a steady split, which needs no propensity.")
+        found, window = (
+            goals(metrics, guardrails, lower, higher, settings["margin"]),
+            settings["window"],
+        )
+        if window and not (settings["unit"] and settings["time"]):
+            raise OptionError("window needs unit and time: it opens at each unit's first exposure.")
+        window = dict.fromkeys(found, window) if isinstance(window, str) else window or {}
         return cls(
+            windows={name: Window.of(window[name]) for name in found if window},
             monitoring=Monitoring(
                 **{
                     name: settings[name]
                     for name in ("alpha", "horizon", "stop_at", "every", "looks")
                 }
             ),
-            goals=goals(metrics, guardrails, lower, higher, settings["margin"]),
+            goals=found,
             noise=_noise(settings["noise"]),
             has_units=settings["unit"] is not None,
             **{

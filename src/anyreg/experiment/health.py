@@ -34,6 +34,8 @@ IMBALANCE = 30.0
 LEAST_ROWS = 50
 # Sums of weights that differ by less than this share cannot move a result.
 UNEQUAL_WEIGHTS = 0.2
+# An arm that has been this share of its units ahead of its final split was ramped up or down.
+RAMPED = 0.02
 # If more of the units cross arms than this share, they were not what was randomised.
 MANY_CROSSED = 0.1
 
@@ -49,7 +51,7 @@ def checks(analysis: Analysis) -> list[Check]:
     """The sample ratio comes first."""
     each = (
         _sample_ratio, _control, _blanks, _lost_rows, _hidden_unit, _hidden_ramp, _units,
-        _covariates, _weights, _rulings, _caps, _names, _order,
+        _covariates, _weights, _rulings, _caps, _events, _aggregates, _names, _order,
     )  # fmt: skip
     return [check for find in each for check in find(analysis)]
 
@@ -64,7 +66,7 @@ def _doubt(name: str, finding: str, metric: str | None = None, arm: str | None =
 def _sample_ratio(analysis: Analysis) -> Iterator[Check]:
     if not (shares := analysis.shares):
         return
-    sizes, total = analysis.sizes, max(sum(analysis.sizes.values()), 1)
+    sizes, total = analysis.enrolled, max(sum(analysis.enrolled.values()), 1)
     seen = listed(
         [f"{arm} has {sizes.get(arm, 0) / total:.1%} against {shares[arm]:.1%}" for arm in shares]
     )
@@ -289,6 +291,62 @@ def _caps(analysis: Analysis) -> Iterator[Check]:
                 f"arm. Write the cap as a number, such as {caps[0].value:.4g}, or give the rows "
                 "in order of arrival.",
                 metric,
+            )
+
+
+def _events(analysis: Analysis) -> Iterator[Check]:
+    """Events that the exposures cannot be matched with leave every metric too low."""
+    reader, units = analysis.reader, analysis.record.units
+    if not (units and units.entered and reader.events.readers):
+        return
+    if reader.events.counts.used >= LEAST_ROWS and not units.matched:
+        yield _doubt(
+            "Events",
+            f"No event follows an exposure of its {reader.unit}. See that both tables spell the "
+            "ids alike, and cover the same days.",
+        )
+    exposures, time = reader.intake, reader.intake.time
+    for name, table in reader.events.readers.items():
+        events = table.intake
+        if events.whole_days and exposures.whole_days is False and events.counts.used > 2:
+            yield _doubt(
+                "Events",
+                f"{time} has only dates in the table {name!r}, so an event on the day of exposure "
+                "may have come before it or after. Give the events times of day, or the exposures "
+                "only dates.",
+            )
+        elif events.counts.used and events.zone.is_given != exposures.zone.is_given:
+            zoned = f"the table {name!r}" if events.zone.is_given else "the exposures"
+            yield _doubt(
+                "Events",
+                f"{time} has a time zone only in {zoned}, and the other table's may be that one "
+                "or UTC. Convert both to UTC, or give both a zone.",
+            )
+
+
+def _aggregates(analysis: Analysis) -> Iterator[Check]:
+    if not (facts := analysis.record.aggregates):
+        return
+    if facts.may_be_cumulative:
+        yield _doubt(
+            "Aggregates",
+            "The counts never fall. If each row covers all the units so far, say cumulative=True, "
+            "and if only its own time's new ones, cumulative=False.",
+        )
+    comparable = (
+        facts.cumulative and not analysis.plan.pooled and analysis.control in analysis.names
+    )
+    for arm in analysis.others if comparable and len(facts.sizes) else ():
+        sizes = facts.sizes[:, analysis.places(arm)]
+        totals, share = sizes.sum(axis=1), sizes[-1, 1] / max(sizes[-1].sum(), 1)
+        excess = np.abs(sizes[:, 1] - share * totals) - 2
+        noise = IMBALANCE * share * (1 - share) * totals * (1 - totals / max(totals[-1], 1))
+        if np.any((excess > np.sqrt(noise)) & (excess > RAMPED * sizes[-1].min())):
+            yield _doubt(
+                "Changing split",
+                f"The share of {arm} has changed over time, which cumulative aggregates cannot "
+                "allow for. Give rows, each time's new units or, to compare them anyway, pooled.",
+                arm=arm,
             )
 
 

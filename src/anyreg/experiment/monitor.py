@@ -2,21 +2,21 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from anyreg.arrays import Flags, Integers
+from anyreg.experiment.batches import Batch
 from anyreg.experiment.caps import Cap
 from anyreg.experiment.record import Record, Stream
-from anyreg.experiment.rows import Observations
 from anyreg.experiment.summaries import ArmRows
 from anyreg.experiment.timeline import Clock, Ticks, look_ends
-from anyreg.experiment.units import UnitTable
 from anyreg.inference.declared import Bounded
 from anyreg.inference.monitoring import Monitoring
+from anyreg.reading.intake import Intake
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,29 @@ class Calendar:
     clock: Clock = field(default_factory=Clock)
     look_rows: tuple[int, ...] = ()
     look_times: tuple[Any, ...] = ()
+
+    @classmethod
+    def of_steps(
+        cls,
+        times: NDArray[Any],
+        sizes: Integers,
+        periods: Integers | None,
+        due: int | None = None,
+        every: int | None = None,
+    ) -> tuple["Calendar", Integers]:
+        """From the last times and rows of steps that were summed elsewhere. Also each one's look.
+
+        Looks keep the schedule of rows if the first is `due`, and otherwise every step ends one.
+        """
+        reached = np.cumsum(sizes)
+        marks = np.arange(len(times)) if periods is None else np.maximum.accumulate(periods)
+        last = np.flatnonzero(np.diff(marks))
+        if due and periods is None:
+            ends, due = look_ends(due, reached[last], every, periods=False)
+            last = np.searchsorted(reached, ends)
+        looks = tuple(reached[last].tolist()), tuple(times[last])
+        calendar = cls(every, due or 1, int(reached[-1]), Clock(times[-1]), *looks)
+        return calendar, np.searchsorted(last, np.arange(len(times)))
 
     def after(
         self, count: int, times: NDArray[Any] | None, periods: Integers | None
@@ -48,7 +71,8 @@ class Calendar:
 
     @property
     def has_open_look(self) -> bool:
-        return self.look_rows[-1:] != (self.rows,)
+        """With times, a look is closed only by a later one."""
+        return self.clock.time is not None or self.look_rows[-1:] != (self.rows,)
 
     def looks(self, *, with_open: bool) -> tuple[Integers, NDArray[Any] | None]:
         """The rows and times of the looks. With none, one of no rows stands in."""
@@ -91,24 +115,25 @@ class Outcomes:
 class Monitor:
     """Each row is a unit. Attributes are replaced and never changed, so a copy is cheap."""
 
+    takes = "rows"
+
     def __init__(self, outcomes: Outcomes, caps: Sequence[Cap], monitoring: Monitoring) -> None:
         self.outcomes, self.caps, self.weighted = outcomes, list(caps), False
+        self.rows = 0
         self.calendar = Calendar(monitoring.every, monitoring.every or 1)
         self.members = Stream.empty(list(outcomes.columns.values()))
 
     def copy(self) -> Self:
         return copy.copy(self)
 
-    @property
-    def rows(self) -> int:
-        return self.calendar.rows
-
-    def add(self, rows: ArmRows, block: Observations, units: Integers | None) -> None:
-        present, self.weighted = block.present, rows.weights is not None
+    def add(self, batch: Batch, intake: Intake) -> None:
+        rows, present = batch.rows, batch.present
         self._cap(rows, present)
-        self.outcomes.check(rows, present, block.index)
-        self.calendar, ticks, ends = self.calendar.after(len(rows), block.time, block.periods)
-        self.members = self.members.adding(rows, present, ticks, ends)
+        self.outcomes.check(rows, present, batch.index)
+        self.members = self.members.adding(rows, present, *self._advance(batch, intake))
+
+    def finish(self, intake: Intake) -> None:
+        """After the last batch of an update."""
 
     def record(self, names: list[str], *, finished: bool) -> Record:
         """Every look so far and, if their period has `finished`, the rows since."""
@@ -122,6 +147,8 @@ class Monitor:
 
     def saved(self) -> dict[str, Any]:
         return {
+            "kind": "rows",
+            "rows": self.rows,
             "calendar": self.calendar.saved(),
             "caps": [cap.saved() for cap in self.caps],
             "weighted": self.weighted,
@@ -134,9 +161,13 @@ class Monitor:
         self.members, caps = self.members.restored(saved["members"]), saved["caps"]
         if len(caps) != len(self.caps):
             raise ValueError("its sums are not those of its metrics")
-        if bool(saved["units"]) != isinstance(self, UnitMonitor):
-            raise ValueError("its sums are not those of its unit")
-        self.caps = list(map(Cap.restored, caps))
+        self.rows, self.caps = saved["rows"], list(map(Cap.restored, caps))
+
+    def _advance(self, batch: Batch, intake: Intake) -> tuple[Ticks, list[int]]:
+        self.rows, self.weighted = self.rows + len(batch), batch.rows.weights is not None
+        periods = intake.period_numbers(batch.time)
+        self.calendar, ticks, ends = self.calendar.after(len(batch), batch.time, periods)
+        return ticks, ends
 
     def _cap(self, rows: ArmRows, present: Flags) -> None:
         """In place. A metric starts once its cap is known, or an early outlier would stay."""
@@ -149,79 +180,3 @@ class Monitor:
             if any(self.caps[column].quantile for column in columns):
                 present[columns] &= ~np.isnan(rows.values[columns]).any(axis=0)
                 rows.values[columns] = np.nan_to_num(rows.values[columns])
-
-
-class UnitMonitor(Monitor):
-    """At each look, units whose totals have changed are taken out of the sums and added anew."""
-
-    def __init__(
-        self, outcomes: Outcomes, caps: Sequence[Cap], monitoring: Monitoring, table: UnitTable
-    ) -> None:
-        super().__init__(outcomes, caps, monitoring)
-        self.table, self.row_arms = table, Stream.empty([])
-        self._linked = bool(monitoring.looks)
-
-    def copy(self) -> Self:
-        twin = copy.copy(self)
-        twin.table = self.table.copy()
-        return twin
-
-    def add(self, rows: ArmRows, block: Observations, units: Integers | None) -> None:
-        units = block.index if units is None else units
-        self.weighted = rows.weights is not None
-        self.calendar, ticks, ends = self.calendar.after(len(rows), block.time, block.periods)
-        armed = np.flatnonzero(rows.arm >= 0)
-        self.row_arms = self.row_arms.adding(
-            ArmRows(rows.arm[armed], np.zeros((0, len(armed)))),
-            np.zeros((0, len(armed)), bool),
-            ticks.of(armed),
-            np.searchsorted(armed, ends).tolist(),
-        )
-        for first, end in zip([0, *ends], [*ends, None], strict=True):
-            part = slice(first, end)
-            if len(own := rows[part]):
-                times = None if block.time is None else block.time[part]
-                new = self.table.add(own, block.present[:, part], units[part], times)
-                self.members = self.members.arriving(own[new], ticks.of(first + new))
-            if end is not None:
-                self.members, self.caps = self._look()
-                self.table.settle(self.members.arrivals.tally.n)
-
-    def record(self, names: list[str], *, finished: bool) -> Record:
-        record, row_arms = super().record(names, finished=finished), self.row_arms
-        if finished and self.calendar.has_open_look:
-            (members, caps), row_arms = self._look(), row_arms.looked_at()
-            record = replace(record, members=members, caps=caps)
-        units = self.table.counts(names, record.members.tallies[-1].n, settled=not finished)
-        return replace(
-            record, row_arms=row_arms if row_arms.tallies else None, units=units, changing=True
-        )
-
-    def saved(self) -> dict[str, Any]:
-        return super().saved() | {"units": self.table.saved() | {"row_arms": self.row_arms.saved()}}
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        super().restore(saved)
-        self.table.restore(saved["units"])
-        self.row_arms = self.row_arms.restored(saved["units"]["row_arms"])
-
-    def _look(self) -> tuple[Stream, list[Cap]]:
-        """The members' sums and the caps, after a look now."""
-        members, caps, table = self.members, self.caps[:], self.table
-        # A percentile moves the cap of every unit.
-        old, new = table.changed(members.arrivals.tally.n, all_=any(cap.quantile for cap in caps))
-        places = np.concatenate([old, new])
-        (rows, present), before = table.values(places), table.values(old, settled=True)
-        for column, cap in enumerate(self.caps):
-            if cap.quantile is not None or cap.value < np.inf:
-                caps[column] = cap.over_all(rows.values[column, present[column]])
-                np.minimum(rows.values[column], caps[column].value, out=rows.values[column])
-                np.minimum(before[0].values[column], cap.value, out=before[0].values[column])
-        self.outcomes.check(rows, present, places)
-        kept, stretches = members.kept, members.arrivals.stretches(0, len(members.tallies), [])
-        if len(old):
-            now = rows[: len(old)], present[:, : len(old)]
-            kept = kept.adding(*now, stretches.among(old), before, linked=self._linked)
-        if len(new):
-            kept = kept.adding(rows[len(old) :], present[:, len(old) :], stretches.among(new))
-        return replace(members, kept=kept).looked_at(), caps

@@ -12,8 +12,9 @@ from anyreg.arrays import Floats
 from anyreg.errors import DataError, OptionError
 from anyreg.experiment import health
 from anyreg.experiment import power as engine
-from anyreg.experiment.ab_model import MOST_ARMS, Experiment
+from anyreg.experiment.ab_model import Experiment
 from anyreg.experiment.analysis_plan import Split, names
+from anyreg.experiment.collector import MOST_ARMS
 from anyreg.experiment.control import first_regular_arm, recognised_control
 from anyreg.experiment.deciding import Goal
 from anyreg.experiment.measuring import measure
@@ -241,7 +242,9 @@ class _Pilot(Experiment):
         if not isinstance(metric, str):
             raise OptionError("A pilot needs one metric: a column or an expression.")
         super().__init__("(no arm)", metric, unit=unit)
-        self._reader = ExperimentReader(None, [metric], names("covariates", covariates), unit=unit)
+        self._data.reader = ExperimentReader(
+            None, [metric], names("covariates", covariates), unit=unit
+        )
 
     def outcome(self) -> tuple[Outcome, list[str]]:
         """What the pilot shows of one row or unit, and notes on it."""

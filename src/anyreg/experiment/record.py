@@ -1,6 +1,6 @@
 """All that an experiment's results are made from, whether rows, a query or aggregates gave it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -12,7 +12,14 @@ from anyreg.experiment.blanks import BlankCounts
 from anyreg.experiment.caps import Cap
 from anyreg.experiment.keeping import Kept
 from anyreg.experiment.summaries import ArmRows
-from anyreg.experiment.timeline import Arrivals, Tally, Ticks, restored_tallies, saved_tallies
+from anyreg.experiment.timeline import (
+    Arrivals,
+    Tally,
+    Ticks,
+    parts_until,
+    restored_tallies,
+    saved_tallies,
+)
 
 
 @dataclass(frozen=True)
@@ -30,13 +37,27 @@ class Stream:
     def adding(self, rows: ArmRows, present: Flags, ticks: Ticks, ends: Sequence[int]) -> "Stream":
         """With a look after each of `ends` of these rows."""
         stream, start = self, self.arrivals.tally.n
-        for first, end in zip([0, *ends], [*ends, None], strict=True):
-            part = slice(first, end)
+        for part, closes in parts_until(ends):
             stream = stream.arriving(rows[part], ticks.of(part))
-            stream = stream if end is None else stream.looked_at()
+            stream = stream.looked_at() if closes else stream
         places = [start + end for end in ends]
         stretches = stream.arrivals.stretches(start, len(self.tallies), places)
         return replace(stream, kept=self.kept.adding(rows, present, stretches))
+
+    def of_steps(self, sizes: Integers, looks: Integers, closed: int) -> tuple["Stream", Integers]:
+        """From the members (steps, arms) that were summed elsewhere, and each step's look, of which
+        so many are `closed`. Also each step's block."""
+        ends = np.cumsum(sizes.sum(axis=1))
+        starts = np.append(0, ends[:-1])
+        last_rows = np.maximum.accumulate(np.where(sizes > 0, ends[:, None], 0)).tolist()
+        last_steps = np.searchsorted(looks, np.arange(closed + 1), "right") - 1
+        *tallies, last = (
+            Tally(int(ends[at]), 0, 0, tuple(last_rows[at])) if at >= 0 else Tally()
+            for at in last_steps
+        )
+        arrivals = Arrivals(last).cut_at(np.unique(starts[starts < ends[-1]]))
+        blocks = np.searchsorted(arrivals.block_starts, starts, "right") - 1
+        return Stream(self.kept, arrivals, tuple(tallies)), blocks
 
     def arriving(self, rows: ArmRows, ticks: Ticks) -> "Stream":
         return Stream(self.kept, self.arrivals.after(rows.arm, ticks, rows.weights), self.tallies)
@@ -55,15 +76,26 @@ class Stream:
 class UnitCounts(NamedTuple):
     """Of the units `seen`, those that have `entered` an arm, and those `crossed` into another.
 
-    `blanks` are those of the units that count, and `undefined` gives for each metric the units at
-    which it has no finite value.
+    `undefined` gives for each metric the units at which it has no finite value, and `open` counts
+    by arm those whose window has not closed. `matched` counts the events that follow an entry.
     """
 
     seen: int
     entered: int
     crossed: int
-    blanks: BlankCounts
     undefined: list[int]
+    open: Mapping[str, int]
+    matched: int
+
+
+class AggregateFacts(NamedTuple):
+    """`known` (metrics, looks, arms) says where a row was given whole, and `sizes` (looks, arms)
+    counts the units so far."""
+
+    cumulative: bool
+    may_be_cumulative: bool
+    known: Flags
+    sizes: Integers
 
 
 @dataclass(frozen=True)
@@ -72,7 +104,7 @@ class Record:
 
     `members` are the rows or the units, and their summaries' later looks are ignored. With units,
     `row_arms` sums the rows' arms alone, and `changing` says that a unit's totals may change after
-    it has been counted.
+    it has been counted. `blanks` are the members', unless the reader has counted them.
     """
 
     rows: Integers
@@ -82,6 +114,8 @@ class Record:
     weighted: bool = False
     row_arms: Stream | None = None
     units: UnitCounts | None = None
+    aggregates: AggregateFacts | None = None
+    blanks: BlankCounts | None = None
     changing: bool = False
     waiting: int = 0  # rows of an unfinished period
 

@@ -53,7 +53,7 @@ def guarantee(analysis: Analysis, simultaneous: bool) -> str:
         if simultaneous
         else "each comparison's own interval holds"
     )
-    members = "units" if plan.has_units else "rows"
+    members = "units" if plan.has_units or analysis.record.aggregates else "rows"
     start = f"{with_probability(plan.monitoring.alpha)}, {subject} the truth {plan.monitoring.when}"
     assigned = "whose arms were assigned without regard to their own outcomes"
     if not plan.noise:
@@ -78,11 +78,12 @@ def notes(analysis: Analysis, decisions: NDArray[np.object_]) -> list[str]:
         *about_looks(
             analysis.plan.monitoring,
             analysis.reader.intake,
-            waiting=analysis.record.waiting,
+            waiting=0 if analysis.plan.windows else analysis.record.waiting,
             final=analysis.is_final,
         ),
         *_about_methods(analysis),
         *per_unit(analysis),
+        *_about_aggregates(analysis),
         *_about_plan(analysis),
         *_about_decisions(analysis, decisions),
         *_about_metrics(analysis),
@@ -95,11 +96,44 @@ def per_unit(analysis: Analysis) -> list[str]:
     if units is None:
         return []
     summed = list(dict.fromkeys(name for one in analysis.metrics.values() for name in one.summed))
-    outside = units.seen - units.entered
+    outside, still_open = units.seen - units.entered, sum(units.open.values())
+    windows, events = analysis.plan.windows, analysis.reader.events
+    given = events.counts.used
     applies = {
         f"Taken as the sum per {unit}: {listed(summed)}.": summed,
-        f"n counts units, which have had {analysis.record.rows[-1]:,} rows.": True,
-        f"Units that have had no row with an arm are left out: {outside:,}.": outside,
+        f"n counts units, which have had {analysis.record.rows[-1]:,} rows.": not windows,
+        f"A unit's window is {_windows(analysis)} from its first exposure.": windows,
+        f"n counts the units whose window has closed. Still open: {still_open:,}.": windows,
+        f"Units that have had no row with an arm are left out: {outside:,}.": outside
+        and not events.readers,
+        f"Events that follow an exposure: {units.matched:,} of {given:,}.": events.readers,
+        "With no window, an arm that only brings events forward is ahead for as long as new units "
+        "enter. Give window to tell that from a gain.": events.readers and not windows,
+    }
+    lost = [f"Among the events, {note}" for note in events.counts.notes]
+    return [*compress(applies, applies.values()), *lost]
+
+
+def _windows(analysis: Analysis) -> str:
+    windows = analysis.plan.windows
+    if len(set(windows.values())) == 1:
+        return str(next(iter(windows.values())))
+    return listed([f"{window} ({name})" for name, window in windows.items()])
+
+
+def _about_aggregates(analysis: Analysis) -> list[str]:
+    if not (facts := analysis.record.aggregates):
+        return []
+    behind = [one.label for one in analysis.comparisons if one.last.source < len(one.n) - 1]
+    applies = {
+        "Aggregates cannot feed the guards against skew and outliers, so a positive metric is "
+        "taken to have a gamma's tails, unless it is yes or no. Nor can they show blanks, or units "
+        "that are in several arms.": True,
+        "Each time's units are taken to be new ones. If the same users come back, give "
+        "cumulative aggregates.": not facts.cumulative and len(facts.sizes) > 1,
+        "How cumulative looks depend on each other is not known, so each is paid for in "
+        "full.": facts.cumulative and analysis.plan.monitoring.looks,
+        f"An earlier time stands for {listed(behind)}, as the last is not whole.": behind,
     }
     return list(compress(applies, applies.values()))
 

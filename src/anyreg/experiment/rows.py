@@ -1,20 +1,23 @@
 """An experiment's columns: arm, unit, propensity, covariates and metrics."""
 
+import copy
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from anyreg.arrays import Flags, Floats, Integers
-from anyreg.errors import FormulaError
+from anyreg.errors import DataError, FormulaError
 from anyreg.experiment.blanks import BlankCounts, columns_of, complete, measured
 from anyreg.experiment.covariates import Indicators, with_gaps
+from anyreg.experiment.events import EXPOSURES, EventTables, blamed, within
 from anyreg.experiment.metrics import Metric, parse_metric
-from anyreg.experiment.unit_metrics import UnitMetrics, aggregated_cells
+from anyreg.experiment.unit_metrics import Aggregate, UnitMetrics, aggregated_cells
 from anyreg.formula.batches import FormulaReader
 from anyreg.formula.design import Design
 from anyreg.formula.parsing import Terms, parse_terms
@@ -40,7 +43,6 @@ class Observations:
     arms: Labels
     units: Labels | None
     time: NDArray[Any] | None
-    periods: Integers | None
     weights: Floats | None
     covariates: Floats
     outcomes: Floats
@@ -66,6 +68,7 @@ class ExperimentReader(FormulaReader):
         time: str | None = None,
         monitoring: Monitoring | None = None,
         independent: bool = False,
+        windowed: bool = False,
     ) -> None:
         monitoring = monitoring or Monitoring()
         needed = (time, unit) if unit else (time, arm, propensity)
@@ -74,7 +77,7 @@ class ExperimentReader(FormulaReader):
             Terms((), ((),)),
             Intake(
                 time,
-                room=monitoring.last_row,
+                room=None if windowed else monitoring.last_row,
                 periods=Periods.of(monitoring, time),
                 required=required,
                 groups=arm,
@@ -90,6 +93,7 @@ class ExperimentReader(FormulaReader):
             0,
             self.blanks,
         )  # the latest one, and the counts before it
+        self.events, self._windowed = EventTables(unit or "", time or ""), windowed
         self.search = None if independent else UnitSearch()
 
     @property
@@ -98,30 +102,121 @@ class ExperimentReader(FormulaReader):
         return columns_of([metric.expressions for metric in self.metrics])
 
     @property
+    def kinds(self) -> dict[Use, str]:
+        """The types of the columns, in every table."""
+        intakes = [self.intake, *(reader.intake for reader in self.events.readers.values())]
+        return {use: kind for intake in intakes for use, kind in intake.kinds.items()}
+
+    @property
     def blanks_at_look(self) -> BlankCounts:
         """Without the rows of an unfinished period, whose outcomes may be still to come."""
         last = self.intake.last_time
         due = last is None or self.intake.look_is_due(last)
         return self.blanks if due else self._earlier_blanks
 
-    def read(self, data: object, progress: Progress | None = None) -> Iterator[Observations]:
-        with open_source(data) as source:
-            if source.size == 0:
-                return
-            if not self.metrics:
-                self._meet(source)
-            self._search_for_unit(source)
-            keep = (lambda rows: rows) if self.unit else self._with_a_metric
-            for chunk in self.ordered(source, self._uses(), progress, keep=keep):
-                self.design, self.indicators, parts = with_gaps(
-                    self.design, self.indicators, chunk, self.learnt
+    def copy(self) -> Self:
+        twin = super().copy()
+        twin.events = copy.copy(self.events)
+        return twin
+
+    def read(
+        self,
+        data: object,
+        events: Mapping[str, object],
+        progress: Progress | None,
+        tables: ExitStack,
+    ) -> list[Iterator[Observations]]:
+        """The exposures' rows, and then each table of events'. `tables` holds them open."""
+        sources = {}
+        for name, table in ({EXPOSURES: data} | dict(events)).items():
+            with blamed(name):
+                source = None if table is None else tables.enter_context(open_source(table))
+                if source is not None and source.size != 0:
+                    sources[name] = source
+                    if name != EXPOSURES:
+                        source.require([self.events.unit, self.events.time])
+        if not self.metrics and EXPOSURES not in sources:
+            if sources:
+                raise DataError("The first update needs exposures, beside the events.")
+            return []
+        if not self.metrics:
+            self._meet(sources)
+        self.events.check(events)
+        since = self.intake.last_time
+        return [
+            self._exposures(source, progress)
+            if name == EXPOSURES
+            else self._events(name, source, since)
+            for name, source in sources.items()
+        ]
+
+    def finish(self) -> None:
+        """After an update's last rows. Until then the events may run ahead of the exposures."""
+        if self.events.latest is not None:
+            self.intake.reach(self.events.latest)
+
+    def take_as_labels(self) -> None:
+        """The metrics are names, and no expressions."""
+        self._define(list(map(spelt_column, self._texts)))
+
+    def _exposures(self, source: Source, progress: Progress | None) -> Iterator[Observations]:
+        self._search_for_unit(source)
+        keep = (lambda rows: rows) if self.unit else self._with_a_metric
+        for chunk in self.ordered(source, self._uses(), progress, keep=keep):
+            if self.events.readers and self.events.first_exposure is None and len(chunk):
+                self.events.first_exposure = chunk.numbers(self.intake.time)[0]
+            self.design, self.indicators, parts = with_gaps(
+                self.design, self.indicators, chunk, self.learnt
+            )
+            yield from itertools.starmap(self._observations, parts)
+
+    def _events(self, name: str, source: Source, since: Any) -> Iterator[Observations]:
+        own = self._aggregates_of(name)
+        with blamed(name):
+            for rows in self.events.rows(
+                name, source, own, since=since, ordered=not self._windowed
+            ):
+                if not len(rows := self._in_time(rows)):
+                    continue
+                yield Observations(
+                    Labels(np.full(len(rows), -1, np.int32), []),
+                    rows.labels(self.unit),
+                    rows.numbers(self.intake.time),
+                    np.ones(len(rows)) if self._propensity else None,
+                    np.zeros((0, len(rows))),
+                    *aggregated_cells(own, rows),
+                    rows.index,
                 )
-                yield from itertools.starmap(self._observations, parts)
+
+    def _in_time(self, events: Rows) -> Rows:
+        """Events count from the first exposure to the planned end."""
+        intake, first, times = (
+            self.intake,
+            self.events.first_exposure,
+            events.numbers(self.intake.time),
+        )
+        if first is None:
+            return events[:0]
+        if (first.dtype.kind == "M") != (times.dtype.kind == "M"):
+            raise DataError(f"{intake.time!r} must hold dates in every table, or in none.")
+        self.events.latest = (
+            times.max() if self.events.latest is None else max(self.events.latest, times.max())
+        )
+        if late := int(np.count_nonzero(~(kept := intake.is_in_time(times)))):
+            intake.counts += RowCounts(read=late, past_stop=late)
+        kept &= times >= first
+        return events if kept.all() else events[kept]
+
+    def _aggregates_of(self, table: str) -> list[Aggregate | None]:
+        homes = self.events.homes or [EXPOSURES] * len(self._aggregates)
+        each = zip(self._aggregates, homes, strict=True)
+        return [within(one, table) if home == table else None for one, home in each]
 
     def saved(self) -> dict[str, Any]:
         gaps = zip(self.indicators.factors, self.indicators.places, strict=True)
         return super().saved() | {
             "definitions": self.definitions,
+            "events": self.events.saved(),
             "blanks": self.blanks.saved(),
             "period": self._period,
             "earlier_blanks": self._earlier_blanks.saved(),
@@ -132,6 +227,7 @@ class ExperimentReader(FormulaReader):
     def restore(self, saved: dict[str, Any]) -> None:
         super().restore(saved)
         self._define(saved["definitions"])
+        self.events.restore(saved["events"])
         self.blanks = BlankCounts.restored(saved["blanks"])
         self._period = saved["period"]
         self._earlier_blanks = BlankCounts.restored(saved["earlier_blanks"])
@@ -148,11 +244,15 @@ class ExperimentReader(FormulaReader):
         known = (*arms, *self.blanks.rows, *self.intake.counts.left_out_by)
         self.intake.group_names = tuple(dict.fromkeys(known))
 
-    def _meet(self, source: Source) -> None:
+    def _meet(self, sources: Mapping[str, Source]) -> None:
         """In the first batch, a column's name comes before an expression."""
         if self._arm:
-            source.require([self._arm])  # which also finds the header below any titles
-        names = {name.casefold() for name in source.names}
+            sources[EXPOSURES].require([self._arm])  # which also finds the header below any titles
+        self.meet({name: source.names for name, source in sources.items()})
+
+    def meet(self, columns: Mapping[str, Sequence[str]]) -> None:
+        """Settle what the metrics and covariates mean, from each table's columns."""
+        names = {name.casefold() for own in columns.values() for name in own}
         if self._covariates:
             terms = [
                 c if "(" in c and c.casefold() not in names else quote(c) for c in self._covariates
@@ -161,13 +261,9 @@ class ExperimentReader(FormulaReader):
         self._define(
             [spelt_column(text) if text.casefold() in names else text for text in self._texts]
         )
-
-    def _define(self, definitions: Sequence[str]) -> None:
-        self.definitions = definitions
-        self.metrics = tuple(parse_metric(text, units=bool(self.unit)) for text in definitions)
-        self._sides = [metric.expressions for metric in self.metrics]
-        self._aggregates = UnitMetrics.of(self.metrics).aggregates
-        later = {self._arm, *(use.column for use in uses_of(itertools.chain(*self._sides)))}
+        if len(columns) > 1:
+            self.events.meet(self._aggregates, columns)
+        later = {self._arm, *(use.column for use in self._measured_uses())}
         if clash := sorted(
             use.column for use in uses_of(self.design.factors) if use.column in later
         ):
@@ -175,8 +271,20 @@ class ExperimentReader(FormulaReader):
                 f"{clash[0]!r} cannot be a covariate, which is known before the arm is chosen."
             )
 
+    def _define(self, definitions: Sequence[str]) -> None:
+        self.definitions = definitions
+        self.metrics = tuple(parse_metric(text, units=bool(self.unit)) for text in definitions)
+        self._sides = [metric.expressions for metric in self.metrics]
+        self._aggregates = UnitMetrics.of(self.metrics).aggregates
+
+    def _measured_uses(self) -> dict[Use, tuple[str, ...]]:
+        """What the metrics read from the exposures."""
+        if self.unit:
+            return uses_of(one.argument for one in self._aggregates_of(EXPOSURES) if one)
+        return uses_of(itertools.chain(*self._sides))
+
     def _uses(self) -> Uses:
-        uses = uses_of(itertools.chain(*self._sides))
+        uses = self._measured_uses()
         if self._arm:
             uses[Use(self._arm, "label")] = (self._control,) if self._control else ()
         if self._propensity:
@@ -189,9 +297,7 @@ class ExperimentReader(FormulaReader):
         if self.search and self._arm and not self.intake.stopped:
             used = [use.column for use in (*self._uses(), *uses_of(self.design.factors))]
             source.require([*used, *filter(None, [self.intake.time])])  # which settles the header
-            later = {
-                use.column for use in uses_of(itertools.chain(*self._sides)) if use.role != "either"
-            }
+            later = {use.column for use in self._measured_uses() if use.role != "either"}
             ignore = {*later, self._propensity or ""}
             self.search = self.search.after(
                 source, arm=self._arm, ignore=ignore, unit=self.unit, time=self.intake.time
@@ -229,14 +335,15 @@ class ExperimentReader(FormulaReader):
             weights = 1 / read_propensities(rows, self._propensity)
             arms = Labels(np.where(np.isnan(weights), np.int32(-1), arms.codes), arms.names)
         outcomes, present = (
-            aggregated_cells(self._aggregates, rows) if self.unit else measured(self._sides, rows)
+            aggregated_cells(self._aggregates_of(EXPOSURES), rows)
+            if self.unit
+            else measured(self._sides, rows)
         )
         time = rows.numbers(self.intake.time)
         return Observations(
             arms,
             rows.labels(self.unit),
             time,
-            self.intake.period_numbers(time),
             weights,
             covariates,
             outcomes,

@@ -5,7 +5,7 @@ a run of moments that is short beside the time so far. Looks and blocks end only
 sums by step, which a database can make, give what the rows themselves give.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from math import isqrt
 from typing import Any, NamedTuple
@@ -110,6 +110,12 @@ def look_ends(
         while due <= ends[-1]:
             due = next_scheduled_end(due)
     return ends, due
+
+
+def parts_until(ends: Sequence[int]) -> Iterator[tuple[slice, bool]]:
+    """The rows up to each look, and then the rest. Each with whether a look follows it."""
+    for start, end in zip([0, *ends], [*ends, None], strict=True):
+        yield slice(start, end), end is not None
 
 
 class Tally(NamedTuple):

@@ -16,12 +16,13 @@ from anyreg.reading.intake import Rows, Use
 @dataclass(frozen=True)
 class Aggregate:
     """It stands for the column `use` of a table of units. Under `observed`, a unit with no values
-    has no sum either."""
+    has no sum either. `metric` is the place of the one that it is part of."""
 
     name: str
     use: Use
     argument: Expression
     observed: bool
+    metric: int
 
     def of_units(self, totals: Floats, counts: Floats) -> Floats:
         """From each unit's sum, least or greatest value, and its number of values."""
@@ -46,20 +47,20 @@ class UnitMetrics:
     def of(cls, metrics: Sequence[Metric]) -> "UnitMetrics":
         found: list[Aggregate] = []
 
-        def lifted(node: Node, observed: bool = False) -> Node:
+        def lifted(node: Node, metric: int, observed: bool = False) -> Node:
             if node.kind != "aggregate":
                 observed = observed or node.kind == "observed"
                 return node._replace(
-                    arguments=tuple(lifted(part, observed) for part in node.arguments)
+                    arguments=tuple(lifted(part, metric, observed) for part in node.arguments)
                 )
             (name, text), (argument,) = node.value, node.arguments or (Node("constant", 1.0),)
             use = Use(text, f"aggregate {len(found)}")
-            found.append(Aggregate(name, use, Expression(text, argument), observed))
+            found.append(Aggregate(name, use, Expression(text, argument), observed, metric))
             return Node("column", use)
 
         sides = [
-            [Expression(side.text, lifted(side.root)) for side in metric.expressions]
-            for metric in metrics
+            [Expression(side.text, lifted(side.root, at)) for side in metric.expressions]
+            for at, metric in enumerate(metrics)
         ]
         return cls(found, sides)
 
@@ -93,15 +94,14 @@ class UnitMetrics:
         return np.vstack(values), np.array(present), undefined
 
 
-def aggregated_cells(aggregates: Sequence[Aggregate], rows: Rows) -> tuple[Floats, Flags]:
-    """What each aggregate takes from each row, and whether it takes anything."""
-    one = Expression("1", Node("constant", 1.0))
-    values, present = measured(
-        [[one if a.name == "count" else a.argument] for a in aggregates], rows
-    )
+def aggregated_cells(aggregates: Sequence[Aggregate | None], rows: Rows) -> tuple[Floats, Flags]:
+    """What each aggregate takes from each row, and whether it does. None takes nothing."""
+    shape = len(aggregates), len(rows)
+    values, present = np.zeros(shape), np.zeros(shape, bool)
     for at, aggregate in enumerate(aggregates):
-        if aggregate.name == "count":
-            present[at] = has_value(aggregate.argument.root, rows)
-        elif aggregate.name == "any":
-            values[at] = values[at] != 0
+        if aggregate and aggregate.name == "count":
+            values[at], present[at] = 1.0, has_value(aggregate.argument.root, rows)
+        elif aggregate:
+            (own,), (present[at],) = measured([[aggregate.argument]], rows)
+            values[at] = own != 0 if aggregate.name == "any" else own
     return values, present

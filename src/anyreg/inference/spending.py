@@ -159,7 +159,8 @@ def edges(log_shares: Floats, correlations: Floats, fineness: float = NODES_PER_
     [[4.877, 3.357, 2.68, 2.29, 2.031]]
     """
     found = _edge(log_shares)
-    steps = np.maximum(np.sqrt(np.maximum(1 - correlations**2, 0.0)), LEAST_STEP)
+    # Rounding keeps the last digits of a sum, which follow its order, from reaching the result.
+    steps = np.sqrt(np.maximum(1 - correlations**2, 0.0)).round(5).clip(LEAST_STEP)
     steps = np.broadcast_to(steps, found.shape).T[..., None].copy()
     steps[0] = 1.0
     # The density is even, so only its upper half is carried, and mirrored as far as it reaches.

@@ -3,11 +3,12 @@
 import copy
 import os
 import tempfile
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import pyarrow as pa
 
@@ -41,19 +42,39 @@ class Feeder:
     notify: Callable[[str], object]
 
     def add(
-        self, file: File, progress: Progress | None = None, outputs: Collection[str] = ()
+        self,
+        file: File,
+        progress: Progress | None = None,
+        outputs: Collection[str] = (),
+        events: Mapping[str, File] | None = None,
     ) -> None:
-        """Add the new rows of a file, folder, glob or pipe. `outputs` are real paths to skip."""
-        records = list(self.model.sources)
-        with _on_disk(file) as stored:
-            files = [one for one in stored.expand() if os.path.realpath(one.path) not in outputs]
-            pipe = None if stored is file else _shown(file)
-            counts = [FileCount(records, one, pipe) for one in files if has_bytes(one)]
-            if files == [stored] and os.path.exists(stored.path) and not counts:
-                self.notify(f"{_shown(file)} is empty: no new rows.")
-            elif changed := [count for count in counts if not count.is_unchanged()]:
-                self.model.update(CountedFolder(files, changed), progress=progress)
-        self.model.sources = records
+        """Add the new rows of a file, folder, glob or pipe. `outputs` are real paths to skip.
+
+        Each table of `events` has records of its own, since its rows are no copies of another's.
+        """
+        tables, new, counts = {"": file, **(events or {})}, {}, []
+        records = {
+            name: [one for one in self.model.sources if one["table"] == name] for name in tables
+        }
+        with ExitStack() as stack:
+            for name, given in tables.items():
+                stored = stack.enter_context(_on_disk(given))
+                files = [
+                    one for one in stored.expand() if os.path.realpath(one.path) not in outputs
+                ]
+                pipe = None if stored is given else _shown(given)
+                own = [FileCount(records[name], one, pipe, name) for one in files if has_bytes(one)]
+                counts += own
+                if files == [stored] and os.path.exists(stored.path) and not own:
+                    self.notify(f"{_shown(given)} is empty: no new rows.")
+                elif changed := [count for count in own if not count.is_unchanged()]:
+                    new[name] = CountedFolder(files, changed)
+            if new:
+                data = new.pop("", None)
+                beside: dict[str, Any] = {"events": new} if new else {}
+                self.model.update(data, progress=progress, **beside)
+        others = [one for one in self.model.sources if one["table"] not in tables]
+        self.model.sources = list(chain(others, *records.values()))
         report(counts, self.notify)
 
     def divide(self, file: File) -> list[File | Folder]:

@@ -221,18 +221,31 @@ class Intake:
             )
         self.last_time, self.zone = times[-1], self.zone + zone
         if self.whole_days is not False:
-            dated = times.dtype.kind == "M"
-            self.whole_days = dated and not (self.zone.wall_clock(times) % _DAY).any()
+            self.whole_days = self.are_midnights(times)
         if self.periods:
             self.periods = self.periods.reaching(self.time, times, self.zone)
 
+    def reach(self, time: Any) -> None:
+        """Record a time that another table's rows have reached."""
+        if time > self.last_time:
+            self.last_time = time
+            if self.periods and self.time:
+                self.periods = self.periods.reaching(self.time, np.array([time]), self.zone)
+
+    def are_midnights(self, times: Any) -> bool:
+        return times.dtype.kind == "M" and not (self.zone.wall_clock(times) % _DAY).any()
+
+    def is_in_time(self, times: Any) -> Flags:
+        """Which times are no later than the planned last one."""
+        if self.periods is None or (last := self.periods.last) is None:
+            return np.ones(len(times), bool)
+        return self.periods.ticks(times, self.zone) <= last
+
     def in_time(self, rows: Rows) -> Rows:
         """Those of the rows, which are in time order, that came by the planned last time."""
-        if self.periods is None or (last := self.periods.last) is None:
+        if self.periods is None or self.periods.last is None:
             return rows
-        return rows[
-            : np.count_nonzero(self.periods.ticks(rows.numbers(self.time), self.zone) <= last)
-        ]
+        return rows[: np.count_nonzero(self.is_in_time(rows.numbers(self.time)))]
 
     def before_stop(self, rows: Rows) -> Rows:
         """Later rows are only counted, so that their levels add no terms."""

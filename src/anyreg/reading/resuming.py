@@ -52,7 +52,10 @@ class FileCount:
     `records` is the list that `note` adds to. A pipe's `file` is its copy, shown as `pipe`.
     """
 
-    def __init__(self, records: list[Record], file: File, pipe: str | None = None) -> None:
+    def __init__(
+        self, records: list[Record], file: File, pipe: str | None = None, table: str = ""
+    ) -> None:
+        self._table = table
         self.file, self.name = file, pipe or str(file.path)
         self.known: Record | None = None  # the counted version that the file starts with
         self.rows, self.remarks = 0, list[str]()
@@ -134,6 +137,7 @@ class FileCount:
         fullest = all(records[at]["rows"] <= self.rows for at in kin)
         record = {
             "path": self._path,
+            "table": self._table,
             "sheet": self._sheet,
             "partition": self._partition,
             "missing": self._missing,
@@ -280,7 +284,7 @@ class FileCount:
 def rows_on_record(records: Sequence[Record]) -> int:
     """The rows of the fullest version of each file."""
     ordered = sorted(records, key=lambda record: record["rows"])
-    return sum({record["origin"]: record["rows"] for record in ordered}.values())
+    return sum({(one["table"], one["origin"]): one["rows"] for one in ordered}.values())
 
 
 def _thin(records: list[Record]) -> None:

@@ -54,9 +54,14 @@ class Zone:
         mixed = any(after[0] - before[0] < _WEEK for before, after in pairwise(changes[1:]))
         return Zone("UTC") if mixed else Zone(None, changes)
 
+    @property
+    def is_given(self) -> bool:
+        """Whether it is any but UTC, which times with no zone are taken for."""
+        return bool(self.name or any(offset for _, offset in self.changes))
+
     def local(self, times: NDArray[Any]) -> NDArray[Any]:
         """Datetimes that know their zone, or the times as they are if it was UTC or none."""
-        if times.dtype.kind != "M" or not (self.name or any(offset for _, offset in self.changes)):
+        if times.dtype.kind != "M" or not self.is_given:
             return times
         instants, places = np.unique(times.astype("datetime64[us]"), return_inverse=True)
         shown = [
@@ -68,7 +73,7 @@ class Zone:
     def wall_clock(self, times: NDArray[Any]) -> NDArray[np.int64]:
         """What a clock in this zone shows, in microseconds since 1970."""
         instants = times.astype("datetime64[us]").view(np.int64)
-        if not (self.name or any(offset for _, offset in self.changes)):
+        if not self.is_given:
             return instants
         quarters, places = np.unique(instants // _QUARTER_HOUR, return_inverse=True)
         shown = self.local((quarters * _QUARTER_HOUR + _QUARTER_HOUR - 1).view("datetime64[us]"))

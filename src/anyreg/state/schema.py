@@ -56,6 +56,7 @@ EXPERIMENT_SETTINGS = {
     "pooled": Maybe(Number()),
     "independent": Maybe(Number()),
     "correction": str,
+    "window": Maybe(Either(str, ByName(str))),
     "noise": NOISE,
     "margin": Either(MARGIN, ByName(MARGIN)),
     **MONITORING,
@@ -102,6 +103,7 @@ WITNESSES = {
 }
 SOURCE = {
     "path": Maybe(str),  # None for a pipe
+    "table": str,  # the name of a table of events, or ""
     "sheet": Maybe(Either(str, int)),
     "partition": ByName(Maybe(str)),
     "missing": ListOf(str),
@@ -331,9 +333,10 @@ UNITS = {
     "entered": integers("entered", below="units"),
     "covariates": floats("*", "entered"),
     "weights": floats("*", "entered"),
+    "matched": int,  # rows with no arm, of units that had entered
     "settled": Index("entered+1"),
     "settled_totals": floats("2", "aggregates", "entered"),
-    "row_arms": Own(STREAM),
+    "row_arms": Maybe(Own(STREAM)),  # not with a window
 }
 CALENDAR = {
     "rows": int,
@@ -345,13 +348,25 @@ CALENDAR = {
     "look_rows": integers("looks"),
     "look_times": Maybe(times("looks")),
 }
-MONITOR = {
-    "calendar": CALENDAR,
-    "caps": ListOf(CAP),
-    "weighted": bool,
-    "members": Own(STREAM),
-    "units": Maybe(UNITS),
+AGGREGATES = {
+    "time": times("n"),
+    "metric": integers("n"),
+    "arm": integers("n", below="arm_names"),
+    **{name: floats("n") for name in ("count", "mean", "variance")},
 }
+MONITOR = Kinds(
+    {
+        "rows": {
+            "rows": int,
+            "calendar": CALENDAR,
+            "caps": ListOf(CAP),
+            "weighted": bool,
+            "members": Own(STREAM),
+            "units": Maybe(UNITS),
+        },
+        "aggregates": {"cumulative": Maybe(bool), "table": Maybe(AGGREGATES)},
+    }
+)
 BLANKS = {
     "doubtful": ListOf(ByName(int)),  # for each metric, by arm
     "rows": ByName(int),  # by arm
@@ -361,6 +376,12 @@ BLANKS = {
 EXPERIMENT_READER = {
     **READER,
     "definitions": ListOf(str),  # what each metric means, once the columns are known
+    # The table that each aggregate reads, "" for the exposures, and how each of events is read.
+    "events": {
+        "homes": ListOf(str),
+        "tables": ByName(COLUMNS),
+        "first_exposure": Maybe(times("1")),
+    },
     "blanks": BLANKS,
     "period": int,  # the latest, with `looks`
     "earlier_blanks": BLANKS,

@@ -40,7 +40,12 @@ def upgraded(state: Document, blob: IO[bytes], size: int) -> Document:
     if kind == "formula_regression":
         settings |= {"independent": False}
     if kind == "experiment":
-        settings |= {"independent": False, "higher_is_better": [], "noise": "robust"}
+        settings |= {
+            "independent": False,
+            "higher_is_better": [],
+            "noise": "robust",
+            "window": None,
+        }
     document = {
         "kind": kind,
         "settings": settings,
@@ -54,7 +59,7 @@ def upgraded(state: Document, blob: IO[bytes], size: int) -> Document:
 def _source(record: Document) -> Document:
     kept = ("path", "sheet", "missing", "origin", "rows", "size", "bytes")
     released = {"cells": record["cells"], "opening": record["opening"]}
-    added = {"partition": {}, "content": None, "witnesses": None, "released": released}
+    added = {"table": "", "partition": {}, "content": None, "witnesses": None, "released": released}
     return {name: record[name] for name in kept} | added
 
 
@@ -373,6 +378,7 @@ def _experiment(model: Any) -> Document:
         "blanks": blanks | {"blanks": {}, "zeros": {}},
         "period": 0,
         "earlier_blanks": {"doubtful": blanks["doubtful"], "rows": {}, "blanks": {}, "zeros": {}},
+        "events": {"homes": [], "tables": {}, "first_exposure": None},
         "indicators": [],
         "unit_search": None,
     }

@@ -39,6 +39,8 @@ def saved_monitor(monitor: Any) -> Document:
         else _units(source, looks)
     )
     return own | {
+        "kind": "rows",
+        "rows": monitor.rows,
         "calendar": {
             "rows": monitor.rows,
             "next_look": monitor.due,
@@ -121,6 +123,7 @@ def _units(source: Any, looks: list[Any]) -> Document:
         "entered": np.arange(count),
         "covariates": np.hstack(covariates),
         "weights": np.zeros((0, count)) if weights is None else weights[None],
+        "matched": 0,
         "settled": 0,
         "settled_totals": source.totals[:, :, :count],
         "row_arms": _rows(source.streams[:1], [[look.views[0].rows] for look in looks])["members"],

@@ -1,0 +1,183 @@
+"""Takes an experiment's data, of whichever kind, and keeps what its results need."""
+
+import copy
+import itertools
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any, Self
+
+import numpy as np
+
+from anyreg.errors import DataError, OptionError
+from anyreg.experiment.aggregate_monitor import AggregateMonitor
+from anyreg.experiment.aggregates import Aggregates
+from anyreg.experiment.analysis_plan import AnalysisPlan
+from anyreg.experiment.batches import Batch, merged
+from anyreg.experiment.caps import Cap
+from anyreg.experiment.monitor import Monitor, Outcomes
+from anyreg.experiment.record import Record
+from anyreg.experiment.rows import ExperimentReader, Observations
+from anyreg.experiment.summaries import ArmRows
+from anyreg.experiment.unit_metrics import UnitMetrics
+from anyreg.experiment.unit_monitor import UnitMonitor, WindowMonitor
+from anyreg.experiment.units import UnitTable
+from anyreg.inference.order import OrderCheck
+from anyreg.reading.intake import Progress
+from anyreg.reading.numbering import Numbering
+
+# More different values than this make a column an id.
+MOST_ARMS = 200
+
+
+class Collector:
+    """An update works on a `copy`, which after an error is fit only to be thrown away."""
+
+    def __init__(self, plan: AnalysisPlan, reader: ExperimentReader) -> None:
+        self.plan, self.reader = plan, reader
+        self.monitor: Monitor | None = None
+        self.arms, self._units = Numbering(), Numbering()
+        self.orders = [OrderCheck() for _ in plan.goals]
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin.reader, twin.monitor = self.reader.copy(), self.monitor and self.monitor.copy()
+        twin.arms, twin._units = copy.copy(self.arms), copy.copy(self._units)
+        twin.orders = list(map(copy.copy, self.orders))
+        return twin
+
+    def saved(self) -> dict[str, Any]:
+        return {
+            "reader": self.reader.saved(),
+            "arms": self.arms.names,
+            "units": self._units.names,
+            "orders": [order.saved() for order in self.orders],
+            "monitor": self.monitor and self.monitor.saved(),
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.reader.restore(saved["reader"])
+        self.arms, self._units = Numbering.of(saved["arms"]), Numbering.of(saved["units"])
+        self.reader.know_arms(self.arms.names)
+        self.orders = list(map(OrderCheck.restored, saved["orders"]))
+        if not (monitor := saved["monitor"]):
+            return
+        if len({len(self.reader.metrics), len(self.orders), len(self.plan.goals)}) > 1:
+            raise ValueError("its sums are not those of its metrics")
+        if monitor["kind"] == "aggregates":
+            self.monitor = self._aggregate_monitor()
+            self.monitor.restore(monitor)
+            self.monitor.sum(self.reader.intake, self.arms.names)
+            return
+        if bool(monitor["units"]) != self.plan.has_units:
+            raise ValueError("its sums are not those of its unit")
+        self.monitor = self._new_monitor()
+        self.monitor.restore(monitor)
+
+    def read_rows(
+        self, data: object, events: Mapping[str, object], progress: Progress | None
+    ) -> None:
+        self._require(Monitor)
+        intake = self.reader.intake
+        if data is None and not events:
+            raise DataError("Cannot read data of type NoneType. Pass a path or a data frame.")
+        with ExitStack() as tables:
+            streams = [
+                map(self._numbered, one) for one in self.reader.read(data, events, progress, tables)
+            ]
+            in_turn = len(streams) < 2 or self.plan.windows
+            for batch in itertools.chain(*streams) if in_turn else merged(streams):
+                if len(batch):
+                    self.monitor = self.monitor or self._new_monitor()
+                    self.monitor.add(batch, intake)
+        self.reader.finish()
+        if self.monitor:
+            self.monitor.finish(intake)
+        if self.plan.noise and self.plan.has_units:
+            self.record(finished=True)  # which checks the units' totals so far
+
+    def read_aggregates(self, given: Aggregates) -> None:
+        self._require(AggregateMonitor)
+        if self.plan.monitoring.last_row:
+            raise OptionError("With Aggregates, stop_at is a date or a duration, beside looks.")
+        self.reader.take_as_labels()
+        monitor = (
+            self.monitor
+            if isinstance(self.monitor, AggregateMonitor)
+            else self._aggregate_monitor()
+        )
+        monitor.read(given, self.reader.intake, self.arms, self.plan.control)
+        self._check_arms()
+        self.monitor = monitor
+
+    def _check_arms(self) -> None:
+        if self.arms.count > MOST_ARMS:
+            raise DataError(
+                f"{self.reader.intake.groups!r} has over {MOST_ARMS} values, the limit for arms. "
+                "Is it an id?"
+            )
+        self.plan.spelt_as(self.arms.names).shares(self.arms.names, None)
+
+    def _numbered(self, block: Observations) -> Batch:
+        known, arms = self.arms.count, self.arms.number(block.arms)
+        if self.arms.count > known:
+            self._check_arms()
+        outcomes, present = block.outcomes, block.present
+        if block.time is None and block.units is None:
+            for order, (column, *_) in zip(self.orders, self.reader.columns, strict=True):
+                if present[column].any():
+                    order.add(
+                        outcomes[column]
+                        if present[column].all()
+                        else outcomes[column, present[column]],
+                        None,
+                    )
+        rows = ArmRows(arms, np.vstack([outcomes, block.covariates]), block.weights)
+        units = None if block.units is None else self._units.number(block.units)
+        return Batch(rows, present, block.index, units, block.time)
+
+    def _outcomes(self) -> Outcomes:
+        columns = dict(zip(self.plan.goals, self.reader.columns, strict=False))
+        return Outcomes(columns, self.plan.noise)
+
+    def _aggregate_monitor(self) -> AggregateMonitor:
+        return AggregateMonitor(self._outcomes(), self.plan.monitoring)
+
+    def _new_monitor(self) -> Monitor:
+        metrics, plan, outcomes = self.reader.metrics, self.plan, self._outcomes()
+        for name, columns in outcomes.columns.items():
+            if plan.noise and len(columns) > 1:
+                raise OptionError(
+                    f"Bounded is for means, and {name!r} is a ratio of totals. Leave out noise, or "
+                    f"write I({name}) for the mean of the ratios."
+                )
+        # Units' caps do not depend on their order, so that a database finds the same.
+        caps = [
+            Cap(np.inf if part.cap is None else part.cap, part.quantile, float(plan.has_units))
+            for metric in metrics
+            for part in metric.quantities
+        ]
+        if not plan.has_units:
+            return Monitor(outcomes, caps, plan.monitoring)
+        own = UnitMetrics.of(metrics)
+        if not plan.windows:
+            return UnitMonitor(outcomes, caps, plan.monitoring, UnitTable(own))
+        seconds = np.array(list(plan.windows.values()))[[one.metric for one in own.aggregates]]
+        dated = np.asarray(self.reader.intake.last_time).dtype.kind == "M"
+        tick = 3_600 if plan.monitoring.looks == "hour" else 86_400
+        table = UnitTable(own, seconds * 1e6 if dated else seconds / tick)
+        return WindowMonitor(outcomes, caps, plan.monitoring, table)
+
+    def record(self, *, finished: bool = False) -> Record:
+        if not (monitor := self.monitor):
+            return Record.empty(self.reader.columns)
+        last = monitor.calendar.clock.time
+        ended = monitor.calendar.rows == self.plan.monitoring.last_row
+        finished = finished or ended or last is None or self.reader.intake.look_is_due(last)
+        return monitor.record(self.arms.names, finished=finished)
+
+    def _require(self, kind: type[Monitor]) -> None:
+        if self.monitor and self.monitor.takes != kind.takes:
+            raise OptionError(
+                f"This experiment began with {self.monitor.takes}, so it cannot take {kind.takes}. "
+                "Start another."
+            )

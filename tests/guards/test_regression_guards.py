@@ -56,6 +56,11 @@ def like_arms(rng):
     return split_design(rng, 600, 3), rng.lognormal(0, 1, 600)
 
 
+def opposite_skews(rng):
+    X = split_design(rng, 400, 2)
+    return X, (2 * X[:, 0] - 1) * (rng.lognormal(0, 1, 400) - np.exp(0.5))
+
+
 def many_levels(rng):
     return np.c_[np.eye(8)[rng.integers(8, size=400), 1:], np.ones(400)], rng.gamma(2, size=400)
 
@@ -84,7 +89,8 @@ def panel(rng):
 
 STREAMS = [
     few_rows, rare_conversions, mild_skew, long_tail, late_arm, far_row, low_leverages,
-    trending_walk, panel, sorted_arms, like_arms, many_levels, too_few_to_show_a_tail,
+    trending_walk, panel, sorted_arms, like_arms, opposite_skews, many_levels,
+    too_few_to_show_a_tail,
 ]  # fmt: skip
 
 
@@ -96,14 +102,15 @@ def test_interval_is_the_method_written_out(interval, stream):
 
 
 def test_skew_is_charged_for_only_where_it_does_not_cancel():
-    arm, errors = np.arange(400) % 2, np.random.default_rng(6).exponential(size=400) - 1
+    arm, errors = np.arange(400) % 2, np.random.default_rng(6).lognormal(size=400) - np.exp(0.5)
 
     def in_standard_errors(y):
         row = ar.LinearModel(2, design="fixed").update(np.c_[arm, np.ones(400)], y).summary()[0]
         return np.ptp(ends_of(row)) / 2 / row["std_error"]
 
-    assert in_standard_errors(errors) < 3.7
+    assert in_standard_errors(errors) < 4.5
     assert in_standard_errors((1 + 3 * arm) * errors) > 5
+    assert in_standard_errors((2 * arm - 1) * errors) > 5
 
 
 @PATHS

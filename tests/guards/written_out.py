@@ -1,5 +1,6 @@
 """The formulas of docs/method.md, row by row and with plain inverses. Nothing here is anyreg's."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -55,10 +56,6 @@ def wallace(square, freedom):
 def long_tail_of(residuals):
     skew, kurtosis = shape_of(residuals)
     return max(min(skew**2, 4 * (kurtosis - skew**2 - 1)), 0)
-
-
-def least_tail(n):
-    return 1 - n / 20 + 6 / n if n < 20 else 0
 
 
 def guard(n, rarity, tail, kurtosis, unlike, reach):
@@ -171,8 +168,29 @@ def replay(X, y, c):
     return Replay(w, e, h, borrowed, start, waited)
 
 
-def carriers(X, c, rows):
-    """f, the confirmed share of Ew⁴, (Ew)² and u, from the rows of the closed epochs."""
+def block_scores(X, y, w, rows, size):
+    """Σwr by block. Each epoch's scores move two thirds of the way to the fit at its end."""
+    scores, ordinary = np.zeros(len(X) // size + 1), np.isfinite(rows.leverage)
+    for start, end in pairwise([0, *epoch_ends(X)]):
+        if end > len(X):
+            break
+        before, after = (np.linalg.lstsq(X[:m], y[:m], rcond=1e-9)[0] for m in (start, end))
+        inverse = np.linalg.pinv(X[:start].T @ X[:start], rcond=1e-12)
+        kept, width = start + np.flatnonzero(ordinary[start:end]), block_size(start)
+        for block in np.unique(kept // width):
+            own = kept[kept // width == block]
+            mean = X[own].mean(axis=0)
+            moved = w[own].sum() * mean @ (before - after) / (1 + mean @ inverse @ mean)
+            scores[own[0] // size] += w[own] @ rows.shrunken[own] + 2 / 3 * moved
+    return scores[: -(-len(X) // size)]
+
+
+def block_size(start):
+    return 2 ** int(np.log2(max(start / 128, 1)))
+
+
+def carriers(X, y, c, rows):
+    """f, the confirmed share of Ew⁴, (Ew)², ℓ and u, from the rows of the closed epochs."""
     m = max(end for end in epoch_ends(X) if end <= len(X))
     X, r2, lent = X[:m], rows.shrunken[:m] ** 2, (rows.borrowed * rows.start)[:m]
     d, inverse, first = X.shape[1], np.linalg.inv(X.T @ X), rank_raising_rows(X)
@@ -182,15 +200,18 @@ def carriers(X, c, rows):
     focus = np.sum(w[first] ** 4) / (m * leverage @ w[first] ** 2)
     one = X @ inverse @ (ordinary @ X + X[first].sum(axis=0))
     guess = fourth_power(w, lent, d, focus)
-    size = 2 ** int(np.log2(max(rows.start[m - 1] / 128, 1)))
+    size = block_size(rows.start[m - 1])
     blocks = np.bincount(np.arange(m) // size, w * ordinary) / size
     second, third, fourth = (np.sum(blocks**power) * size / m for power in (2, 3, 4))
     unseen = 1 - min(second, 1) ** 2
     third += unseen * np.mean(one * w * (lent - d + 1))
     fourth = np.clip(fourth + unseen * guess, 1, guess)
     unlike = third**2 / fourth + fourth * ((one * w) @ r2 / (w**2 @ r2)) ** 2
-    unlike += max(1 - np.mean(one**2), 0)
-    return focus, fourth / guess, min(np.mean(one * w) ** 2, 1), min(unlike, 1)
+    scores = block_scores(X, y, w, rows, size)
+    roots = np.sign(scores - scores.mean()) * np.sqrt(np.abs(scores - scores.mean()))
+    lopsided = np.clip(16 * (roots.sum() ** 2 - roots @ roots / 2) / np.abs(roots).sum() ** 2, 0, 1)
+    unlike += lopsided + max(1 - m * one @ one / (np.sum(rows.leverage[:m] < 0.973) + d) ** 2, 0)
+    return focus, fourth / guess, min(np.mean(one * w) ** 2, 1), lopsided, min(unlike, 1)
 
 
 def fourth_power(w, lent, d, focus):
@@ -214,7 +235,7 @@ class Fit:
         self.s2 = known or max(self.residuals @ self.residuals / (self.n - self.d), floored)
         own, self.yes_no = self.rows.shrunken**2 + self.rows.borrowed * self.s2, yes_no
         self.v = np.full(self.n, known) if known else own
-        self.direct = X @ self.inverse @ c
+        self.direct, self.y = X @ self.inverse @ c, y
         self.variance = self.variance_of(self.direct)
 
     def variance_of(self, w):
@@ -222,13 +243,16 @@ class Fit:
 
     def guard(self, w):
         """The factor on the variance of Σwε, and its degrees of freedom."""
-        n, r, lent = self.n, self.rows.shrunken, self.rows.borrowed * self.rows.start
-        focus, confirmed, one_sided, unlike = carriers(self.X, self.c, self.rows)
+        n, lent = self.n, self.rows.borrowed * self.rows.start
+        r = np.delete(self.rows.shrunken, rank_raising_rows(self.X))
+        focus, confirmed, one_sided, lopsided, unlike = carriers(self.X, self.y, self.c, self.rows)
         rarity = max(confirmed * fourth_power(w, lent, self.d, focus), 1) + 1 - one_sided
-        tail = 0 if self.yes_no else max(long_tail_of(r), least_tail(n))
+        (skew, kurtosis), diluted = shape_of(r), 3 - 2 * one_sided
+        tail = 0 if self.yes_no else max(long_tail_of(r), lopsided * (kurtosis - 3 - skew**2))
+        tail = max(tail, 6 / n + (1 - n / 20 / diluted) / diluted)
         reach = rarity / n * self.s2 * (w @ w) / self.variance_of(w)
         freedom = (n - self.d) / max(rarity - 1 + unlike, 1)
-        factor = guard(n, rarity, tail, shape_of(r)[1], unlike, reach)
+        factor = guard(n, rarity, tail, kurtosis, unlike, reach)
         return factor if freedom > 2 else np.inf, freedom
 
     def factor(self, w, alpha):

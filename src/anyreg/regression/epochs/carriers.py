@@ -10,40 +10,52 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anyreg.arrays import Floats
-from anyreg.inference.guard import guard_factor, kurtosis_of, presumed_tail, tail_of
+from anyreg.inference.guard import (
+    NORMAL_KURTOSIS,
+    guard_factor,
+    kurtosis_of,
+    presumed_tail,
+    tail_of,
+)
 from anyreg.inference.numerics import jitable, or_one, pick
 from anyreg.regression.epochs.neighbours import Neighbours
 
 # A variance with no more degrees of freedom than this gives an infinite interval.
 LEAST_FREEDOM = 2.0
+# Scores whose roots lean this far to one sign, as a lognormal's do, cancel none of their skew.
+FULL_LEAN = 0.25
+# Pooled residuals need this many times the rows to show a tail that only one side has.
+DILUTION = 3.0
 
 
 class Carriers(NamedTuple):
     """For each contrast, by the weights of least squares.
 
     `focus` is the share of those rows' leverage that lies along the contrast, and the blocks have
-    `confirmed` this share of `mean_fourth`. `one_sided` is (mean w)², and `unlike`
-    `guard_factor`'s.
+    `confirmed` this share of `mean_fourth`. `one_sided` is (mean w)², `lopsided` the
+    scores' asymmetry from 0 to 1, and `unlike` `guard_factor`'s.
     """
 
     focus: Any
     confirmed: Any
     one_sided: Any
+    lopsided: Any
     unlike: Any
 
     @classmethod
     def unknown(cls, contrasts: int) -> "Carriers":
-        return cls(*np.outer([1.0, 1.0, 0.0, 1.0], np.ones(contrasts)))
+        return cls(*np.outer([1.0, 1.0, 0.0, 1.0, 1.0], np.ones(contrasts)))
 
     @classmethod
     def of(
-        cls, n: int, target: Floats, products: Floats, neighbours: Neighbours, anchors: Floats
-    ) -> "Carriers":
-        """From the whitened contrasts (k, q), their `products` (KINDS, k, q) with the moments, and
-        the rows that raised the rank (k, k)."""
+        cls, n: int, predicted: float, target: Floats, products: Floats, neighbours: Neighbours,
+        anchors: Floats,
+    ) -> "Carriers":  # fmt: skip
+        """From the counts of all rows and of well-predicted ones, the whitened contrasts (k, q),
+        their `products` (KINDS, k, q) with the moments, and the rows that raised the rank."""
         rank, squares = len(target), np.einsum("kq,ckq->cq", target, products)
         length, along = or_one(squares[0]), (anchors @ target) ** 2
-        # Every level has a row among the anchors, so they show which levels exclude each other.
+        # Every level has a row among those that raised the rank, which shows how they overlap.
         leverage = length * (np.vecdot(anchors, anchors) @ along)
         focus = pick(leverage > 0, np.vecdot(along, along, axis=0) / or_one(leverage), 1.0)
         blocks = neighbours.blocks[1, :, :-1]
@@ -52,18 +64,28 @@ class Carriers(NamedTuple):
         mean, own, _, lent = total @ products / np.sqrt(n * length)
         guess = mean_fourth(rank, focus, squares[3] / length)
         # The blocks' means of w tell as much as they hold of its square.
-        means, share = (
-            blocks @ target * (np.sqrt(n / length) / neighbours.size),
-            neighbours.size / n,
-        )
+        means = blocks @ target * (np.sqrt(n / length) / neighbours.size)
+        share = neighbours.size / n
         powers = means**2
         unseen = 1 - np.minimum(share * powers.sum(axis=0), 1.0) ** 2
         third = share * np.vecdot(powers, means, axis=0) + unseen * (lent - (rank - 1) * mean)
         fourth = np.clip(share * np.vecdot(powers, powers, axis=0) + unseen * guess, 1.0, guess)
         variances = fourth * (own * length / or_one(squares[1])) ** 2
-        unlike = third**2 / fourth + variances + max(1 - total @ total / n, 0.0)
+        lopsided = _lopsidedness(neighbours.blocks[0, :, :-1] @ target)
+        # Without a constant, skew may differ in ways that no term shows. Far rows are in no block.
+        unspanned = max(1 - n * (total @ total) / max(predicted + rank, 1) ** 2, 0.0)
+        unlike = third**2 / fourth + variances + lopsided + unspanned
         unlike = pick(squares[1] > 0, np.minimum(unlike, 1.0), 1.0)
-        return cls(focus, fourth / guess, np.minimum(mean**2, 1.0), unlike)
+        return cls(focus, fourth / guess, np.minimum(mean**2, 1.0), lopsided, unlike)
+
+
+def _lopsidedness(scores: Floats) -> Floats:
+    """From the signed roots of the blocks' scores (blocks, q), so that no outlier decides it."""
+    centred = scores - scores.mean(axis=0)
+    roots = np.sqrt(np.abs(centred))
+    by_chance = np.vecdot(roots, roots, axis=0) / 2
+    lean = (np.copysign(roots, centred).sum(axis=0) ** 2 - by_chance) / FULL_LEAN**2
+    return np.asarray(np.clip(lean / or_one(roots.sum(axis=0) ** 2), 0.0, 1.0))
 
 
 @jitable
@@ -73,21 +95,28 @@ def mean_fourth(rank: int, focus: Any, lent: Any) -> Any:
 
 
 @jitable
-def pooled_shape(n: Any, squares: Any, cubes: Any, fourths: Any) -> tuple[Any, Any]:
-    """The residuals' tail and kurtosis."""
-    tail = np.maximum(tail_of(n, squares, cubes, fourths), presumed_tail(n))
-    return tail, kurtosis_of(n, squares, fourths)
+def pooled_shape(
+    rows: Any, rank: int, squares: Any, cubes: Any, fourths: Any
+) -> tuple[Any, Any, Any]:
+    """The residuals' tail, the most that opposite skews could hide from it, and their kurtosis."""
+    n = np.maximum(rows - rank, 1)
+    kurtosis, variance = kurtosis_of(n, squares, fourths), or_one(squares / n)
+    hidden = kurtosis - NORMAL_KURTOSIS - (cubes / n / variance) ** 2 / variance
+    return tail_of(n, squares, cubes, fourths), hidden, kurtosis
 
 
 @jitable
 def guarded(
-    n: Any, rank: int, mean_square: Any, shape: tuple[Any, Any], carriers: Carriers,
+    n: Any, rank: int, mean_square: Any, shape: tuple[Any, Any, Any], carriers: Carriers,
     ones: Any, lent: Any, variance: Any,
 ) -> tuple[Any, Any]:  # fmt: skip
     """The factor on a variance and its freedom, for weights with these Σw², Σw²λm and Σw²v."""
     fourth = carriers.confirmed * mean_fourth(rank, carriers.focus, lent / or_one(ones))
     rarity = np.maximum(fourth, 1.0) + (1 - carriers.one_sided)
     reach = mean_square * ones * rarity / n / or_one(variance)
-    factor = guard_factor(n, rarity, shape[0], shape[1], carriers.unlike, reach)
+    shown, hidden, kurtosis = shape
+    diluted = DILUTION - (DILUTION - 1) * carriers.one_sided
+    unshown = np.maximum(carriers.lopsided * hidden, presumed_tail(n / diluted) / diluted)
+    factor = guard_factor(n, rarity, np.maximum(shown, unshown), kurtosis, carriers.unlike, reach)
     freedom = (n - rank) / np.maximum(rarity - 1 + carriers.unlike, 1.0)
     return pick(freedom > LEAST_FREEDOM, factor, np.inf), freedom

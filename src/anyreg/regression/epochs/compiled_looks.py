@@ -43,9 +43,9 @@ share(*JITABLE, variance_terms, tally_terms, log_martingale, threshold, psi, cha
 
 START, BASE_ESTIMATE, ROUNDING, BEST_SPREAD, NOISY_SINCE, LOG_DET, KNOWN = range(7)
 SLAB_SURPRISE, ELLIPSOID_SURPRISE, LEAST_SQUARE, SERIAL, BETTING_COST, SURPRISE = range(7, 13)
-FOCUS, CONFIRMED, ONE_SIDED, UNLIKE = range(13, 17)
+FOCUS, CONFIRMED, ONE_SIDED, LOPSIDED, UNLIKE = range(13, 18)
 # Σw², Σw²r² and Σw²λ over the closed epochs.
-CLOSED, BOUNDARY = 17, 20
+CLOSED, BOUNDARY = 18, 21
 SIZES, HANDICAPS, CHARGES = range(3)
 ESTIMATE, STD_ERROR, LOWER, UPPER, VARIANCE, INFLATION, FREEDOM = range(7)
 MIDDLE, WEIGHT_SQUARES, SLAB, SLAB_FREEDOM, ALONG = range(7, 12)
@@ -207,8 +207,10 @@ def _look(
     if not known:
         noisy, lone_share = is_noisy(left, setup[ROUNDING]), LONE_SHARE
         settled = is_settled(n, squares, fourths, noisy, setup[BEST_SPREAD], setup[NOISY_SINCE])
-        shape = pooled_shape(n, squares, cubes, fourths)
-        carriers = Carriers(setup[FOCUS], setup[CONFIRMED], setup[ONE_SIDED], setup[UNLIKE])
+        shape = pooled_shape(n, k, squares, cubes, fourths)
+        carriers = Carriers(
+            setup[FOCUS], setup[CONFIRMED], setup[ONE_SIDED], setup[LOPSIDED], setup[UNLIKE]
+        )
         inflation, freedom = guarded(n, k, s2, shape, carriers, model, borrowed, cc)
         slab_inflation, slab_freedom = guarded(n, k, s2, shape, carriers, ones, lent, mixed)
         allowance = student_allowance(freedom, setup[SURPRISE])

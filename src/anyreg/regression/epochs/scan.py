@@ -93,10 +93,10 @@ class Scan:
     def carriers(self) -> Carriers:
         if self.last is None:
             return Carriers.unknown(len(self.contrasts))
-        rank = len(self.target)
+        rank, predicted = len(self.target), self.last.tallies[3]
         anchors = self.last.prior.root @ self.last.frame.basis[:, :rank]
         anchors *= np.sqrt(np.arange(1, rank + 1))[:, None]
-        return Carriers.of(self.n, self.target, self._products, self.neighbours, anchors)
+        return Carriers.of(self.n, predicted, self.target, self._products, self.neighbours, anchors)
 
     @cached_property
     def _products(self) -> Floats:

@@ -233,9 +233,9 @@ class Robust(Noise):
             self.shape(residuals), carriers(), ones, lent, variance,
         )  # fmt: skip
 
-    def shape(self, residuals: Residuals) -> tuple[Floats, Floats]:
-        """The tail and the kurtosis, (L, 1)."""
-        return pooled_shape(residuals.n[:, None], *residuals.tallies[:3, :, None])
+    def shape(self, residuals: Residuals) -> tuple[Floats, Floats, Floats]:
+        """`pooled_shape`, each (L, 1)."""
+        return pooled_shape(residuals.n[:, None], residuals.rank, *residuals.tallies[:3, :, None])
 
     def allowance(self, freedom: Floats, surprise: Floats | float) -> Floats:
         factor: Floats = student_allowance(freedom, surprise)
@@ -253,9 +253,9 @@ class Floored(Robust):
     # The working rows of a yes/no outcome differ in size, which would pass for a long tail.
     yes_no: bool = False
 
-    def shape(self, residuals: Residuals) -> tuple[Floats, Floats]:
-        tail, kurtosis = super().shape(residuals)
-        return tail * (not self.yes_no), kurtosis
+    def shape(self, residuals: Residuals) -> tuple[Floats, Floats, Floats]:
+        tail, hidden, kurtosis = super().shape(residuals)
+        return tail * (not self.yes_no), hidden * (not self.yes_no), kurtosis
 
     def variance(self, residuals: Residuals) -> Variance:
         floored = np.maximum(residuals.sum_of_squares, residuals.n - residuals.rank)

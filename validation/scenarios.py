@@ -16,6 +16,7 @@ NOISY_ARM = split(1500, normal(1.5, noisier=5), share=0.1)
 RARE = split(4000, conversions(0.01), share=0.1)
 RARE_CLICKS = split(4000, conversions(0.01))
 SKEWED_ARM = split(1500, skewed(1, 3, noisier=4), share=0.1)
+ONE_ARM_SKEWED = split(600, skewed(1.5, noisier=4))
 SMALL = split(100, normal(2), columns=8)
 WALK, PANEL = partial(random_walk, n=600), partial(lagged_panel, stores=8, days=60)
 ODDS, RARE_ODDS = split(400, log_odds(-0.5, 1)), split(1500, log_odds(-4, 1))
@@ -49,10 +50,15 @@ SCENARIOS = {
     "linear-rare": (regression(RARE, 0), 0.0246),
     "linear-skewed-arm": (regression(SKEWED_ARM, 3), 4.66),
     "linear-skewed-mean": (regression(streams.skewed_mean(1500, 1), 1), 1.19),
+    "linear-skewed-like-arms": (regression(split(500, skewed(1.5, 5), columns=4), 5), 3.4),
+    "linear-skewed-one-arm": (regression(ONE_ARM_SKEWED, 0), 20.0),
+    "linear-skewed-opposite": (regression(split(600, streams.opposite_skews), 0), 20.0),
     "adaptive-greedy": (regression(streams.greedy, 1.5), 1.28),
     "adaptive-panel": (regression(PANEL, 0.5), 0.211),
     "adaptive-walk": (regression(WALK, 1), 0.0582),
     "fixed-robust": (regression(NOISY_ARM, 1.5, design="fixed"), 1.64),
+    "fixed-small-sample": (regression(SMALL, 2, design="fixed"), 0.85),
+    "fixed-skewed-one-arm": (regression(ONE_ARM_SKEWED, 0, design="fixed"), 20.0),
     "fixed-gaussian": (regression(SMALL, 2, design="fixed", noise="gaussian"), 0.845),
     "fixed-horizon": (regression(SMALL, 2, design="fixed", horizon=100), 0.914),
     "fixed-stop-at": (regression(PLAIN, 0.25, design="fixed", stop_at=1000), 0.154),

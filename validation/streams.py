@@ -25,6 +25,10 @@ def skewed(sigma, effect=0.0, noisier=1):
     return outcome
 
 
+def opposite_skews(rng, arm):
+    return (2 * arm - 1) * centred_lognormal(rng, len(arm), 1.5)
+
+
 def conversions(rate):
     return lambda rng, arm: 1.0 * (rng.random(len(arm)) < rate)
 

@@ -15,6 +15,9 @@ from anyreg.state.archive import VERSION
 
 # The later rows repeat every 22 rows, which widens intervals, and a bounded mean's is now cut.
 OTHER_INTERVALS = {"linear", "fixed", "poisson", "counted_fit", "exact"}
+# These have another variance guard than in release 0.1.0, which moves what rests on it.
+GUARDED = {"stop_at", "stopped", "dot", "clustered", "clustered_logistic", "bandit", "pending"}
+MOVED = ("std_error", "lower", "upper", "p_value", "log_e_value")
 # Release 0.1.0 withheld nothing, but here the split is off, or users repeat with no unit.
 DOUBTFUL = {"units", "experiment", "weighted", "counted_experiment"}
 
@@ -23,6 +26,8 @@ def released_answer(saved):
     rows = json.loads(saved.with_suffix(".json").read_text())
     if saved.parent.name == "version-1" and saved.stem in OTHER_INTERVALS:
         return [{name: row[name] for name in ("term", "n", "estimate")} for row in rows]
+    if saved.parent.name == "version-1" and saved.stem in GUARDED:
+        return [{name: row[name] for name in row if not name.endswith(MOVED)} for row in rows]
     return [row | {"decision": "withheld"} for row in rows] if saved.stem in DOUBTFUL else rows
 
 
@@ -51,6 +56,14 @@ def test_every_released_format_opens_and_continues(version, name):
     saved = FIXTURES / version / f"{name}.anyreg"
     expected = released_answer(saved)
     assert_same_answer(answer(fed(ar.load(saved), 1)), expected, 1e-6)
+
+
+@pytest.mark.parametrize("name", sorted(GUARDED - {"bandit"}))
+def test_a_released_model_gets_about_the_intervals_of_a_new_one(name):
+    """It lacks the sums over neighbouring rows, without which the guard errs wide."""
+    released, new = ar.load(FIXTURES / "version-1" / f"{name}.anyreg"), fed(MODELS[name](), 0)
+    found, expected = (answer(fed(model, 1))[-1] for model in (released, new))
+    assert 0.99 < (found["upper"] - found["lower"]) / (expected["upper"] - expected["lower"]) < 1.05
 
 
 def test_a_released_experiment_says_what_its_metrics_meant():

@@ -57,7 +57,7 @@ class Carriers(NamedTuple):
         length, along = or_one(squares[0]), (anchors @ target) ** 2
         # Every level has a row among those that raised the rank, which shows how they overlap.
         leverage = length * (np.vecdot(anchors, anchors) @ along)
-        focus = pick(leverage > 0, np.vecdot(along, along, axis=0) / or_one(leverage), 1.0)
+        focus = pick(leverage > 0, np.vecdot(along.T, along.T) / or_one(leverage), 1.0)
         blocks = neighbours.blocks[1, :, :-1]
         total = blocks.sum(axis=0) + anchors.sum(axis=0)
         # As far as the design spans the constant, zᵀΣz is 1. These are means of w by term.
@@ -68,8 +68,8 @@ class Carriers(NamedTuple):
         share = neighbours.size / n
         powers = means**2
         unseen = 1 - np.minimum(share * powers.sum(axis=0), 1.0) ** 2
-        third = share * np.vecdot(powers, means, axis=0) + unseen * (lent - (rank - 1) * mean)
-        fourth = np.clip(share * np.vecdot(powers, powers, axis=0) + unseen * guess, 1.0, guess)
+        third = share * np.vecdot(powers.T, means.T) + unseen * (lent - (rank - 1) * mean)
+        fourth = np.clip(share * np.vecdot(powers.T, powers.T) + unseen * guess, 1.0, guess)
         variances = fourth * (own * length / or_one(squares[1])) ** 2
         lopsided = _lopsidedness(neighbours.blocks[0, :, :-1] @ target)
         # Without a constant, skew may differ in ways that no term shows. Far rows are in no block.
@@ -83,7 +83,7 @@ def _lopsidedness(scores: Floats) -> Floats:
     """From the signed roots of the blocks' scores (blocks, q), so that no outlier decides it."""
     centred = scores - scores.mean(axis=0)
     roots = np.sqrt(np.abs(centred))
-    by_chance = np.vecdot(roots, roots, axis=0) / 2
+    by_chance = np.vecdot(roots.T, roots.T) / 2
     lean = (np.copysign(roots, centred).sum(axis=0) ** 2 - by_chance) / FULL_LEAN**2
     return np.asarray(np.clip(lean / or_one(roots.sum(axis=0) ** 2), 0.0, 1.0))
 

@@ -247,9 +247,10 @@ class Fit:
         r = np.delete(self.rows.shrunken, rank_raising_rows(self.X))
         focus, confirmed, one_sided, lopsided, unlike = carriers(self.X, self.y, self.c, self.rows)
         rarity = max(confirmed * fourth_power(w, lent, self.d, focus), 1) + 1 - one_sided
-        (skew, kurtosis), diluted = shape_of(r), 3 - 2 * one_sided
-        tail = 0 if self.yes_no else max(long_tail_of(r), lopsided * (kurtosis - 3 - skew**2))
-        tail = max(tail, 6 / n + (1 - n / 20 / diluted) / diluted)
+        skew, kurtosis = shape_of(r)
+        hidden = lopsided**2 * min(kurtosis - 3 - skew**2, 5)
+        tail = 0 if self.yes_no else max(long_tail_of(r), hidden)
+        tail = max(tail, 6 / n + (1 - n / 60) * (1 + one_sided) / 3)
         reach = rarity / n * self.s2 * (w @ w) / self.variance_of(w)
         freedom = (n - self.d) / max(rarity - 1 + unlike, 1)
         factor = guard(n, rarity, tail, kurtosis, unlike, reach)

@@ -11,10 +11,10 @@ import numpy as np
 
 from anyreg.arrays import Floats
 from anyreg.inference.guard import (
+    LONGEST_TAIL,
     NORMAL_KURTOSIS,
     guard_factor,
     kurtosis_of,
-    presumed_tail,
     tail_of,
 )
 from anyreg.inference.numerics import jitable, or_one, pick
@@ -24,8 +24,8 @@ from anyreg.regression.epochs.neighbours import Neighbours
 LEAST_FREEDOM = 2.0
 # Scores whose roots lean this far to one sign, as a lognormal's do, cancel none of their skew.
 FULL_LEAN = 0.25
-# Pooled residuals need this many times the rows to show a tail that only one side has.
-DILUTION = 3.0
+# Fewer pooled residuals may have a long tail and show none of it, so some is presumed.
+SHOWING_ROWS = 60.0
 
 
 class Carriers(NamedTuple):
@@ -102,7 +102,7 @@ def pooled_shape(
     n = np.maximum(rows - rank, 1)
     kurtosis, variance = kurtosis_of(n, squares, fourths), or_one(squares / n)
     hidden = kurtosis - NORMAL_KURTOSIS - (cubes / n / variance) ** 2 / variance
-    return tail_of(n, squares, cubes, fourths), hidden, kurtosis
+    return tail_of(n, squares, cubes, fourths), np.minimum(hidden, LONGEST_TAIL), kurtosis
 
 
 @jitable
@@ -115,8 +115,9 @@ def guarded(
     rarity = np.maximum(fourth, 1.0) + (1 - carriers.one_sided)
     reach = mean_square * ones * rarity / n / or_one(variance)
     shown, hidden, kurtosis = shape
-    diluted = DILUTION - (DILUTION - 1) * carriers.one_sided
-    unshown = np.maximum(carriers.lopsided * hidden, presumed_tail(n / diluted) / diluted)
+    # A plain mean has no other side to dilute the tail, so it presumes twice as much.
+    presumed = 6 / n + (1 - n / SHOWING_ROWS) * (1 + carriers.one_sided) / 3
+    unshown = np.maximum(carriers.lopsided**2 * hidden, presumed)
     factor = guard_factor(n, rarity, np.maximum(shown, unshown), kurtosis, carriers.unlike, reach)
     freedom = (n - rank) / np.maximum(rarity - 1 + carriers.unlike, 1.0)
     return pick(freedom > LEAST_FREEDOM, factor, np.inf), freedom

@@ -1,6 +1,5 @@
 """A/B/n tests and bandit rollouts, from rows to decisions."""
 
-from anyreg.updatable import Partitions
 import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
@@ -32,7 +31,7 @@ from anyreg.state.boundaries import (
     saved_boundary,
     saved_spending,
 )
-from anyreg.updatable import Updatable
+from anyreg.updatable import Partitions, Updatable
 
 
 @thread_safe

@@ -64,7 +64,11 @@ class UnitMonitor(Monitor):
         )
 
     def saved(self) -> dict[str, Any]:
-        row_arms = self.row_arms.saved() if self.row_arms.arrivals.tally.n or self.row_arms.tallies else None
+        row_arms = (
+            self.row_arms.saved()
+            if self.row_arms.arrivals.tally.n or self.row_arms.tallies
+            else None
+        )
         return super().saved() | {"units": self.table.saved() | {"row_arms": row_arms}}
 
     def restore(self, saved: dict[str, Any]) -> None:

@@ -14,6 +14,7 @@ nav:
   - Tutorials:
       - tutorials/regression.md
       - tutorials/experiment.md
+      - tutorials/two-tables.md
       - tutorials/bandit.md
       - tutorials/forecaster.md
   - Guides:
@@ -21,6 +22,7 @@ nav:
       - regression.md
       - glm.md
       - experiments.md
+      - events.md
       - planning.md
       - bandits.md
       - off-policy.md

@@ -54,6 +54,10 @@ class Updatable(Saveable):
             return self
 
     @property
+    @abstractmethod
+    def n(self) -> int: ...
+
+    @property
     def replaces_rows(self) -> bool:
         """Whether data that is given again replaces what was, so that nothing can count twice."""
         return False
@@ -79,6 +83,26 @@ Model = TypeVar("Model", bound=Updatable)
 def relayed(model: Model, parts: Partitions, which: range) -> Model:
     # Other threads will copy it, which they could not while this one holds its lock.
     return parts.relay(which.start, [partial(_updated, at) for at in which], copy.deepcopy(model))
+
+
+def spread(
+    model: Model, parts: Partitions, add_steady: Callable[[Model, Partitions, int, int], int]
+) -> Model:
+    """A copy of `model` that has had every partition.
+
+    `add_steady` adds some from a first one on in parallel, and returns how many. The next, which
+    changes how rows are read, is visited by the model itself.
+    """
+    done, steady = 0, False
+    while done < len(parts):
+        held, count = parts.held(done)
+        end = done + count
+        while done < end:
+            if not steady:
+                model, done = relayed(model, held, range(done, done + 1)), done + 1
+            done += add_steady(model, held, done, end - done) if model.n and done < end else 0
+            steady = done == end
+    return model
 
 
 def _updated(at: int, model: Model, data: object) -> Model:

@@ -94,8 +94,6 @@ def test_steady_partitions_run_in_parallel_and_return_no_rows(data):
 def test_options_that_keep_rows_are_refused(data, options):
     with pytest.raises(ar.OptionError, match="travel to the client"):
         ar.fit(FORMULA, spread(data), **options)
-    with pytest.raises(ar.OptionError, match="unit keeps rows"):
-        ar.Experiment("g", "y", unit="t").update(spread(data))
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def released_answer(saved):
     if saved.parent.name == "version-1" and saved.stem in OTHER_INTERVALS:
         return [{name: row[name] for name in ("term", "n", "estimate")} for row in rows]
     if saved.parent.name == "version-1" and saved.stem in GUARDED:
-        return [{name: row[name] for name in row if not name.endswith(MOVED)} for row in rows]
+        rows = [{name: row[name] for name in row if not name.endswith(MOVED)} for row in rows]
     return [row | {"decision": "withheld"} for row in rows] if saved.stem in DOUBTFUL else rows
 
 

@@ -16,6 +16,7 @@ from anyreg.experiment.collector import Collector
 from anyreg.experiment.events import named_tables
 from anyreg.experiment.readout import Readout
 from anyreg.experiment.rows import ExperimentReader
+from anyreg.experiment.spreading import add_steady
 from anyreg.experiment.windows import Span, spelt_windows
 from anyreg.inference.declared import Bounded
 from anyreg.inference.monitoring import Looks, Monitoring, StopAt
@@ -31,7 +32,7 @@ from anyreg.state.boundaries import (
     saved_boundary,
     saved_spending,
 )
-from anyreg.updatable import Partitions, Updatable
+from anyreg.updatable import Partitions, Updatable, spread
 
 
 @thread_safe
@@ -221,7 +222,15 @@ class Experiment(Updatable):
         self._data = draft
 
     def _spread(self, parts: Partitions) -> Self:
-        return super()._spread(parts)
+        # A unit's totals need all the rows before.
+        if self.protocol.has_units:
+            return super()._spread(parts)
+
+        def in_parallel(test: Self, held: Partitions, first: int, count: int) -> int:
+            test._data = test._data.copy()
+            return add_steady(test._data, held, first, count)
+
+        return spread(self, parts, in_parallel)
 
     def _counts(self) -> RowCounts:
         return self._data.reader.intake.counts

@@ -2,8 +2,8 @@
 
 import copy
 import itertools
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Generator, Mapping
+from contextlib import ExitStack, closing
 from typing import Any, Self
 
 import numpy as np
@@ -45,6 +45,13 @@ class Collector:
         twin.orders = list(map(copy.copy, self.orders))
         return twin
 
+    def blank(self) -> Self:
+        """A copy that reads as this one does, but has had no rows."""
+        twin = copy.copy(self)
+        twin.reader, twin.monitor = self.reader.blank(), None
+        twin.orders = [OrderCheck() for _ in self.orders]
+        return twin
+
     def saved(self) -> dict[str, Any]:
         return {
             "reader": self.reader.saved(),
@@ -80,20 +87,27 @@ class Collector:
         intake = self.reader.intake
         if data is None and not events:
             raise DataError("Cannot read data of type NoneType. Pass a path or a data frame.")
-        with ExitStack() as tables:
-            streams = [
-                map(self._numbered, one) for one in self.reader.read(data, events, progress, tables)
-            ]
-            in_turn = len(streams) < 2 or self.plan.windows
-            for batch in itertools.chain(*streams) if in_turn else merged(streams):
-                if len(batch):
-                    self.monitor = self.monitor or self._new_monitor()
-                    self.monitor.add(batch, intake)
+        with closing(self.batches(data, events, progress)) as batches:
+            for batch in batches:
+                self.monitor = self.monitor or self._new_monitor()
+                self.monitor.add(batch, intake)
         self.reader.finish()
         if self.monitor:
             self.monitor.finish(intake)
         if self.plan.noise and self.plan.has_units:
             self.record(finished=True)  # which checks the units' totals so far
+
+    def batches(
+        self,
+        data: object,
+        events: Mapping[str, object] | None = None,
+        progress: Progress | None = None,
+    ) -> Generator[Batch, None, None]:
+        with ExitStack() as tables:
+            blocks = self.reader.read(data, events or {}, progress, tables)
+            streams = [map(self._numbered, one) for one in blocks]
+            in_turn = len(streams) < 2 or self.plan.windows
+            yield from filter(len, itertools.chain(*streams) if in_turn else merged(streams))
 
     def read_aggregates(self, given: Aggregates) -> None:
         self._require(AggregateMonitor)

@@ -127,10 +127,13 @@ class Monitor:
         return copy.copy(self)
 
     def add(self, batch: Batch, intake: Intake) -> None:
-        rows, present = batch.rows, batch.present
-        self._cap(rows, present)
-        self.outcomes.check(rows, present, batch.index)
-        self.members = self.members.adding(rows, present, *self._advance(batch, intake))
+        self.check(batch)
+        self.members = self.members.adding(batch.rows, batch.present, *self._advance(batch, intake))
+
+    def check(self, batch: Batch) -> None:
+        """Cap its values, and refuse those outside the declared bounds."""
+        self._cap(batch.rows, batch.present)
+        self.outcomes.check(batch.rows, batch.present, batch.index)
 
     def finish(self, intake: Intake) -> None:
         """After the last batch of an update."""

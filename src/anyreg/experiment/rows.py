@@ -212,6 +212,28 @@ class ExperimentReader(FormulaReader):
         each = zip(self._aggregates, homes, strict=True)
         return [within(one, table) if home == table else None for one, home in each]
 
+    @property
+    def learning(self) -> tuple[Any, ...]:
+        """What rows teach it, and later rows are read by."""
+        design, intake = self.design, self.intake
+        return intake.kinds, intake.group_names, design.seen, design.width, self.indicators
+
+    def blank(self) -> Self:
+        """A copy that reads as this one does, but has counted nothing yet."""
+        twin = self.copy()
+        twin.intake, twin.search = self.intake.blank(), self.search and self.search.blank()
+        twin.blanks = twin._earlier_blanks = BlankCounts(({},) * len(self._texts))
+        return twin
+
+    def absorb(self, later: Self) -> None:
+        """Count what a blank copy has read."""
+        self.intake.absorb(later.intake)
+        if later._period > self._period:
+            self._period, self._earlier_blanks = later._period, self.blanks + later._earlier_blanks
+        self.blanks += later.blanks
+        if self.search and later.search:
+            self.search += later.search
+
     def saved(self) -> dict[str, Any]:
         gaps = zip(self.indicators.factors, self.indicators.places, strict=True)
         return super().saved() | {

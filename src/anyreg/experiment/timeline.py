@@ -112,6 +112,14 @@ def look_ends(
     return ends, due
 
 
+def block_marks(due: int, end: int) -> list[int]:
+    """The places from `due` to `end` at which a block should start, and then the next."""
+    marks = [due]
+    while marks[-1] <= end:
+        marks.append(marks[-1] + max(SHORTEST_BLOCK, isqrt(marks[-1]) // 2))
+    return marks
+
+
 def parts_until(ends: Sequence[int]) -> Iterator[tuple[slice, bool]]:
     """The rows up to each look, and then the rest. Each with whether a look follows it."""
     for start, end in zip([0, *ends], [*ends, None], strict=True):
@@ -126,6 +134,11 @@ class Tally(NamedTuple):
     steps: int = 0
     switches: int = 0
     last_rows: tuple[int, ...] = ()
+
+    def then(self, later: "Tally") -> "Tally":
+        """With later rows of the same arms, whose neighbours were counted from 0."""
+        last_rows = tuple(map(max, self.last_rows, later.last_rows))
+        return Tally(later.n, self.steps + later.steps, self.switches + later.switches, last_rows)
 
 
 @dataclass(frozen=True)
@@ -181,10 +194,7 @@ class Arrivals:
 
     def cut_at(self, eligible: Integers) -> "Arrivals":
         """With the blocks that start at some of these rising places."""
-        marks, due, end = [], self.due, int(eligible[-1]) if len(eligible) else -1
-        while due <= end:
-            marks.append(due)
-            due += max(SHORTEST_BLOCK, isqrt(due) // 2)
+        *marks, due = block_marks(self.due, int(eligible[-1]) if len(eligible) else -1)
         if not marks:
             return self
         starts = np.unique(eligible[np.searchsorted(eligible, marks)])

@@ -78,6 +78,17 @@ class Recurrences:
             rows_passed=self.rows_passed + read / share,
         )
 
+    def __add__(self, other: Self) -> Self:
+        """Of other rows, each of which is a member of its own."""
+        both = replace(
+            self,
+            value_share=min(self.value_share, other.value_share),
+            member_share=min(self.member_share, other.member_share),
+            rows_read=self.rows_read + other.rows_read,
+            rows_passed=self.rows_passed + other.rows_passed,
+        )
+        return replace(both, entries=both._within(np.hstack([self.entries, other.entries])))
+
     def thinned(self) -> Self:
         """Within the bound: with fewer values if there are many, or else fewer members of each."""
         kept = self

@@ -113,6 +113,19 @@ class UnitSearch:
             return self._settled._with_sample(sample, roles, source)
         return self
 
+    def blank(self) -> Self:
+        """With no rows, for another process to go on with."""
+        search = self._settled
+        return type(self)(search.rows, cleared=search.cleared)
+
+    def __add__(self, later: Self) -> Self:
+        own, later = self._settled, later._settled
+        candidates = dict(own.candidates)
+        for key, one in later.candidates.items():
+            candidates[key] = candidates[key] + one if key in candidates else one
+        cleared, ramped = own.cleared | later.cleared, own.ramped_along or later.ramped_along
+        return type(self)(later.rows, candidates, cleared, ramped_along=ramped)._pruned()
+
     @cached_property
     def found(self) -> FoundUnit | None:
         """The coarsest of the columns that fix the arm best. Later rows can clear it again."""

@@ -19,11 +19,11 @@ from anyreg.regression.epochs.linear import LinearEstimator
 from anyreg.regression.estimator import Answers, DesignRows, Estimator
 from anyreg.regression.groups import GroupSearch
 from anyreg.regression.options import Options, OptionValues
-from anyreg.regression.parallel import spread
+from anyreg.regression.parallel import add_steady
 from anyreg.regression.period_looks import PeriodAnswers
 from anyreg.report.notes import about_looks
 from anyreg.report.table import Table
-from anyreg.updatable import Partitions, Updatable
+from anyreg.updatable import Partitions, Updatable, spread
 
 
 @thread_safe
@@ -198,7 +198,7 @@ class Regression(Model, Updatable):
         return next((option for option, keeps in keeping.items() if keeps), None)
 
     def _spread(self, parts: Partitions) -> "Regression":
-        return super()._spread(parts) if self.options.looks else spread(self, parts)
+        return super()._spread(parts) if self.options.looks else spread(self, parts, add_steady)
 
     def predict(self, data: object, *, simultaneous: bool = False) -> Table:
         """The mean outcome at each row. With `simultaneous`, a band for all points at once."""

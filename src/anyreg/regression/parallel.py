@@ -26,7 +26,7 @@ from anyreg.regression.epochs.ledger import Ledger
 from anyreg.regression.epochs.shift import Shift
 from anyreg.regression.estimator import DesignRows
 from anyreg.regression.options import Options
-from anyreg.updatable import Partitions, relayed
+from anyreg.updatable import Partitions
 
 if TYPE_CHECKING:
     from anyreg.regression.formula_model import Regression
@@ -100,21 +100,7 @@ class WorkerSteps:
         return checked_rows(rows, self.options, self.reader.outcome.text, block.index)
 
 
-def spread(model: "Regression", parts: Partitions) -> "Regression":
-    """A copy of `model` that has had every partition."""
-    done, steady = 0, False
-    while done < len(parts):
-        held, count = parts.held(done)
-        end = done + count
-        while done < end:
-            if not steady:
-                model, done = relayed(model, held, range(done, done + 1)), done + 1
-            done += _add_steady(model, held, done, end - done) if model.n and done < end else 0
-            steady = done == end
-    return model
-
-
-def _add_steady(model: "Regression", parts: Partitions, first: int, count: int) -> int:
+def add_steady(model: "Regression", parts: Partitions, first: int, count: int) -> int:
     """Add partitions in parallel, up to the first that changes anything. Returns how many."""
     ledger: Ledger = model._estimator.ledger  # type: ignore[attr-defined]
     reading = WorkerSteps(model._reader, model.options, ledger.open.frozen.frame.shift)

@@ -30,7 +30,7 @@ def test_interval_is_the_guarded_sandwich(skewed, term):
         for sign in (1, -1)
         if (own := signs == sign).any()
     ]
-    factor, freedom = guard_of_sides(sides)
+    factor, freedom = guard_of_sides(sides, 0 if term else 6 / G + 2 / 3 * (1 - G / 60))
     assert factor > 2 or not skewed
     variance = factor * G / (G - 1) * (n - 1) / (n - 2) * scores @ scores
     expected = around(weights[term] @ y, fixed_z(G, freedom) * np.sqrt(variance))

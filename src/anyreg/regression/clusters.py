@@ -9,7 +9,7 @@ from scipy.sparse import csc_array
 from anyreg.arrays import Floats, Integers
 from anyreg.inference.guard import Sides, presumed_tail
 from anyreg.inference.numerics import or_one
-from anyreg.regression.epochs.carriers import LEAST_FREEDOM
+from anyreg.regression.epochs.carriers import LEAST_FREEDOM, unshown_tail
 from anyreg.regression.epochs.geometry import Geometry
 from anyreg.regression.epochs.intervals import ConfidenceSequence
 from anyreg.regression.epochs.least_squares import compress
@@ -59,6 +59,7 @@ class Scores:
         plain = correction * np.sum(self.scores**2, axis=0)
         sides = self._sides()
         freedom = np.minimum(sides.freedom, count - 1)
+        alone = np.where(sides.count[:, 1] == 0, unshown_tail(sides.rows, 1.0), 0.0)
         known = model.usable & (plain > CANCELLED * model.variance)
         cause = np.where(known | (count < 2), Cause.FEW_CLUSTERS, Cause.SINGLED_OUT)
         return replace(
@@ -70,7 +71,7 @@ class Scores:
             weight_squares=np.zeros(len(plain)),
             std_error=std_error_of(np.where(known, plain, 0.0)),
             variance=plain,
-            inflation=sides.factor(presumed_tail(np.maximum(model.n, 1))),
+            inflation=sides.factor(np.maximum(presumed_tail(np.maximum(model.n, 1)), alone)),
             usable=known & (freedom > LEAST_FREEDOM),
         )
 

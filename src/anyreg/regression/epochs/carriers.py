@@ -106,6 +106,12 @@ def pooled_shape(
 
 
 @jitable
+def unshown_tail(n: Any, one_sided: Any) -> Any:
+    """The least tail. A plain mean has no other side to dilute it, and presumes twice as much."""
+    return 6 / n + (1 - n / SHOWING_ROWS) * (1 + one_sided) / 3
+
+
+@jitable
 def guarded(
     n: Any, rank: int, mean_square: Any, shape: tuple[Any, Any, Any], carriers: Carriers,
     ones: Any, lent: Any, variance: Any,
@@ -115,9 +121,7 @@ def guarded(
     rarity = np.maximum(fourth, 1.0) + (1 - carriers.one_sided)
     reach = mean_square * ones * rarity / n / or_one(variance)
     shown, hidden, kurtosis = shape
-    # A plain mean has no other side to dilute the tail, so it presumes twice as much.
-    presumed = 6 / n + (1 - n / SHOWING_ROWS) * (1 + carriers.one_sided) / 3
-    unshown = np.maximum(carriers.lopsided**2 * hidden, presumed)
+    unshown = np.maximum(carriers.lopsided**2 * hidden, unshown_tail(n, carriers.one_sided))
     factor = guard_factor(n, rarity, np.maximum(shown, unshown), kurtosis, carriers.unlike, reach)
     freedom = (n - rank) / np.maximum(rarity - 1 + carriers.unlike, 1.0)
     return pick(freedom > LEAST_FREEDOM, factor, np.inf), freedom

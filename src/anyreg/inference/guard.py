@@ -42,7 +42,11 @@ def guard_factor(
     charged = np.maximum(np.minimum(tail - 6 / rows, LONGEST_TAIL), 0.0)
     # Heavy tails blur the sides' variances, and so the evidence that they are alike.
     left = np.minimum(unlike + (FEW_ROWS + kurtosis / 2) / rows, 1.0) ** 2
-    skewed = SKEWED_ROWS * charged * left * (rarity + np.minimum(rarity, 2.0)) / rows
+    # A small side misses while its tail is still unseen, so a long one that it shows costs no more.
+    most = np.maximum(4 * LONGEST_TAIL, 2 * rarity)
+    skewed = (
+        SKEWED_ROWS * np.minimum(charged * (rarity + np.minimum(rarity, 2.0)), most) * left / rows
+    )
     outliers = UNSEEN_OUTLIERS * np.maximum(kurtosis - NORMAL_KURTOSIS, 0.0) * outlier_reach
     return 1 + np.maximum(skewed, outliers)
 

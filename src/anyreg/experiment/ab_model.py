@@ -66,6 +66,8 @@ class Experiment(Updatable):
         Declares that the split never changed.
     independent
         Declares that rows are unrelated, although a column that repeats seems to fix their arm.
+    secondary
+        Metrics that are shown, but take no alpha from the others and have no say in a verdict.
     guardrails
         Metrics that are only watched for harm.
     lower_is_better, higher_is_better
@@ -115,6 +117,7 @@ class Experiment(Updatable):
         window: Span | Mapping[str, Span] | None = None,
         pooled: bool = False,
         independent: bool = False,
+        secondary: str | Iterable[str] | None = (),
         guardrails: str | Iterable[str] | None = (),
         lower_is_better: str | Iterable[str] | None = (),
         higher_is_better: str | Iterable[str] | None = (),
@@ -135,16 +138,18 @@ class Experiment(Updatable):
             "metrics": metrics,
             "covariates": covariates,
             "guardrails": guardrails,
+            "secondary": secondary,
             "lower_is_better": lower_is_better,
             "higher_is_better": higher_is_better,
         }
         listed = {option: checked.names(option, given) for option, given in lists.items()}
+        measured = listed["metrics"] + listed["guardrails"] + listed["secondary"]
         super().__init__(
             arm=arm, control=label(control), propensity=propensity, split=checked.split_of(split),
             unit=unit, time=time, pooled=pooled, independent=independent, correction=correction,
             margin=dict(margin) if isinstance(margin, Mapping) else margin, noise=noise,
             **asdict(monitoring),
-            window=spelt_windows(window, listed["metrics"] + listed["guardrails"]), **listed,
+            window=spelt_windows(window, measured), **listed,
         )  # fmt: skip
         self.arm, self.protocol = arm, AnalysisPlan.of(self.settings)
         self._boundary, self._spending = monitoring.boundary(), Spending()
@@ -258,6 +263,13 @@ class Experiment(Updatable):
     def path(self, *, simultaneous: bool = False) -> Table:
         """A row for each look, metric and arm. `.plot()` draws it."""
         return self._readout().path(simultaneous)
+
+    def verdict(self) -> Table:
+        """For each arm: ship, stop, continue or withheld, and why.
+
+        While it continues, `days_left` is a forecast with an 80% range.
+        """
+        return self._readout().verdict()
 
     def arms(self) -> Table:
         """Each arm's count, plain mean and standard deviation for each metric."""

@@ -99,10 +99,10 @@ class Analysis:
         """Whether the split is known never to have changed, whatever the rows' order suggests."""
         return self.plan.pooled or (self.fits_split and not self.reader.intake.time)
 
-    @property
-    def sharing(self) -> int:
+    def sharing(self, *, secondary: bool = False) -> int:
         """How many comparisons share alpha in a decision."""
-        return 1 if self.plan.correction == "none" else max(len(self.comparisons), 1)
+        count = sum(self.plan.goals[one.metric].secondary == secondary for one in self.comparisons)
+        return 1 if self.plan.correction == "none" else max(count, 1)
 
     def places(self, arm: str) -> list[int]:
         """The control's number, and the arm's."""
@@ -158,13 +158,10 @@ class Analysis:
 
     @cached_property
     def rulings(self) -> list[Ruling]:
-        plan, comparisons, alpha = self.plan, self.comparisons, self.plan.monitoring.alpha
-        if not comparisons:
-            return []
-        goals = [plan.goals[one.metric] for one in comparisons]
-        level = deciding.levels(comparisons, goals, alpha, plan.correction)
-        each = zip(comparisons, goals, strict=True)
-        return [deciding.decide(one, goal, level, alpha / self.sharing) for one, goal in each]
+        plan = self.plan
+        return deciding.rulings(
+            self.comparisons, plan.goals, plan.monitoring.alpha, plan.correction
+        )
 
     def only_last_look_counts(self, one: Comparison) -> bool:
         """Whether the rows are known not to be in their order of arrival."""
@@ -175,7 +172,7 @@ class Analysis:
     @property
     def is_final(self) -> bool:
         """Whether the last look is at the planned end."""
-        progress = self._progress if self.record.rows[-1] and self.plan.monitoring.stop_at else None
+        progress = self.progress if self.record.rows[-1] and self.plan.monitoring.stop_at else None
         return progress is not None and bool(progress[-1] == 1)
 
     @property
@@ -187,7 +184,7 @@ class Analysis:
         return len(self.names) + (self.control not in self.names)
 
     @property
-    def _progress(self) -> Floats | None:
+    def progress(self) -> Floats | None:
         if self.plan.windows and (last := self.plan.monitoring.last_row):
             return self.record.rows / last
         if self.record.times is None and self.plan.monitoring.looks:
@@ -235,7 +232,7 @@ class Analysis:
                 Effects.of(one.found.measure, rows, boundary, bool(planned)) for one in measured
             ]
         # Which looks are taken is known only once the guards have spoken.
-        any_boundary, progress = MixtureBoundary.open_ended(), self._progress
+        any_boundary, progress = MixtureBoundary.open_ended(), self.progress
         each = [Effects.of(one.found.measure, rows, any_boundary, False) for one in measured]
         series = [
             LookSeries(effects.usable, self._correlations(one), progress)

@@ -46,7 +46,7 @@ class AnalysisPlan:
         if settings["pooled"] and settings["propensity"]:
             raise OptionError("pooled declares a steady split, which needs no propensity.")
         found, window = (
-            goals(metrics, guardrails, lower, higher, settings["margin"]),
+            goals(metrics, guardrails, lower, higher, settings["margin"], settings["secondary"]),
             settings["window"],
         )
         if window and not (settings["unit"] and settings["time"]):
@@ -117,11 +117,14 @@ def goals(
     lower_is_better: list[str],
     higher_is_better: list[str],
     margin: Margin | Mapping[str, Margin] | None,
+    secondary: list[str],
 ) -> dict[str, Goal]:
-    """A goal for each metric and guardrail."""
-    everything = list(dict.fromkeys(metrics + guardrails))
-    if not everything:
+    """A goal for each metric, guardrail and secondary metric."""
+    if not metrics + guardrails:
         raise OptionError("Give at least one metric.")
+    if both := [name for name in secondary if name in metrics + guardrails]:
+        raise OptionError(f"{both[0]!r} cannot be secondary, and a metric or guardrail too.")
+    everything = list(dict.fromkeys(metrics + guardrails + secondary))
     margins = margin if isinstance(margin, Mapping) else dict.fromkeys(everything, margin)
     for name in (*lower_is_better, *higher_is_better, *margins):
         one_of("metric", name, everything)
@@ -134,6 +137,7 @@ def goals(
             name in declared,
             name in guardrails,
             *_margin(margins.get(name)),
+            name in secondary,
         )
         for name in everything
     }

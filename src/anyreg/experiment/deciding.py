@@ -1,6 +1,6 @@
 """Decisions at every look, with errors controlled over all comparisons."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,7 +18,7 @@ DECIDED = ("better", "worse", "equivalent")
 class Goal:
     """What is wanted of a metric. Until it is `declared`, higher is taken for better.
 
-    A `relative` margin is on the lift.
+    A `relative` margin is on the lift. A `secondary` metric has no say in a verdict.
     """
 
     lower_is_better: bool = False
@@ -26,6 +26,11 @@ class Goal:
     guardrail: bool = False
     margin: float | None = None
     relative: bool = False
+    secondary: bool = False
+
+    @property
+    def role(self) -> str:
+        return "guardrail" if self.guardrail else "secondary" if self.secondary else "primary"
 
     def surprise(self, level: Floats | float) -> Floats:
         """What the two-sided evidence must reach. A one-sided e-value is at least 2e − 1."""
@@ -70,17 +75,39 @@ def levels(
     return found
 
 
-def decide(one: Comparison, goal: Goal, level: Floats, margin_level: float) -> Ruling:
-    """better, worse, equivalent, continue or withheld. A guardrail asks only about harm."""
-    lower, upper = goal.gains(one.ends(goal.surprise(level)))
-    decisions = np.full(len(lower), "continue", dtype=object)
+def rulings(
+    comparisons: Sequence[Comparison], goals: Mapping[str, Goal], alpha: float, correction: str
+) -> list[Ruling]:
+    """Secondary metrics share an alpha of their own, and so take none from the others."""
+    found: dict[int, Ruling] = {}
+    for secondary in (False, True):
+        family = [one for one in comparisons if goals[one.metric].secondary == secondary]
+        if family:
+            level = levels(family, [goals[one.metric] for one in family], alpha, correction)
+            each = alpha / (1 if correction == "none" else len(family))
+            found |= {id(one): decide(one, goals[one.metric], level, each) for one in family}
+    return [found[id(one)] for one in comparisons]
+
+
+def from_ends(goal: Goal, ends: Ends, margin_ends: Ends | None) -> NDArray[np.object_]:
+    """The decisions for these intervals, and for those that are set against the margin."""
+    lower, upper = goal.gains(ends)
+    decisions = np.full(lower.shape, "continue", dtype=object)
     decisions[upper < 0] = "worse"
     decisions[(lower > 0) & (not goal.guardrail)] = "better"
-    if goal.margin is not None:
-        ends = (one.lift_ends if goal.relative else one.ends)(goal.surprise(margin_level))
-        least, most = goal.gains(ends)
+    if goal.margin is not None and margin_ends is not None:
+        least, most = goal.gains(margin_ends)
         may_rise = goal.guardrail and goal.declared
         decisions[(-goal.margin < least) & ((most < goal.margin) | may_rise)] = "equivalent"
+    return decisions
+
+
+def decide(one: Comparison, goal: Goal, level: Floats, margin_level: float) -> Ruling:
+    """better, worse, equivalent, continue or withheld. A guardrail asks only about harm."""
+    ends, margin_ends = one.ends(goal.surprise(level)), None
+    if goal.margin is not None:
+        margin_ends = (one.lift_ends if goal.relative else one.ends)(goal.surprise(margin_level))
+    lower, decisions = goal.gains(ends)[0], from_ends(goal, ends, margin_ends)
     waiting = decisions == "continue"
     undirected = waiting & (lower > 0) & (goal.guardrail and not goal.declared)
     conflicting = np.zeros(len(lower), dtype=bool)

@@ -1,5 +1,6 @@
 """An experiment's results as tables. A failed health check may withhold a decision."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from anyreg.experiment import health, measuring, pairs, remarks
 from anyreg.experiment.analysis import Analysis
 from anyreg.experiment.deciding import DECIDED
+from anyreg.experiment.shipping import verdicts
 from anyreg.inference.evidence import Question
 from anyreg.report.table import Table
 
@@ -22,6 +24,7 @@ NUMBERS = (
     "p_value",
     "log_e_value",
 )
+DAYS_LEFT = ("days_left", "days_left_lower", "days_left_upper")
 
 
 class Readout:
@@ -59,6 +62,20 @@ class Readout:
         columns = {name: column.ravel() for name, column in self._columns(simultaneous).items()}
         return self._table(columns, simultaneous)
 
+    def verdict(self) -> Table:
+        analysis = self._analysis
+        found = verdicts(analysis, self._decisions[-1].tolist(), self._checks)
+        kinds = dict.fromkeys(("arm", "verdict", "reason"), object) | dict.fromkeys(
+            DAYS_LEFT, float
+        )
+        rows = [(arm, verdict, reason, *days) for arm, verdict, reason, days in found]
+        return Table(
+            _of_rows(rows, kinds),
+            title=f"{self._arm}: the verdict on each arm",
+            alerts=[check.finding for check in self._checks if not check.passed],
+            alpha=analysis.plan.monitoring.alpha,
+        )
+
     def arms(self) -> Table:
         analysis, rows = self._analysis, []
         for metric in analysis.columns:
@@ -76,12 +93,8 @@ class Readout:
             "sd": float,
             "adjusted_sd": float,
         }
-        table = {
-            name: np.array([row[at] for row in rows], kind)
-            for at, (name, kind) in enumerate(kinds.items())
-        }
         return Table(
-            table,
+            _of_rows(rows, kinds),
             title=f"The arms of {self._arm}",
             notes=remarks.per_unit(analysis),
             alpha=analysis.plan.monitoring.alpha,
@@ -129,5 +142,9 @@ class Readout:
             alerts=[check.finding for check in self._checks if not check.passed],
             notes=remarks.notes(analysis, self._decisions),
             alpha=alpha,
-            threshold=float(np.log((1 if simultaneous else analysis.sharing) / alpha)),
+            threshold=float(np.log((1 if simultaneous else analysis.sharing()) / alpha)),
         )
+
+
+def _of_rows(rows: list[Any], kinds: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+    return {name: np.array([row[at] for row in rows], kinds[name]) for at, name in enumerate(kinds)}

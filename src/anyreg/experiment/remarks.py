@@ -139,7 +139,9 @@ def _about_aggregates(analysis: Analysis) -> list[str]:
 
 
 def _about_plan(analysis: Analysis) -> list[str]:
-    plan, count, found = analysis.plan, len(analysis.comparisons), []
+    plan, found = analysis.plan, []
+    secondary = [name for name, goal in plan.goals.items() if goal.secondary]
+    count = sum(one.metric not in secondary for one in analysis.comparisons)
     if analysis.control not in analysis.names or not analysis.others:
         found.append("There is nothing to compare until the control and another arm have rows.")
     elif plan.control is None and analysis.known_control:
@@ -148,6 +150,8 @@ def _about_plan(analysis: Analysis) -> list[str]:
         )
     if count > 1:
         found.append(CORRECTIONS[plan.correction].format(count, plan.monitoring.alpha))
+    if secondary:
+        found.append(f"Secondary metrics share an alpha of their own: {listed(secondary)}.")
     kinds: dict[str, Callable[[Goal], bool]] = {
         "Higher counts as better for {}.": lambda goal: (
             not goal.lower_is_better and (goal.declared or not goal.guardrail)

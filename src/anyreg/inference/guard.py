@@ -38,15 +38,13 @@ def guard_factor(
     `tail` is from `tail_of`. `unlike` is 0 if the sides have one size, variance and skew, and 1 or
     more if nothing cancels. One more ordinary residual would add `outlier_reach` of the variance.
     """
+    # A small side misses while its tail is unseen, so a long one that it has shown costs less.
+    longest = LONGEST_TAIL * np.minimum(np.maximum(3 / rarity, 0.3), 1.0)
     # Even normal rows show a squared skewness of 6/n.
-    charged = np.maximum(np.minimum(tail - 6 / rows, LONGEST_TAIL), 0.0)
+    charged = np.maximum(np.minimum(tail - 6 / rows, longest), 0.0)
     # Heavy tails blur the sides' variances, and so the evidence that they are alike.
     left = np.minimum(unlike + (FEW_ROWS + kurtosis / 2) / rows, 1.0) ** 2
-    # A small side misses while its tail is still unseen, so a long one that it shows costs no more.
-    most = np.maximum(4 * LONGEST_TAIL, 2 * rarity)
-    skewed = (
-        SKEWED_ROWS * np.minimum(charged * (rarity + np.minimum(rarity, 2.0)), most) * left / rows
-    )
+    skewed = SKEWED_ROWS * charged * left * (rarity + np.minimum(rarity, 2.0)) / rows
     outliers = UNSEEN_OUTLIERS * np.maximum(kurtosis - NORMAL_KURTOSIS, 0.0) * outlier_reach
     return 1 + np.maximum(skewed, outliers)
 

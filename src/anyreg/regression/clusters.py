@@ -59,7 +59,7 @@ class Scores:
         plain = correction * np.sum(self.scores**2, axis=0)
         sides = self._sides()
         freedom = np.minimum(sides.freedom, count - 1)
-        alone = np.where(sides.count[:, 1] == 0, unshown_tail(sides.rows, 1.0), 0.0)
+        alone = np.where(sides.counts[:, 1] == 0, unshown_tail(sides.rows, 1.0), 0.0)
         known = model.usable & (plain > CANCELLED * model.variance)
         cause = np.where(known | (count < 2), Cause.FEW_CLUSTERS, Cause.SINGLED_OUT)
         return replace(

@@ -49,7 +49,14 @@ EXPERIMENT_SETTINGS = {
     "arm": str,
     **{
         name: ListOf(str)
-        for name in ("metrics", "covariates", "guardrails", "lower_is_better", "higher_is_better")
+        for name in (
+            "metrics",
+            "covariates",
+            "guardrails",
+            "secondary",
+            "lower_is_better",
+            "higher_is_better",
+        )
     },
     **{name: Maybe(str) for name in ("control", "propensity", "unit", "time")},
     "split": Maybe(Either(ListOf(float), ByName(float))),

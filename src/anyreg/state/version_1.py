@@ -43,6 +43,7 @@ def upgraded(state: Document, blob: IO[bytes], size: int) -> Document:
         settings |= {
             "independent": False,
             "higher_is_better": [],
+            "secondary": [],
             "noise": "robust",
             "window": None,
         }

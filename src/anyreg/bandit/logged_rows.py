@@ -9,7 +9,8 @@ import numpy as np
 from anyreg.arguments import refuse
 from anyreg.arrays import Floats
 from anyreg.reading.column_types import as_numbers
-from anyreg.reading.intake import Intake, Progress, Rows, Use, Uses, gather
+from anyreg.reading.intake import Intake, Progress, Rows, Use, Uses
+from anyreg.reading.sorting import in_time_order
 from anyreg.reading.propensities import read_propensities
 from anyreg.reading.sources import open_source
 
@@ -34,7 +35,7 @@ class LoggedRows:
                 return
             chunks: Iterable[Rows] = intake.read(source, self._uses(), progress)
             if not intake.in_order(source):
-                chunks = intake.sort(whole) if (whole := gather(chunks)) else ()
+                chunks = in_time_order(chunks, intake.time)
             for rows in chunks:
                 intake.advance(rows)
                 yield rows, self._target_chances(rows) / read_propensities(rows, self.propensity)

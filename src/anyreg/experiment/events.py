@@ -127,7 +127,7 @@ class EventTables:
     ) -> Iterator[Rows]:
         """A table's rows, none of which may be earlier than `since`."""
         reader, uses = self.readers[name].copy(), uses_of(one.argument for one in aggregates if one)
-        uses.setdefault(Use(self.unit, "label"), ())
+        uses[Use(self.unit, "id")] = uses.get(Use(self.unit, "label"), ())
         self.readers = {**self.readers, name: reader}
         intake = reader.intake
         intake.last_time = since

@@ -24,7 +24,7 @@ from anyreg.formula.parsing import Terms, parse_terms
 from anyreg.formula.syntax import spelt_column, uses_of
 from anyreg.inference.monitoring import Monitoring
 from anyreg.reading.cells import Source
-from anyreg.reading.column_types import Labels, is_missing
+from anyreg.reading.column_types import Ids, Labels, is_missing
 from anyreg.reading.counts import RowCounts
 from anyreg.reading.intake import Intake, Progress, Rows, Use, Uses, quote
 from anyreg.reading.periods import Periods
@@ -41,7 +41,7 @@ class Observations:
     """
 
     arms: Labels
-    units: Labels | None
+    units: Labels | Ids | None
     time: NDArray[Any] | None
     weights: Floats | None
     covariates: Floats
@@ -180,7 +180,7 @@ class ExperimentReader(FormulaReader):
                     continue
                 yield Observations(
                     Labels(np.full(len(rows), -1, np.int32), []),
-                    rows.labels(self.unit),
+                    rows.ids(self.unit),
                     rows.numbers(self.intake.time),
                     np.ones(len(rows)) if self._propensity else None,
                     np.zeros((0, len(rows))),
@@ -312,7 +312,7 @@ class ExperimentReader(FormulaReader):
         if self._propensity:
             uses[Use(self._propensity, "number")] = ()
         if self.unit:
-            uses.setdefault(Use(self.unit, "label"), ())
+            uses[Use(self.unit, "id")] = uses.get(Use(self.unit, "label"), ())
         return uses
 
     def _search_for_unit(self, source: Source) -> None:
@@ -364,7 +364,7 @@ class ExperimentReader(FormulaReader):
         time = rows.numbers(self.intake.time)
         return Observations(
             arms,
-            rows.labels(self.unit),
+            rows.ids(self.unit),
             time,
             weights,
             covariates,

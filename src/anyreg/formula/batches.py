@@ -15,6 +15,7 @@ from anyreg.formula.syntax import Expression, Node, uses_of
 from anyreg.reading.cells import Source
 from anyreg.reading.column_types import Labels
 from anyreg.reading.intake import Intake, Progress, Rows, Uses, gather
+from anyreg.reading.sorting import in_time_order, sorted_whole
 from anyreg.reading.sources import open_source
 
 T = TypeVar("T")
@@ -107,9 +108,11 @@ class FormulaReader:
         return [self.evaluate(factor, rows) for factor in self.design.factors]
 
     def _gathered(self, chunks: Iterable[Rows], learners: list[Node]) -> Iterable[Rows]:
-        """A batch that must be held whole, to be sorted or learnt from."""
-        rows = gather(self._gatherable(chunk, learners) for chunk in chunks)
-        if rows is None:
+        """A batch that must be read whole, to be sorted or learnt from."""
+        chunks = (self._gatherable(chunk, learners) for chunk in chunks)
+        if not learners:
+            return in_time_order(chunks, self.intake.time)
+        if (rows := gather(chunks)) is None:
             return ()
         for node in learners:
             known = expressions.has_value(node, rows)
@@ -117,7 +120,7 @@ class FormulaReader:
                 node, rows[known] if np.ndim(known) else rows, self.learnt
             )
             self.learnt = {**self.learnt, node.value[2]: constants}
-        return self.intake.sort(rows)
+        return sorted_whole(rows, self.intake.time)
 
     def _gatherable(self, rows: Rows, learners: list[Node]) -> Rows:
         """Refuse a batch on its first chunks, if it would be refused once all were gathered."""

@@ -15,6 +15,7 @@ from anyreg.errors import DataError
 from anyreg.reading.spelling import MISSING, NO_VALUE, WHOLE, label, parse
 
 _DATES = np.dtype("datetime64[us]")
+_ANY_TEXT = "surrogatepass"  # Python's text may hold halves of characters
 _FEW_NAMES = 8  # for which a comparison each is quicker than one count of all
 _EXPECTED = {"number": "a number", "flag": "True/False or yes/no", "date": "an ISO date"}
 
@@ -73,19 +74,73 @@ class Labels:
         return {name: count for name, count in zip(self.names, counts, strict=True) if count}
 
 
-Column = NDArray[Any] | Labels
+@dataclass(frozen=True)
+class Ids:
+    """Labels that seldom repeat, as an Arrow array of int64 or of the bytes of their names."""
+
+    cells: Any
+
+    @classmethod
+    def named(cls, names: Sequence[str]) -> "Ids":
+        import pyarrow as pa
+
+        return cls(pa.array([one.encode(errors=_ANY_TEXT) for one in names], pa.large_binary()))
+
+    @classmethod
+    def of(cls, labels: "Labels | Ids") -> "Ids":
+        if isinstance(labels, Ids):
+            return labels
+        import pyarrow as pa
+
+        return cls.named(labels.names)[pa.array(labels.codes, mask=labels.codes < 0)]
+
+    def __getitem__(self, rows: Any) -> "Ids":
+        if isinstance(rows, slice):
+            return Ids(self.cells[rows])
+        is_mask = isinstance(rows, np.ndarray) and rows.dtype.kind == "b"
+        return Ids(self.cells.filter(rows) if is_mask else self.cells.take(rows))
+
+    @property
+    def are_integers(self) -> bool:
+        return bool(self.cells.type.num_buffers == 2)  # text has a third, of offsets
+
+    @property
+    def missing(self) -> Flags:
+        return np.asarray(self.cells.is_null().to_numpy(zero_copy_only=False))
+
+    @property
+    def names(self) -> list[str]:
+        """Each row's. None may be missing."""
+        return [cell.decode(errors=_ANY_TEXT) for cell in self.spelt().cells.to_pylist()]
+
+    def spelt(self) -> "Ids":
+        """With integers as text."""
+        if not self.are_integers:
+            return self
+        return Ids(self.cells.cast("large_string").view("large_binary"))
+
+
+Column = NDArray[Any] | Labels | Ids
 
 
 def is_missing(column: Column) -> Flags:
     """Which rows have no value."""
+    if isinstance(column, Ids):
+        return column.missing
     return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
 
 
 def concatenate(parts: Sequence[Any]) -> Column:
     """Join chunks of one column. Those that came before its type was known are all missing."""
-    last = parts[-1]
-    if not isinstance(last, Labels):
-        return np.concatenate([p if p.dtype == last.dtype else p.astype(last.dtype) for p in parts])
+    if any(isinstance(part, Ids) for part in parts):
+        import pyarrow as pa
+
+        ids = list(map(Ids.of, parts))
+        alike = len({part.are_integers for part in ids}) == 1
+        return Ids(pa.concat_arrays([(part if alike else part.spelt()).cells for part in ids]))
+    if not any(isinstance(part, Labels) for part in parts):
+        dtype = next((part.dtype for part in parts if part.dtype.kind == "M"), parts[-1].dtype)
+        return np.concatenate([part.astype(dtype, copy=False) for part in parts])
     names = list(dict.fromkeys(name for part in parts for name in getattr(part, "names", ())))
     positions = {name: code for code, name in enumerate(names)}
     codes = [

@@ -11,6 +11,7 @@ from anyreg.reading import column_types
 from anyreg.reading.cells import Source, chunk_rows
 from anyreg.reading.column_types import Cells, Column
 from anyreg.reading.counts import RowCounts
+from anyreg.reading.ids import read_ids
 from anyreg.reading.periods import Periods
 from anyreg.reading.spelling import spelt_as
 from anyreg.reading.zones import Zone, read_stamps
@@ -21,12 +22,13 @@ _MOST_GROUPS = 1000
 
 
 class Use(NamedTuple):
-    """A column and how it is read: as a "number", as a "label", or as "either"."""
+    """A column and how it is read: as a "number", as a "label", as "either", or as an "id"."""
 
     column: str
     role: str
 
 
+_NAMING = ("label", "id")
 _DAY = 86_400 * 10**6  # in microseconds
 _UTC_OFFSETS = Use("", "seconds ahead of UTC")
 # Each column that is read, with the labels that the user has named for it.
@@ -53,6 +55,10 @@ class Rows:
     def labels(self, column: str | None) -> Any:
         """A column that was read as labels, or None for no column."""
         return self.values[Use(column, "label")] if column else None
+
+    def ids(self, column: str | None) -> Any:
+        """A column that was read as ids, for `Numbering`, or None for no column."""
+        return self.values[Use(column, "id")] if column else None
 
     def cut(self, width: int) -> Iterable["Rows"]:
         """Parts that are short enough to hold `width` numbers for each row."""
@@ -162,7 +168,7 @@ class Intake:
 
     def _read(self, source: Source, wanted: Uses, progress: Progress | None) -> Iterator[Rows]:
         names = list(dict.fromkeys(use.column for use in wanted))
-        source.labels = set(names) - {use.column for use in wanted if use.role != "label"}
+        source.labels = set(names) - {use.column for use in wanted if use.role not in _NAMING}
         start = source.first_row
         for chunk in source.chunks(names):
             values = {}
@@ -196,13 +202,6 @@ class Intake:
                 return False
             last = times[-1]
         return True
-
-    def sort(self, rows: Rows) -> Iterator[Rows]:
-        """Cut a gathered batch into chunks, in time order with ties as given."""
-        order = np.argsort(rows.numbers(self.time) if self.time else rows.index, kind="stable")
-        step = chunk_rows(len(rows.values))
-        for start in range(0, len(rows), step):
-            yield rows[order[start : start + step]]
 
     def advance(self, rows: Rows) -> None:
         """Record the time that ordered rows reach, and refuse them if they go back."""
@@ -283,7 +282,7 @@ class Intake:
 
     def _typed(self, use: Use, cells: Cells, declared: tuple[str, ...]) -> Column:
         either = use.role == "either"
-        kind = "text" if use.role == "label" else self.kinds.get(use)
+        kind = "text" if use.role in _NAMING else self.kinds.get(use)
         if kind is None:
             kind = column_types.guess_kind(cells, allow_text=either)
             if kind is None:
@@ -295,7 +294,8 @@ class Intake:
             remedy = f" If the cells are labels, write C({quote(use.column)})." if either else ""
             is_log = use.column == self.log_exposure
             return column_types.read_values(cells, kind, remedy, is_log=is_log)
-        labels, words = column_types.read_labels(cells, declared)
+        labels: Any
+        labels, words = (read_ids if use.role == "id" else column_types.read_labels)(cells, declared)
         if words:
             self.missing_words = {use.column: words[0], **self.missing_words}
         if self.group_names is not None and use == Use(self.groups or "", "label"):

@@ -34,6 +34,8 @@ UNPACKING_ERRORS = (lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 _WORKBOOK_PARTS = {"[Content_Types].xml", "META-INF/manifest.xml"}
 # A sample opens so many row groups of a Parquet file, each with a dictionary for every column.
 _SAMPLED_GROUPS = 4
+# A column of Parquet that takes more for each row is not just codes into a short dictionary.
+_CODE_BYTES = 2
 
 
 @contextmanager
@@ -147,17 +149,25 @@ class _Parquet(Source):
             buffer_size=1 << 16,
         )
 
+    def _repeating(self, names: Collection[str]) -> set[str]:
+        """Those with few different texts. Arrow would hash the others to make a dictionary."""
+        file = self._open(())
+        text = {field.name for field in file.schema_arrow if "string" in str(field.type)[:12]}
+        first = [file.metadata.row_group(0)] if file.num_row_groups else []
+        varied = {
+            column.path_in_schema
+            for group in first
+            for column in map(group.column, range(group.num_columns))
+            if column.total_uncompressed_size > _CODE_BYTES * group.num_rows
+        }
+        return text.intersection(map(self.written, names)) - varied
+
     def _columns(self, rows: Any, names: Sequence[str]) -> dict[str, Any]:
         return {name: rows[self.written(name)] for name in names}
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         with reading(self._shown):
-            text = [
-                field.name
-                for field in self._open(()).schema_arrow
-                if "string" in str(field.type)[:12]
-            ]
-            file = self._open(set(text) & set(map(self.written, self.labels)))
+            file = self._open(self._repeating(self.labels))
             done, total = 0, file.metadata.num_rows
             batches = file.iter_batches(
                 chunk_rows(len(names)), columns=list(map(self.written, names)), use_threads=False
@@ -168,7 +178,7 @@ class _Parquet(Source):
 
     def scan(self, names: Sequence[str]) -> Iterator[Chunk]:
         with reading(self._shown):
-            file, own = self._open(()), list(map(self.written, names))
+            file, own = self._open(self._repeating(names)), list(map(self.written, names))
             for batch in file.iter_batches(chunk_rows(len(names)), None, own, use_threads=False):
                 yield Chunk(self._columns(batch, names), batch.num_rows)
 

@@ -19,7 +19,7 @@ from anyreg.formula.parsing import parse_formula
 from anyreg.formula.syntax import Expression, uses_of
 from anyreg.inference.monitoring import Monitoring
 from anyreg.reading.cells import Source
-from anyreg.reading.column_types import Labels
+from anyreg.reading.column_types import Ids, Labels
 from anyreg.reading.exposure import exposed
 from anyreg.reading.intake import Intake, Progress, Rows, Use, quote
 from anyreg.reading.periods import Periods
@@ -35,7 +35,7 @@ class Block:
     y: Floats
     weights: Floats | None
     time: NDArray[Any] | None
-    cluster: Labels | None
+    cluster: Labels | Ids | None
     offset: Floats | None
     trials: Floats | None
     index: Integers  # each row's place in its batch, from 0
@@ -100,7 +100,7 @@ class BlockReader(FormulaReader):
                 self._expand_dot(source)
             intake, beside = self.intake, (self.outcome, *self._offset)
             had_room = not intake.stopped
-            uses = {Use(self._cluster, "label"): ()} if self._cluster else {}
+            uses = {Use(self._cluster, "id"): ()} if self._cluster else {}
             chunks = self.ordered(source, uses, progress, beside, self._informative)
             for rows, matrix in self.matrices(self._by_period(chunks)):
                 self.groups = self.groups and self.groups.with_variables(self.design.factors, rows)
@@ -109,7 +109,7 @@ class BlockReader(FormulaReader):
                     y=self.evaluate(self.outcome, rows),
                     weights=rows.numbers(intake.weights),
                     time=rows.numbers(intake.time),
-                    cluster=rows.labels(self._cluster),
+                    cluster=rows.ids(self._cluster),
                     offset=self.evaluate(self._offset[0], rows) if self._offset else None,
                     trials=rows.numbers(intake.trials),
                     index=rows.index,

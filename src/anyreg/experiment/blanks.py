@@ -35,9 +35,12 @@ def measured(metrics: Sequence[Sequence[Expression]], rows: Rows) -> tuple[Float
     values, present, at = np.zeros(shape), np.ones(shape, dtype=bool), 0
     for metric in metrics:
         known = complete(metric, rows)
-        where = known if np.ndim(known) else slice(None)
+        where, own = slice(None), rows
+        if np.ndim(known):
+            where = np.flatnonzero(known)
+            own = Rows({use: rows.values[use] for use in uses_of(metric)}, rows.index)[where]
         for side in metric:
-            present[at], values[at, where] = known, np.asarray(evaluate(side, rows[where], {}))
+            present[at], values[at, where] = known, np.asarray(evaluate(side, own, {}))
             at += 1
     return values, present
 

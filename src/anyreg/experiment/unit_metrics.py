@@ -26,13 +26,12 @@ class Aggregate:
 
     def of_units(self, totals: Floats, counts: Floats) -> Floats:
         """From each unit's sum, least or greatest value, and its number of values."""
-        values = {
-            "count": counts,
-            "any": 1.0 * (totals > 0),
-            "mean": totals / np.maximum(counts, 1),
-        }
         needs_a_value = self.observed or self.name in ("mean", "min", "max")
-        found = np.asarray(values.get(self.name, totals), np.float64)
+        if self.name == "mean":
+            totals = totals / np.maximum(counts, 1)
+        found = np.asarray(
+            counts if self.name == "count" else totals > 0 if self.name == "any" else totals, float
+        )
         return np.where(counts > 0, found, np.nan) if needs_a_value else found
 
 
@@ -75,23 +74,36 @@ class UnitMetrics:
             {one.use: one.of_units(*sums) for one, *sums in parts}, np.arange(totals.shape[1])
         )
 
-    @np.errstate(all="ignore")
-    def values(self, table: Rows) -> tuple[Floats, Flags, list[int]]:
-        """As `measured` gives them, and for each metric the units at which it is undefined.
+    def values(self, table: Rows) -> tuple[Floats, Flags]:
+        """As `measured` gives them. A metric that is undefined for a unit has no value there."""
+        shape = sum(map(len, self.sides)), len(table)
+        values, present = np.empty(shape), np.empty(shape, bool)
+        for sides, (first, *_) in zip(self.sides, self.columns, strict=True):
+            own = slice(first, first + len(sides))
+            present[own] = where = _defined(sides, table, values[own]) & complete(sides, table)
+            if not where.all():
+                values[own] = np.where(where, values[own], 0.0)
+        return values, present
+
+    def undefined(self, table: Rows) -> list[int]:
+        """For each metric, the units that have what it needs and still no finite value.
 
         Those are no error, since log(sum(spend)) may be defined once more of their rows have come.
         """
-        values, present, undefined = [], [], []
+        found = []
         for sides in self.sides:
-            found = np.array(
-                [np.broadcast_to(compute(side.root, table, {}), len(table)) for side in sides]
-            )
-            known, defined = complete(sides, table), (np.abs(found) <= LARGEST).all(axis=0)
+            lacking = ~_defined(sides, table, np.empty((len(sides), len(table))))
             excused = any(side.root.kind == "observed" for side in sides)
-            undefined.append(0 if excused else int(np.count_nonzero(known & ~defined)))
-            values.append(np.where(known & defined, found, 0.0))
-            present += [known & defined] * len(sides)
-        return np.vstack(values), np.array(present), undefined
+            found.append(0 if excused else int(np.count_nonzero(lacking & complete(sides, table))))
+        return found
+
+
+@np.errstate(all="ignore")
+def _defined(sides: Sequence[Expression], table: Rows, out: Floats) -> Flags:
+    """Where all the sides are finite. Their values go to `out`."""
+    for values, side in zip(out, sides, strict=True):
+        values[:] = compute(side.root, table, {})
+    return np.asarray((np.abs(out) <= LARGEST).all(axis=0))
 
 
 def aggregated_cells(aggregates: Sequence[Aggregate | None], rows: Rows) -> tuple[Floats, Flags]:

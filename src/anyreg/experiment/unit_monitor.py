@@ -1,19 +1,21 @@
 """Looks at units, whose totals change as their rows come, or count once their window closes."""
 
 import copy
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
+from anyreg.arrays import Flags
 from anyreg.experiment.batches import Batch
 from anyreg.experiment.caps import Cap
 from anyreg.experiment.monitor import Monitor, Outcomes
 from anyreg.experiment.record import Record, Stream
 from anyreg.experiment.summaries import ArmRows
 from anyreg.experiment.timeline import parts_until
-from anyreg.experiment.units import UnitTable
+from anyreg.experiment.units import UnitTable, in_parts
 from anyreg.inference.monitoring import Monitoring
 from anyreg.reading.intake import Intake
 
@@ -39,13 +41,14 @@ class UnitMonitor(Monitor):
         self.row_arms = self.row_arms.adding(
             ArmRows(rows.arm[armed], np.zeros((0, len(armed)))),
             np.zeros((0, len(armed)), bool),
-            ticks.of(armed),
+            ticks if len(armed) == len(rows) else ticks.of(armed),
             np.searchsorted(armed, ends).tolist(),
         )
         for part, closes in parts_until(ends):
             if len(own := batch[part]):
                 new = self.table.add(own)
-                self.members = self.members.arriving(own.rows[new], ticks.of(part.start + new))
+                entering = replace(own.rows, values=own.rows.values[:0])[new]
+                self.members = self.members.arriving(entering, ticks.of(part.start + new))
             if closes:
                 self._close_look()
 
@@ -78,29 +81,42 @@ class UnitMonitor(Monitor):
             self.row_arms = self.row_arms.restored(saved["units"]["row_arms"])
 
     def _close_look(self) -> None:
-        self.members, self.caps = self._look()
-        self.table.settle(self.members.arrivals.tally.n)
+        self.members, self.caps = self._look(settling=True)
 
-    def _look(self) -> tuple[Stream, list[Cap]]:
+    def _look(self, *, settling: bool = False) -> tuple[Stream, list[Cap]]:
         """The members' sums and the caps, after a look now."""
-        members, caps, table = self.members, self.caps[:], self.table
-        # A percentile moves the cap of every unit.
-        old, new = table.changed(members.arrivals.tally.n, all_=any(cap.quantile for cap in caps))
-        places = np.concatenate([old, new])
-        (rows, present), before = table.values(places), table.values(old, settled=True)
-        for column, cap in enumerate(self.caps):
-            if cap.quantile is not None or cap.value < np.inf:
-                caps[column] = cap.over_all(rows.values[column, present[column]])
-                np.minimum(rows.values[column], caps[column].value, out=rows.values[column])
-                np.minimum(before[0].values[column], cap.value, out=before[0].values[column])
-        self.outcomes.check(rows, present, places)
+        members, table, caps = self.members, self.table, self._caps_now()
         kept, stretches = members.kept, members.arrivals.stretches(0, len(members.tallies), [])
-        if len(old):
-            now = rows[: len(old)], present[:, : len(old)]
-            kept = kept.adding(*now, stretches.among(old), before, linked=self._linked)
-        if len(new):
-            kept = kept.adding(rows[len(old) :], present[:, len(old) :], stretches.among(new))
+        # A percentile moves the cap of every unit.
+        old = table.changed(all_=any(cap.quantile for cap in caps))
+        for places in itertools.chain(old, in_parts(table.settled, members.arrivals.tally.n)):
+            now, before = _capped(caps, *table.values(places)), None
+            self.outcomes.check(*now, places)
+            if places[0] < table.settled:
+                before = _capped(self.caps, *table.values(places, settled=True))
+            kept = kept.adding(*now, stretches.among(places), before, linked=self._linked)
+            if settling:
+                table.settle(places)
         return replace(members, kept=kept).looked_at(), caps
+
+    def _caps_now(self) -> list[Cap]:
+        values = {at: [np.zeros(0)] for at, cap in enumerate(self.caps) if cap.quantile is not None}
+        for places in in_parts(0, self.members.arrivals.tally.n) if values else ():
+            rows, present = self.table.values(places)
+            for column, parts in values.items():
+                parts.append(rows.values[column, present[column]])
+        return [
+            cap.over_all(np.concatenate(values[column])) if column in values else cap
+            for column, cap in enumerate(self.caps)
+        ]
+
+
+def _capped(caps: Sequence[Cap], rows: ArmRows, present: Flags) -> tuple[ArmRows, Flags]:
+    """In place."""
+    for values, cap in zip(rows.values, caps, strict=False):
+        if cap.value < np.inf:
+            np.minimum(values, cap.value, out=values)
+    return rows, present
 
 
 class WindowMonitor(UnitMonitor):

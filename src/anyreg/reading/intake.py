@@ -295,7 +295,9 @@ class Intake:
             is_log = use.column == self.log_exposure
             return column_types.read_values(cells, kind, remedy, is_log=is_log)
         labels: Any
-        labels, words = (read_ids if use.role == "id" else column_types.read_labels)(cells, declared)
+        labels, words = (read_ids if use.role == "id" else column_types.read_labels)(
+            cells, declared
+        )
         if words:
             self.missing_words = {use.column: words[0], **self.missing_words}
         if self.group_names is not None and use == Use(self.groups or "", "label"):

@@ -7,7 +7,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from anyreg.arrays import Integers
+from anyreg.arrays import Integers, stable_order
 from anyreg.errors import DataError
 from anyreg.reading.cells import chunk_rows
 from anyreg.reading.column_types import Labels
@@ -15,7 +15,6 @@ from anyreg.reading.intake import Rows, gather
 
 # A *run* is sorted in memory, and waits on disk in *pieces*, of which some are merged at a time.
 RUN_CELLS = 1 << 23
-_FEW_ROWS = 1000
 _RUN_PIECES, _MERGED_PIECES = 128, 48
 
 
@@ -51,17 +50,7 @@ def in_time_order(chunks: Iterable[Rows], time: str | None) -> Iterator[Rows]:
 
 
 def _order(rows: Rows, time: str | None) -> Integers:
-    """A stable argsort, from a plain sort of keys that end with their places: five times faster."""
-    keys, bits = rows.numbers(time) if time else rows.index, len(rows).bit_length()
-    if len(rows) < _FEW_ROWS:
-        return np.argsort(keys, kind="stable")
-    keys = keys.view(np.int64) if keys.dtype.kind == "M" else keys
-    if keys.dtype.kind == "f" or (int(keys.max()) - int(keys.min())) >> (63 - bits):
-        keys = np.unique(keys, return_inverse=True)[1]
-    packed: Integers = (keys - keys.min()) << bits | np.arange(len(rows))
-    packed.sort()
-    packed &= (1 << bits) - 1
-    return packed
+    return stable_order(rows.numbers(time) if time else rows.index)
 
 
 def _is_full(count: int, like: Rows) -> bool:

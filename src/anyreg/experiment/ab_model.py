@@ -62,6 +62,8 @@ class Experiment(Updatable):
     window
         With `unit` and `time`, how long after its first exposure a unit's rows count: "7d", or
         "7d-14d" to open later, or a dict of these by metric. Units count once it has closed.
+    by
+        Columns known before the arm was chosen. `segments` compares within each one's levels.
     pooled
         Declares that the split never changed.
     independent
@@ -115,6 +117,7 @@ class Experiment(Updatable):
         unit: str | None = None,
         time: str | None = None,
         window: Span | Mapping[str, Span] | None = None,
+        by: str | Iterable[str] | None = (),
         pooled: bool = False,
         independent: bool = False,
         secondary: str | Iterable[str] | None = (),
@@ -139,6 +142,7 @@ class Experiment(Updatable):
             "covariates": covariates,
             "guardrails": guardrails,
             "secondary": secondary,
+            "by": by,
             "lower_is_better": lower_is_better,
             "higher_is_better": higher_is_better,
         }
@@ -164,6 +168,7 @@ class Experiment(Updatable):
             monitoring=monitoring,
             independent=independent,
             windowed=window is not None,
+            by=self.settings["by"],
         )
         self._data = Collector(self.protocol, reader)
         self._earlier_control: str | None = None  # the one that a saved state has been using
@@ -218,7 +223,7 @@ class Experiment(Updatable):
     ) -> None:
         draft = self._data.copy()
         if isinstance(data, Aggregates):
-            for option in ("covariates", "propensity", "unit", "every"):
+            for option in ("covariates", "propensity", "unit", "by", "every"):
                 if self.settings[option]:
                     raise OptionError(f"{option} needs rows, and cannot be used with Aggregates.")
             draft.read_aggregates(data)
@@ -263,6 +268,12 @@ class Experiment(Updatable):
     def path(self, *, simultaneous: bool = False) -> Table:
         """A row for each look, metric and arm. `.plot()` draws it."""
         return self._readout().path(simultaneous)
+
+    def segments(self, *, simultaneous: bool = False) -> Table:
+        """The summary within each level of each column of `by`, and a test that they differ."""
+        if not self.settings["by"]:
+            raise OptionError("segments needs by, the columns whose levels they are.")
+        return self._readout().segments([one.names for one in self._data.levels], simultaneous)
 
     def verdict(self) -> Table:
         """For each arm: ship, stop, continue or withheld, and why.

@@ -14,12 +14,12 @@ from anyreg.experiment.arm_pairs import Pairing
 from anyreg.experiment.comparisons import Comparison, Reading, Wagers
 from anyreg.experiment.control import first_regular_arm, recognised_control
 from anyreg.experiment.deciding import Ruling
-from anyreg.experiment.look_sums import LookSums
+from anyreg.experiment.look_sums import LookSums, Series
 from anyreg.experiment.measuring import PairMeasure
 from anyreg.experiment.pairs import Method
 from anyreg.experiment.record import Record
 from anyreg.experiment.rows import ExperimentReader
-from anyreg.experiment.splits import Blocks
+from anyreg.experiment.splits import Blocks, Choice
 from anyreg.inference.boundary import Boundary, MixtureBoundary
 from anyreg.inference.effects import Effects
 from anyreg.inference.order import OrderCheck
@@ -46,6 +46,8 @@ class Analysis:
     `undefined` counts, for each metric, the units at which it has no finite value. `sizes` counts
     each arm's members at the last look, and `enrolled` also those whose window is open.
     """
+
+    series = Series()
 
     def __init__(
         self,
@@ -123,7 +125,7 @@ class Analysis:
         shared = self.record.members.kept.columns[self.columns[metric][0]]
         if id(shared) not in self._histories:
             self._histories[id(shared)] = LookSums(
-                shared.summaries, self.record.members, self._arms
+                shared.summaries, self.record.members, self._arms, self.series
             )
         return self._histories[id(shared)]
 
@@ -136,7 +138,10 @@ class Analysis:
         key = id(history := self.history(metric)), arm
         if key not in self._pairings:
             self._pairings[key] = Pairing(
-                history, self.places(arm), self._may_move(arm), weighted=self.record.weighted
+                history,
+                self.places(arm),
+                self._may_move(metric, arm),
+                weighted=self.record.weighted,
             )
         return self._pairings[key]
 
@@ -194,14 +199,16 @@ class Analysis:
     @cached_property
     def _row_history(self) -> LookSums | None:
         rows = self.record.row_arms
-        return LookSums(rows.kept.columns[0].summaries, rows, self._arms) if rows else None
+        return (
+            LookSums(rows.kept.columns[0].summaries, rows, self._arms, Series()) if rows else None
+        )
 
     def _scatter(self, metric: str) -> float:
         """The outcome's squared distances from its arms' means."""
         central = self.history(metric).totals()[-1].central()
         return float(central[0, :, self.own_columns(metric)[0]].sum())
 
-    def _may_move(self, arm: str) -> Flags:
+    def _may_move(self, metric: str, arm: str) -> Flags | Choice:
         """An arm that makes units busier makes them appear sooner. That is an effect, and no
         change of split: a real one shows in the rows' arms too."""
         if self._row_history is None:
@@ -235,15 +242,21 @@ class Analysis:
         any_boundary, progress = MixtureBoundary.open_ended(), self.progress
         each = [Effects.of(one.found.measure, rows, any_boundary, False) for one in measured]
         series = [
-            LookSeries(effects.usable, self._correlations(one), progress)
+            LookSeries(*own, progress)
             for one, effects in zip(measured, each, strict=True)
+            for own in zip(
+                effects.usable.reshape(-1, len(rows)),
+                self._correlations(one).reshape(-1, len(rows)),
+                strict=True,
+            )
         ]
         if not series:
             return []
-        shared, looks = PeriodBoundary(boundary, series), np.arange(len(rows), dtype=float)
+        shared = PeriodBoundary(boundary, series)
+        clocks = np.arange(len(rows) * len(series), dtype=float).reshape(len(rows), -1).T
         return [
-            replace(effects, boundary=shared, clock=looks * len(each) + at)
-            for at, effects in enumerate(each)
+            replace(effects, boundary=shared, clock=clock)
+            for effects, clock in zip(each, clocks.reshape(len(each), -1), strict=True)
         ]
 
     def _correlations(self, one: _Measured) -> Floats:
@@ -258,7 +271,9 @@ class Analysis:
         metric, goal = self.metrics[name], self.plan.goals[name]
         pairing, columns = self.pairing(name, arm), self.own_columns(name)
         if noise:
-            bets = Wagers.declared(pairing, found, columns[0], noise, self._charge)
+            bets = Wagers.declared(
+                pairing, found, columns[0], noise, np.tile(self._charge, self.series.number)
+            )
             # The bets take each arm's mean as steady, which a moving split cannot rely on.
             both = np.isin(found.method, _MOVED)
         else:

@@ -8,7 +8,7 @@ from anyreg.arrays import Flags, Floats, Integers
 from anyreg.experiment.look_sums import LookSums
 from anyreg.experiment.measuring import PairMeasure, measure
 from anyreg.experiment.pairs import Method, Pair, pooled
-from anyreg.experiment.splits import Blocks, Compared
+from anyreg.experiment.splits import Blocks, Choice
 from anyreg.inference.bounded_means import BoundedMeans
 from anyreg.inference.declared import Bounded
 from anyreg.inference.numerics import or_one
@@ -18,31 +18,31 @@ RETIRED = 25
 
 
 class Pairing:
-    """Blocks may serve only at the looks where the split `may_move`."""
+    """Blocks may serve only at the looks where the split `may_move`, or as already chosen."""
 
     def __init__(
-        self, history: LookSums, arms: list[int], may_move: Flags, *, weighted: bool
+        self, history: LookSums, arms: list[int], may_move: Flags | Choice, *, weighted: bool
     ) -> None:
         self._history, self._arms, self._weighted = history, arms, weighted
         self._blocks = Blocks(history)
         self.plain: Pair = self._blocks.allowing_for_runs(pooled(history, arms, weighted=weighted))
-        self._may_move = may_move & (self.plain.method == Method.POOLED)
+        self._may_move = may_move
 
     def measure(self, columns: list[int], *, pool: bool) -> PairMeasure:
         found = measure(self.plain, columns)
         if self._weighted:
             return found.at(self._until_retired)
-        if pool or not (needs := self._compared.needs[:, columns].any(axis=1)).any():
+        if pool or not (needs := self.choice.needs[:, columns].any(axis=1)).any():
             return found
-        return measure(self._compared.pair, columns).where(np.asarray(needs), found)
+        return measure(self._within_blocks, columns).where(np.asarray(needs), found)
 
     def moved_at_last_look(self, columns: list[int]) -> bool:
-        needs, pair = self._compared_last
-        moved = pair.method[-1] in (Method.BLOCKS, Method.UNEVEN_PASSES)
+        needs, method = self._last_choice
+        moved = method[-1] in (Method.BLOCKS, Method.UNEVEN_PASSES)
         return bool(moved and needs[-1, columns].any())
 
     def yes_no(self, columns: list[int]) -> tuple[Flags, Flags]:
-        """The looks at which every value is 0 or 1, and those at which an arm has only one."""
+        """Whether every value is 0 or 1, then and at last, and whether an arm has only one."""
         own = self.plain.own
         first, (_, squares, cubes, fourths) = (
             own.origin[0, :, 1 + columns[0]],
@@ -51,6 +51,9 @@ class Pairing:
         # Measured from a value of 0 or 1, the other one is s = ±1, and u²(u − s)² is 0 for both.
         binary = ~(fourths - 2 * (1 - 2 * first) * cubes + squares).any(axis=1)
         binary &= len(columns) == 1 and set(first.tolist()) <= {0.0, 1.0}
+        binary &= np.repeat(
+            binary[self._history.length - 1 :: self._history.length], self._history.length
+        )
         return binary, ((squares == 0) | (squares == own.count)).any(axis=1)
 
     def bounded(self, column: int, bounds: Bounded, looks: Integers) -> BoundedMeans:
@@ -93,13 +96,22 @@ class Pairing:
         return np.append(0.0, np.where(np.diff(found.source) == 0, 1.0, links))
 
     @cached_property
-    def _compared(self) -> Compared:
-        return self._blocks.compare(self.plain, self._may_move)
+    def choice(self) -> Choice:
+        return self._choice_among(np.ones(self._history.looks, bool))
 
     @cached_property
-    def _compared_last(self) -> Compared:
-        last = np.arange(self._history.looks) == self._history.looks - 1
-        return self._blocks.compare(self.plain, self._may_move & last)
+    def _last_choice(self) -> Choice:
+        return self._choice_among(np.arange(self._history.looks) == self._history.looks - 1)
+
+    def _choice_among(self, looks: Flags) -> Choice:
+        if isinstance(self._may_move, Choice):
+            return self._may_move
+        pooling = self.plain.method == Method.POOLED
+        return self._blocks.choose(self.plain, looks & self._may_move & pooling)
+
+    @cached_property
+    def _within_blocks(self) -> Pair:
+        return self._blocks.compare(self.plain, self.choice)
 
     @cached_property
     def _until_retired(self) -> Integers:
@@ -109,7 +121,8 @@ class Pairing:
         stopped = (history.members[:, None] - last) * counts > RETIRED * last
         stopped &= (self.plain.method != Method.NO_ROWS)[:, None]
         ends = np.where(stopped, last, np.inf).min(axis=1)
-        found = np.minimum(np.searchsorted(history.members, ends, "right").clip(1) - 1, looks)
+        earlier = np.searchsorted(history.members[: history.length], ends, "right").clip(1) - 1
+        found = np.minimum(looks - looks % history.length + earlier, looks)
         while (found != found[found]).any():
             found = found[found]
         return np.asarray(found)

@@ -14,19 +14,20 @@ from anyreg.experiment.summaries import ArmRows
 @dataclass(frozen=True)
 class Batch:
     """`present` (outcomes, rows) says where each has a value, and `index` is each row's place in
-    its table. An event has the arm -1."""
+    its table. An event has the arm -1. `levels` (columns, rows) numbers its segments."""
 
     rows: ArmRows
     present: Flags
     index: Integers
     units: Integers | None
     time: NDArray[Any] | None
+    levels: Integers | None = None
 
     def __len__(self) -> int:
         return len(self.index)
 
     def __getitem__(self, which: Any) -> "Batch":
-        parts: list[Any] = [self.present, self.index, self.units, self.time]
+        parts: list[Any] = [self.present, self.index, self.units, self.time, self.levels]
         parts = [None if part is None else part[..., which] for part in parts]
         return Batch(self.rows[which], *parts)
 

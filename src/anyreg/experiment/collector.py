@@ -8,12 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from anyreg.arrays import Flags, Integers
 from anyreg.errors import DataError, OptionError
 from anyreg.experiment.aggregate_monitor import AggregateMonitor
 from anyreg.experiment.aggregates import Aggregates
 from anyreg.experiment.analysis_plan import AnalysisPlan
 from anyreg.experiment.batches import Batch, merged
 from anyreg.experiment.caps import Cap
+from anyreg.experiment.levels import BLANK, check_levels
 from anyreg.experiment.monitor import Monitor, Outcomes
 from anyreg.experiment.record import Record
 from anyreg.experiment.rows import ExperimentReader, Observations
@@ -22,6 +24,7 @@ from anyreg.experiment.unit_metrics import UnitMetrics
 from anyreg.experiment.unit_monitor import UnitMonitor, WindowMonitor
 from anyreg.experiment.units import UnitTable
 from anyreg.inference.order import OrderCheck
+from anyreg.reading.column_types import Labels
 from anyreg.reading.intake import Progress
 from anyreg.reading.numbering import Numbering
 
@@ -36,14 +39,23 @@ class Collector:
         self.plan, self.reader = plan, reader
         self.monitor: Monitor | None = None
         self.arms, self._units = Numbering(), Numbering()
+        self.levels = [Numbering() for _ in reader.by]
         self.orders = [OrderCheck() for _ in plan.goals]
 
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin.reader, twin.monitor = self.reader.copy(), self.monitor and self.monitor.copy()
         twin.arms, twin._units = copy.copy(self.arms), copy.copy(self._units)
-        twin.orders = list(map(copy.copy, self.orders))
+        twin.orders, twin.levels = (
+            list(map(copy.copy, self.orders)),
+            list(map(copy.copy, self.levels)),
+        )
         return twin
+
+    @property
+    def learning(self) -> tuple[Any, ...]:
+        """What rows teach it, and later rows are read by."""
+        return self.reader.learning, [one.count for one in (self.arms, *self.levels)]
 
     def blank(self) -> Self:
         """A copy that reads as this one does, but has had no rows."""
@@ -57,6 +69,7 @@ class Collector:
             "reader": self.reader.saved(),
             "arms": self.arms.names,
             "units": self._units.names,
+            "levels": [levels.names for levels in self.levels],
             "orders": [order.saved() for order in self.orders],
             "monitor": self.monitor and self.monitor.saved(),
         }
@@ -64,6 +77,8 @@ class Collector:
     def restore(self, saved: dict[str, Any]) -> None:
         self.reader.restore(saved["reader"])
         self.arms, self._units = Numbering.of(saved["arms"]), Numbering.of(saved["units"])
+        each = zip(saved["levels"], self.reader.by, strict=True)
+        self.levels = [Numbering.of(names) for names, _ in each]
         self.reader.know_arms(self.arms.names)
         self.orders = list(map(OrderCheck.restored, saved["orders"]))
         if not (monitor := saved["monitor"]):
@@ -94,6 +109,8 @@ class Collector:
         self.reader.finish()
         if self.monitor:
             self.monitor.finish(intake)
+            for name, numbering in zip(self.reader.by, self.levels, strict=True):
+                check_levels(name, numbering.count, self.monitor.rows)
         if self.plan.noise and self.plan.has_units:
             self.record(finished=True)  # which checks the units' totals so far
 
@@ -147,11 +164,21 @@ class Collector:
                     )
         rows = ArmRows(arms, np.vstack([outcomes, block.covariates]), block.weights)
         units = None if block.units is None else self._units.number(block.units)
-        return Batch(rows, present, block.index, units, block.time)
+        return Batch(rows, present, block.index, units, block.time, self._levels(block, arms >= 0))
+
+    def _levels(self, block: Observations, armed: Flags) -> Integers | None:
+        found = np.zeros((len(self.levels), len(armed)), np.int64)
+        for name, numbering, labels, own in zip(
+            self.reader.by, self.levels, block.levels, found, strict=False
+        ):
+            codes = np.where(labels.codes < 0, np.int32(len(labels.names)), labels.codes)
+            own[armed] = numbering.number(Labels(codes[armed], [*labels.names, BLANK]))
+            check_levels(name, numbering.count)
+        return found if self.levels else None
 
     def _outcomes(self) -> Outcomes:
         columns = dict(zip(self.plan.goals, self.reader.columns, strict=False))
-        return Outcomes(columns, self.plan.noise)
+        return Outcomes(columns, self.plan.noise, len(self.levels))
 
     def _aggregate_monitor(self) -> AggregateMonitor:
         return AggregateMonitor(self._outcomes(), self.plan.monitoring)

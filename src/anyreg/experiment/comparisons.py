@@ -1,7 +1,7 @@
 """One arm against the control on one metric, at every look, under each reading of the rows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,9 +13,12 @@ from anyreg.experiment.pairs import Method
 from anyreg.inference.bounded_means import BoundedMeans, Ends
 from anyreg.inference.declared import Bounded
 from anyreg.inference.effects import Effects
+from anyreg.inference.guard import student_factor
 
 # Fewer numbers that are all 0 may be revenue before its first sale, and not a yes/no metric.
 MANY_ZEROS = 2000
+# The z² of a usual boundary.
+ORDINARY_SQUARE = 12.0
 _RATE = Bounded(0, 1)
 
 
@@ -43,10 +46,15 @@ class Wagers:
         """Where a yes/no metric shows too little noise, by the arms' effective rows."""
         binary, constant = (flags[found.source] for flags in pairing.yes_no(columns))
         shares, rows = found.means.clip(0, 1), 1 / found.measure.sides.scale
-        looks = binary & binary[-1] & (found.method < Method.NO_ROWS) & (constant | ~usable)
+        looks = binary & (found.method < Method.NO_ROWS) & (constant | ~usable)
         looks &= surely | (shares > 1e-12).any(axis=1) | (rows.sum(axis=1) >= MANY_ZEROS)
         means = BoundedMeans.of_rates(shares[looks], rows[looks])
         return cls(looks, means, _RATE, np.zeros(np.count_nonzero(looks)))
+
+    def at(self, looks: Integers) -> "Wagers":
+        own = np.isin(np.flatnonzero(self.looks), looks)
+        means = BoundedMeans(self.means.rows[own], self.means.totals[own], self.means.squares[own])
+        return Wagers(self.looks[looks], means, self.bounds, self.charge[own])
 
     def ends(self, surprise: Floats | float) -> Ends:
         lower, upper = self.means.difference(self._surprise(surprise))
@@ -86,6 +94,22 @@ class Reading:
     def lift(self) -> Floats:
         return (
             self.effects.lift if self.log_scale is None else self._geometric(self.effects.estimate)
+        )
+
+    def at(self, looks: Integers) -> "Reading":
+        parts = self.found.at(looks), self.effects.at(looks), self.bets.at(looks)
+        return Reading(*parts, self.both[looks], self.log_scale)
+
+    @property
+    def variance(self) -> Floats:
+        """The estimate's, with the guard and Student's tails. Infinite if it cannot be trusted."""
+        effects, trusted = (
+            self.effects,
+            self.effects.usable & (self.found.measure.sides.variance > 0).all(axis=1),
+        )
+        widened = effects.var_effect * student_factor(ORDINARY_SQUARE, effects.freedom)
+        return np.where(
+            trusted & (effects.denominator_error * ORDINARY_SQUARE < 0.1), widened, np.inf
         )
 
     def ends(self, surprise: Floats | float) -> Ends:
@@ -147,6 +171,11 @@ class Comparison:
     @property
     def method(self) -> Method:
         return self.readings[0].method
+
+    def at(self, looks: Integers) -> "Comparison":
+        """With only these rising looks."""
+        readings = tuple(reading.at(looks) for reading in self.readings)
+        return replace(self, n=self.n[looks], readings=readings)
 
     @cached_property
     def last(self) -> PairMeasure:

@@ -102,7 +102,7 @@ def from_ends(goal: Goal, ends: Ends, margin_ends: Ends | None) -> NDArray[np.ob
     return decisions
 
 
-def decide(one: Comparison, goal: Goal, level: Floats, margin_level: float) -> Ruling:
+def decide(one: Comparison, goal: Goal, level: Floats | float, margin_level: float) -> Ruling:
     """better, worse, equivalent, continue or withheld. A guardrail asks only about harm."""
     ends, margin_ends = one.ends(goal.surprise(level)), None
     if goal.margin is not None:

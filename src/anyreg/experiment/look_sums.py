@@ -2,34 +2,67 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from anyreg.arrays import Floats, Integers, grown
+from anyreg.experiment.levels import joined_blocks
 from anyreg.experiment.record import Stream
-from anyreg.experiment.summaries import ARM, ENTRY, LOOK, Summaries
+from anyreg.experiment.summaries import ARM, ENTRY, LOOK, SEGMENT, Summaries, added
 from anyreg.experiment.timeline import SHORTEST_BLOCK, saved_tallies
 from anyreg.inference.moments import Moments
 
 
-class LookSums:
-    """For the outcomes that share these `summaries`. Arrays start with the axes (looks, arms)."""
+class Series(NamedTuple):
+    """The series that each segment belongs to, and how many looks make one of theirs."""
 
-    def __init__(self, summaries: Summaries, stream: Stream, arms: int) -> None:
-        self._summaries, self._arrivals = summaries, stream.arrivals
-        self.looks, self.arms = len(stream.tallies), arms
+    of_segment: Integers = np.zeros(1, np.int64)
+    stride: int = 1
+
+    @property
+    def number(self) -> int:
+        return int(self.of_segment.max()) + 1
+
+    def places(self, keys: Integers, length: int) -> Integers:
+        """Of cells, among `length` looks of one series after another. Later looks get -1."""
+        look = keys[:, LOOK] // self.stride
+        return np.where(look < length, self.of_segment[keys[:, SEGMENT]] * length + look, -1)
+
+    def sizes(self, summaries: Summaries, length: int) -> Integers:
+        """Each one's members at the last of so many looks."""
+        places = self.places(summaries.keys, length)
+        counts = summaries.moments.count[places >= 0]
+        return np.bincount(places[places >= 0] // length, counts, self.number).astype(np.int64)
+
+
+class LookSums:
+    """For the outcomes that share these `summaries`. Arrays start with the axes (looks, arms).
+
+    The `looks` run through each of the `series` in turn, which has `length` of them.
+    """
+
+    def __init__(self, summaries: Summaries, stream: Stream, arms: int, series: Series) -> None:
+        self._summaries, self._arrivals, self._series = summaries, stream.arrivals, series
+        self.length, self.arms = len(stream.tallies), arms
+        self.looks = self.length * series.number
         self.origin: Floats = grown(summaries.origin, (arms, summaries.origin.shape[1]))
-        tallies = grown(saved_tallies(stream.tallies), (self.looks, 3 + arms))
+        tallies = grown(saved_tallies(stream.tallies), (self.length, 3 + arms))
+        tallies = np.tile(tallies, (series.number, 1))
         (self.members, self.steps, self.switches), self.last_rows = tallies.T[:3], tallies[:, 3:]
         self._totals: dict[int, Moments] = {}
+
+    def running(self, combine: np.ufunc, array: Any) -> Any:
+        """Accumulated along each series."""
+        series = array.reshape(-1, self.length, *array.shape[1:])
+        return combine.accumulate(series, axis=1).reshape(array.shape)
 
     def totals(self, arms: Iterable[int] = ()) -> Moments:
         """Over the rows since all of these `arms` had started."""
         cohort = self._cohort(arms)
         if cohort not in self._totals:
             sums = [
-                np.cumsum(self._by_look(array, cohort), axis=0)
+                self.running(np.add, self._by_look(array, cohort))
                 for array in self._summaries.moments.arrays[1:]
             ]
             origin = np.broadcast_to(self.origin, (self.looks, *self.origin.shape))
@@ -53,15 +86,19 @@ class LookSums:
         origins[:, outcomes:] -= origins[0, outcomes:].copy()
         return origins
 
-    def blocks(self, looks: Iterable[int]) -> Iterator[tuple[int, Floats]]:
+    def blocks(self, looks: Integers) -> Iterator[tuple[int, Floats]]:
         """At each of these rising looks, Σu (blocks, arms, m). It holds only until the next."""
-        keys, sums = self._summaries.block_keys, self._summaries.block_sums
-        used, block = np.unique(keys[:, ENTRY], return_inverse=True)
-        cells, done, reached = np.zeros((len(used), *self.origin.shape)), 0, 0
-        ends = np.searchsorted(keys[:, LOOK], np.arange(self.looks), "right").tolist()
-        for look in looks:
-            part = slice(done, done := ends[look])
-            np.add.at(cells, (block[part], keys[part, ARM]), sums[part])
+        if not len(looks):
+            return
+        places, block, arm, sums = self._block_cells
+        cells = np.zeros((block.max(initial=0) + 1, *self.origin.shape))
+        ends, series = np.searchsorted(places, np.arange(self.looks + 1)).tolist(), -1
+        for look in looks.tolist():
+            if series != look // self.length:
+                series, reached, cells[:] = look // self.length, 0, 0.0
+                done = ends[series * self.length]
+            part = slice(done, done := ends[look + 1])
+            np.add.at(cells, (block[part], arm[part]), sums[part])
             reached = max(reached, block[part].max(initial=-1) + 1)
             # An outcome that few rows have needs longer blocks.
             joined = SHORTEST_BLOCK * reached // max(self.sizes[look], 1)
@@ -70,12 +107,24 @@ class LookSums:
             else:
                 yield look, cells[:reached]
 
+    @cached_property
+    def _block_cells(self) -> tuple[Integers, Integers, Integers, Floats]:
+        """Their looks, which rise, and their blocks, arms and sums."""
+        keys, sums = self._summaries.block_keys, self._summaries.block_sums
+        places = self._series.places(keys, self.length)
+        order = np.argsort(places, kind="stable")
+        blocks = keys[:, ENTRY] // joined_blocks(len(self._series.of_segment))
+        block = np.unique(blocks, return_inverse=True)[1]
+        return places[order], block[order], keys[order, ARM], sums[order]
+
     def _cohort(self, arms: Iterable[int]) -> int:
         return max(map(self._arrivals.cohort_of, arms), default=0)
 
     def _by_look(self, array: Any, cohort: int) -> Any:
         keys = self._summaries.keys
-        own = np.flatnonzero((keys[:, LOOK] < self.looks) & (keys[:, ENTRY] >= cohort))
-        found = np.zeros((self.looks, self.arms, *array.shape[1:]), array.dtype)
-        np.add.at(found, (keys[own, LOOK], keys[own, ARM]), array[own])
-        return found
+        places = self._series.places(keys, self.length)
+        own = np.flatnonzero((places >= 0) & (keys[:, ENTRY] >= cohort))
+        cells, sums = added((places[own] * self.arms + keys[own, ARM])[:, None], array[own])
+        found = np.zeros((self.looks * self.arms, *array.shape[1:]), array.dtype)
+        found[cells[:, 0]] = sums[0]
+        return found.reshape(self.looks, self.arms, *array.shape[1:])

@@ -18,6 +18,9 @@ from anyreg.inference.declared import Bounded
 from anyreg.inference.monitoring import Monitoring
 from anyreg.reading.intake import Intake
 
+# Segments are many, so they get only one in so many of the scheduled looks, and the last.
+SEGMENT_STRIDE = 4
+
 
 @dataclass(frozen=True)
 class Calendar:
@@ -99,10 +102,11 @@ class Calendar:
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Each metric's name and columns, and the bounds that are declared for them all."""
+    """Each metric's name and columns, the bounds of them all, and how many columns divide them."""
 
     columns: dict[str, list[int]]
     bounds: Bounded | None = None
+    by: int = 0
 
     def check(self, rows: ArmRows, present: Flags, index: Integers) -> None:
         if self.bounds is None:
@@ -121,14 +125,17 @@ class Monitor:
         self.outcomes, self.caps, self.weighted = outcomes, list(caps), False
         self.rows = 0
         self.calendar = Calendar(monitoring.every, monitoring.every or 1)
-        self.members = Stream.empty(list(outcomes.columns.values()))
+        stride = 1 if monitoring.looks or monitoring.every else SEGMENT_STRIDE
+        self.members = Stream.empty(list(outcomes.columns.values()), outcomes.by, stride)
 
     def copy(self) -> Self:
         return copy.copy(self)
 
     def add(self, batch: Batch, intake: Intake) -> None:
         self.check(batch)
-        self.members = self.members.adding(batch.rows, batch.present, *self._advance(batch, intake))
+        self.members = self.members.adding(
+            batch.rows, batch.present, *self._advance(batch, intake), batch.levels
+        )
 
     def check(self, batch: Batch) -> None:
         """Cap its values, and refuse those outside the declared bounds."""
@@ -144,7 +151,9 @@ class Monitor:
         rows, times = self.calendar.looks(with_open=with_open)
         members = self.members.looked_at() if with_open else self.members
         if not members.tallies:
-            members = Record.empty(list(self.outcomes.columns.values())).members
+            members = Stream.empty(
+                list(self.outcomes.columns.values()), self.outcomes.by
+            ).looked_at()
         waiting = self.calendar.rows - int(rows[-1])
         return Record(rows, times, members, self.caps, self.weighted, waiting=waiting)
 

@@ -92,7 +92,7 @@ def pooled(history: LookSums, arms: list[int], *, weighted: bool) -> Pair:
     scale = or_one(squares) / or_one(mass) ** 2
     scatters = centring @ second[:, arms] @ centring.mT
     # Values that were taken out again leave rounding error behind, which is no noise.
-    largest = np.maximum.accumulate(second[:, arms].diagonal(axis1=2, axis2=3)[..., 1:])
+    largest = history.running(np.maximum, second[:, arms].diagonal(axis1=2, axis2=3)[..., 1:])
     varies = exceeds_rounding(scatters.diagonal(axis1=2, axis2=3), CENTRED_ROUNDING**2, largest)
     scatters *= varies[..., None] & varies[..., None, :]
     method = np.full(history.looks, Method.WEIGHTED if weighted else Method.POOLED)

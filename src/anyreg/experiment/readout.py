@@ -9,21 +9,12 @@ from numpy.typing import NDArray
 
 from anyreg.experiment import health, measuring, pairs, remarks
 from anyreg.experiment.analysis import Analysis
-from anyreg.experiment.deciding import DECIDED
+from anyreg.experiment.results import NUMBERS, first_decided, numbers
+from anyreg.experiment.segment_table import segment_table
 from anyreg.experiment.shipping import verdicts
 from anyreg.inference.evidence import Question
 from anyreg.report.table import Table
 
-NUMBERS = (
-    "estimate",
-    "lower",
-    "upper",
-    "lift",
-    "lift_lower",
-    "lift_upper",
-    "p_value",
-    "log_e_value",
-)
 DAYS_LEFT = ("days_left", "days_left_lower", "days_left_upper")
 
 
@@ -50,17 +41,16 @@ class Readout:
     def summary(self, simultaneous: bool) -> Table:
         analysis, decisions, columns = self._analysis, self._decisions, self._columns(simultaneous)
         last = {name: column[-1] for name, column in columns.items() if name != "time"}
-        first = (decisions == decisions[-1]).argmax(axis=0)
-        first[list(map(analysis.only_last_look_counts, analysis.comparisons))] = len(decisions) - 1
-        for name, source in (("decided_at", "n"), ("decided_on", "time")):
-            if source in columns:
-                when = columns[source][first, np.arange(len(first))].astype(object)
-                last[name] = np.where(np.isin(decisions[-1], DECIDED), when, None)
+        only_last = list(map(analysis.only_last_look_counts, analysis.comparisons))
+        last |= first_decided(analysis, decisions, columns["n"], only_last)
         return self._table(last, simultaneous)
 
     def path(self, simultaneous: bool) -> Table:
         columns = {name: column.ravel() for name, column in self._columns(simultaneous).items()}
         return self._table(columns, simultaneous)
+
+    def segments(self, levels: list[list[str]], simultaneous: bool) -> Table:
+        return segment_table(self._analysis, levels, self._checks, simultaneous=simultaneous)
 
     def verdict(self) -> Table:
         analysis = self._analysis
@@ -113,13 +103,9 @@ class Readout:
         analysis, shape = self._analysis, self._decisions.shape
         monitoring, comparisons = analysis.plan.monitoring, analysis.comparisons
         question = Question(monitoring.alpha, together=max(shape[1], 1) if simultaneous else 1)
-        numbers = np.empty((len(NUMBERS), *shape))
+        found = np.empty((len(NUMBERS), *shape))
         for at, one in enumerate(comparisons):
-            ends, lift_ends = one.ends(question.surprise), one.lift_ends(question.surprise)
-            evidence = question.evidence(one.log_evidence, *ends)
-            numbers[..., at] = one.estimate, *ends, one.readings[0].lift, *lift_ends, *evidence
-        if monitoring.stop_at or monitoring.looks:
-            numbers[-1] = np.nan
+            found[..., at] = numbers(one, question, monitoring)
         columns: dict[str, NDArray[Any]] = {
             name: np.broadcast_to(
                 np.array([getattr(one, name) for one in comparisons], object), shape
@@ -130,7 +116,7 @@ class Readout:
         if analysis.record.times is not None:
             times = analysis.reader.intake.zone.local(analysis.record.times[:, None])
             columns["time"] = np.broadcast_to(times, shape)
-        return columns | dict(zip(NUMBERS, numbers, strict=True)) | {"decision": self._decisions}
+        return columns | dict(zip(NUMBERS, found, strict=True)) | {"decision": self._decisions}
 
     def _table(self, columns: dict[str, NDArray[Any]], simultaneous: bool) -> Table:
         analysis, alpha = self._analysis, self._analysis.plan.monitoring.alpha

@@ -11,7 +11,8 @@ from anyreg.arrays import Flags, Integers
 from anyreg.experiment.blanks import BlankCounts
 from anyreg.experiment.caps import Cap
 from anyreg.experiment.keeping import Kept
-from anyreg.experiment.summaries import ArmRows
+from anyreg.experiment.levels import joined_blocks
+from anyreg.experiment.summaries import ArmRows, Stretches
 from anyreg.experiment.timeline import (
     Arrivals,
     Tally,
@@ -24,17 +25,29 @@ from anyreg.experiment.timeline import (
 
 @dataclass(frozen=True)
 class Stream:
-    """Rows or units as they arrived: their summaries, their blocks, and a tally for each look."""
+    """Rows or units as they arrived: their summaries, their blocks, and a tally for each look.
+
+    `segments` has them again for each column that divides them, with `stride` looks as one.
+    """
 
     kept: Kept
     arrivals: Arrivals = field(default_factory=Arrivals)
     tallies: tuple[Tally, ...] = ()
+    segments: tuple[Kept, ...] = ()
+    stride: int = 1
 
     @classmethod
-    def empty(cls, metrics: Sequence[list[int]]) -> "Stream":
-        return cls(Kept.empty(metrics))
+    def empty(cls, metrics: Sequence[list[int]], by: int = 0, stride: int = 1) -> "Stream":
+        return cls(Kept.empty(metrics), segments=(Kept.empty(metrics),) * by, stride=stride)
 
-    def adding(self, rows: ArmRows, present: Flags, ticks: Ticks, ends: Sequence[int]) -> "Stream":
+    def adding(
+        self,
+        rows: ArmRows,
+        present: Flags,
+        ticks: Ticks,
+        ends: Sequence[int],
+        levels: Integers | None = None,
+    ) -> "Stream":
         """With a look after each of `ends` of these rows."""
         stream, start = self, self.arrivals.tally.n
         for part, closes in parts_until(ends):
@@ -42,7 +55,27 @@ class Stream:
             stream = stream.looked_at() if closes else stream
         places = [start + end for end in ends]
         stretches = stream.arrivals.stretches(start, len(self.tallies), places)
-        return replace(stream, kept=self.kept.adding(rows, present, stretches))
+        return stream.summing(rows, present, stretches, levels)
+
+    def summing(
+        self,
+        rows: ArmRows,
+        present: Flags,
+        stretches: Stretches,
+        levels: Integers | None,
+        before: tuple[ArmRows, Flags] | None = None,
+        *,
+        linked: bool = False,
+    ) -> "Stream":
+        """As `Kept.adding`, for members that have arrived. Their `levels` are (columns, rows)."""
+        segments = []
+        for kept, segment in zip(self.segments, () if levels is None else levels, strict=True):
+            longer = stretches.joined(self.stride, joined_blocks(int(segment.max(initial=0)) + 1))
+            earlier = before and (replace(before[0], segment=segment), before[1])
+            own = replace(rows, segment=segment)
+            segments.append(kept.adding(own, present, longer, earlier, linked=linked))
+        whole = self.kept.adding(rows, present, stretches, before, linked=linked)
+        return replace(self, kept=whole, segments=tuple(segments))
 
     def of_steps(self, sizes: Integers, looks: Integers, closed: int) -> tuple["Stream", Integers]:
         """From the members (steps, arms) that were summed elsewhere, and each step's look, of which
@@ -57,20 +90,31 @@ class Stream:
         )
         arrivals = Arrivals(last).cut_at(np.unique(starts[starts < ends[-1]]))
         blocks = np.searchsorted(arrivals.block_starts, starts, "right") - 1
-        return Stream(self.kept, arrivals, tuple(tallies)), blocks
+        return replace(self, arrivals=arrivals, tallies=tuple(tallies)), blocks
 
     def arriving(self, rows: ArmRows, ticks: Ticks) -> "Stream":
-        return Stream(self.kept, self.arrivals.after(rows.arm, ticks, rows.weights), self.tallies)
+        return replace(self, arrivals=self.arrivals.after(rows.arm, ticks, rows.weights))
 
     def looked_at(self) -> "Stream":
-        return Stream(self.kept, self.arrivals, (*self.tallies, self.arrivals.tally))
+        return replace(self, tallies=(*self.tallies, self.arrivals.tally))
 
     def saved(self) -> dict[str, Any]:
-        return self.kept.saved() | self.arrivals.saved() | {"tallies": saved_tallies(self.tallies)}
+        return (
+            self.kept.saved()
+            | self.arrivals.saved()
+            | {
+                "tallies": saved_tallies(self.tallies),
+                "segments": [kept.saved() for kept in self.segments],
+            }
+        )
 
     def restored(self, saved: dict[str, Any]) -> "Stream":
         tallies = tuple(restored_tallies(saved["tallies"]))
-        return Stream(self.kept.restored(saved), Arrivals.restored(saved), tallies)
+        each = zip(self.segments, saved["segments"], strict=True)
+        segments = tuple(kept.restored(own) for kept, own in each)
+        return Stream(
+            self.kept.restored(saved), Arrivals.restored(saved), tallies, segments, self.stride
+        )
 
 
 class UnitCounts(NamedTuple):

@@ -48,6 +48,7 @@ class Observations:
     outcomes: Floats
     present: Flags
     index: Integers
+    levels: Sequence[Labels] = ()
 
 
 class ExperimentReader(FormulaReader):
@@ -69,6 +70,7 @@ class ExperimentReader(FormulaReader):
         monitoring: Monitoring | None = None,
         independent: bool = False,
         windowed: bool = False,
+        by: Sequence[str] = (),
     ) -> None:
         monitoring = monitoring or Monitoring()
         needed = (time, unit) if unit else (time, arm, propensity)
@@ -86,6 +88,7 @@ class ExperimentReader(FormulaReader):
         )
         self._arm, self._propensity, self.unit = arm, propensity, unit
         self._texts, self._covariates, self._control = metrics, covariates, control
+        self.by = by
         self.definitions: Sequence[str] = ()
         self.metrics: tuple[Metric, ...] = ()
         self.blanks, self.indicators = BlankCounts(({},) * len(metrics)), Indicators()
@@ -286,6 +289,12 @@ class ExperimentReader(FormulaReader):
         if len(columns) > 1:
             self.events.meet(self._aggregates, columns)
         later = {self._arm, *(use.column for use in self._measured_uses())}
+        for name in self.by:
+            if name in (self._arm, self.unit) or Use(name, "number") in self._measured_uses():
+                raise FormulaError(
+                    f"by cannot be {name!r}. It takes a column with a few levels, which are known "
+                    "before the arm is chosen."
+                )
         if clash := sorted(
             use.column for use in uses_of(self.design.factors) if use.column in later
         ):
@@ -309,6 +318,8 @@ class ExperimentReader(FormulaReader):
         uses = self._measured_uses()
         if self._arm:
             uses[Use(self._arm, "label")] = (self._control,) if self._control else ()
+        for name in self.by:
+            uses.setdefault(Use(name, "label"), ())
         if self._propensity:
             uses[Use(self._propensity, "number")] = ()
         if self.unit:
@@ -371,4 +382,5 @@ class ExperimentReader(FormulaReader):
             outcomes,
             present,
             rows.index,
+            [rows.labels(name) for name in self.by],
         )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anyreg.arrays import Flags, Floats
+from anyreg.arrays import Flags, Floats, Integers
 from anyreg.experiment.look_sums import LookSums
 from anyreg.experiment.pairs import Method, Pair
 from anyreg.inference.numerics import or_one
@@ -26,11 +26,11 @@ PRIOR_ROWS = 10
 LEAST_BLOCKS = 10
 
 
-class Compared(NamedTuple):
-    """The `pair` within blocks, at the looks at which any outcome `needs` it (looks, outcomes)."""
+class Choice(NamedTuple):
+    """Where each outcome `needs` blocks (looks, outcomes), and each look's `method` if one does."""
 
     needs: Flags
-    pair: Pair
+    method: Integers
 
 
 class Blocks:
@@ -69,13 +69,12 @@ class Blocks:
             scatter[look] = _scatter(errors, weights / weights.sum())
         return replace(plain, scatter=scatter)
 
-    def compare(self, plain: Pair, looks: Flags) -> Compared:
-        """Within blocks, wherever pooling will not do at these `looks`."""
-        needs = np.zeros((len(looks), plain.totals.outcomes), bool)
-        origin, fields = self._history.origins(plain.arms), dict[str, Any]()
+    def choose(self, plain: Pair, looks: Flags) -> Choice:
+        """Where pooling will not do, among these `looks`."""
+        needs, method = np.zeros((len(looks), plain.totals.outcomes), bool), plain.method.copy()
+        origin, effects = self._history.origins(plain.arms), np.diff(plain.means, axis=1)[:, 0]
         variances = np.einsum("la,lamm->lm", plain.scale, plain.covariances)
         tolerated = np.where(variances > 0, TOLERATED_BIAS**2 * variances, np.inf)
-        effects = np.diff(plain.means, axis=1)[:, 0]
         for look, everyone in self._history.blocks(np.flatnonzero(looks)):
             cells = everyone[:, plain.arms]
             moves = len(cells) > 1 and self._split_moves(look, cells[..., 0])
@@ -84,14 +83,21 @@ class Blocks:
             elif len(cells) > 1:
                 gaps = _within_stretches(cells, origin) - effects[look]
                 needs[look] = (gaps**2 > tolerated[look])[: needs.shape[1]]
-            if needs[look].any():
-                passes = Method.UNEVEN_PASSES if moves else Method.SORTED
-                found = {"method": passes if self.sorted[look] else Method.BLOCKS}
-                for name, value in (found | _within(everyone, origin, plain, look)).items():
-                    if name not in fields:
-                        fields[name] = getattr(plain, name).copy()
-                    fields[name][look] = value
-        return Compared(needs, replace(plain, **fields))
+            passes = Method.UNEVEN_PASSES if moves else Method.SORTED
+            method[look] = passes if self.sorted[look] else Method.BLOCKS
+        return Choice(needs, method)
+
+    def compare(self, plain: Pair, choice: Choice) -> Pair:
+        """Within blocks, at the looks where an outcome needs that."""
+        origin, fields = self._history.origins(plain.arms), dict[str, Any]()
+        looks = choice.needs.any(axis=1) & (plain.method == Method.POOLED)
+        for look, everyone in self._history.blocks(np.flatnonzero(looks)):
+            found = {"method": choice.method[look]} | _within(everyone, origin, plain, look)
+            for name, value in found.items():
+                if name not in fields:
+                    fields[name] = getattr(plain, name).copy()
+                fields[name][look] = value
+        return replace(plain, **fields)
 
     def _split_moves(self, look: int, counts: Floats) -> bool:
         sizes = counts[:, 0] + counts[:, 1]

@@ -4,6 +4,7 @@ The first counts each partition's rows, and checks that it brings no new arm, le
 second sums it from its place in the whole. Any other partition is visited by the experiment itself.
 """
 
+import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -74,7 +75,7 @@ class _Steps:
 
     def outline(self, checker: Monitor, at: int, partition: object) -> _Outline | None:
         """None for a partition that brings something new, an error included."""
-        data, known, rows, ends = self.blank.copy(), self.blank.reader, 0, list[Batch]()
+        data, rows, ends = copy.deepcopy(self.blank), 0, list[Batch]()
         reader = data.reader
         if reader.search:
             reader.search = replace(reader.search, rows=reader.search.rows + at * _PARTITION_ROWS)
@@ -84,17 +85,14 @@ class _Steps:
                 rows, ends = rows + len(batch), [*ends[:1], batch[[0, -1]]]
         except AnyregError:
             return None
-        if reader.intake.counts.past_stop or (data.arms.count, reader.learning) != (
-            self.blank.arms.count,
-            known.learning,
-        ):
+        if reader.intake.counts.past_stop or data.learning != self.blank.learning:
             return None
         times: list[Any] = [end.time for end in ends if end.time is not None] or [[None]]
         arm = int(ends[-1].rows.arm[-1]) if ends else 0
         return _Outline(reader, data.orders, rows, times[0][0], times[-1][-1], arm)
 
     def sums(self, monitor: Monitor, partition: object) -> Monitor:
-        data, monitor = self.blank.copy(), monitor.copy()
+        data, monitor = copy.deepcopy(self.blank), monitor.copy()
         data.reader.search = None
         for batch in data.batches(partition):
             monitor.add(batch, data.reader.intake)
@@ -121,9 +119,9 @@ class _Place(NamedTuple):
         due = rows // every * every if every else max(scheduled_ends(rows))
         clock = replace(calendar.clock, time=self.time, moment=0, step=0, period=self.period)
         monitor.rows, monitor.calendar = 0, Calendar(every, due, rows, clock)
-        monitor.members = Stream(
-            Kept.empty(list(like.outcomes.columns.values())),
-            Arrivals(
+        monitor.members = replace(
+            Stream.empty(list(like.outcomes.columns.values()), like.outcomes.by),
+            arrivals=Arrivals(
                 Tally(self.rows, last_rows=arrivals.tally.last_rows),
                 late=arrivals.late,
                 due=max(block_marks(Arrivals.due, self.rows)[:-1], default=Arrivals.due),
@@ -150,19 +148,20 @@ def _absorb(monitor: Monitor, later: Monitor) -> None:
             keys[:, ENTRY] = len(arrivals.block_starts) - 1 + block
         return keys
 
-    sums: dict[tuple[int, int], Shared] = {}
-    pairs = list(zip(members.kept.columns, later.members.kept.columns, strict=True))
-    for before, more in pairs:
-        if (key := (id(before), id(more))) not in sums:
+    def summed(earlier: Kept, own: Kept) -> Kept:
+        pairs, sums = list(zip(earlier.columns, own.columns, strict=True)), {}
+        for before, more in dict.fromkeys(pairs):
             part = replace(
                 more.summaries,
                 keys=renumbered(more.summaries.keys, blocks=False),
                 block_keys=renumbered(more.summaries.block_keys, blocks=True),
             )
-            sums[key] = Shared.of(before.first, Summaries.sum([*before.parts, part]))
+            sums[before, more] = Shared.of(before.first, Summaries.sum([*before.parts, part]))
+        return Kept(tuple(sums[pair] for pair in pairs))
+
     *tallies, tally = (arrivals.tally.then(one) for one in (*later.members.tallies, added.tally))
     monitor.members = Stream(
-        Kept(tuple(sums[id(before), id(more)] for before, more in pairs)),
+        summed(members.kept, later.members.kept),
         replace(
             added,
             tally=tally,
@@ -170,6 +169,8 @@ def _absorb(monitor: Monitor, later: Monitor) -> None:
             due=added.due if len(added.block_starts) > 1 else arrivals.due,
         ),
         (*members.tallies, *tallies[early_look:]),
+        tuple(map(summed, members.segments, later.members.segments)),
+        members.stride,
     )
     monitor.rows += later.rows
     monitor.calendar = replace(

@@ -46,6 +46,12 @@ class Stretches(NamedTuple):
     cohort: Integers
     block: Integers
 
+    def joined(self, looks: int, blocks: int) -> "Stretches":
+        """With so many looks, and so many blocks, as the first of them."""
+        keys = np.array([self.look // looks * looks, self.cohort, self.block // blocks * blocks])
+        firsts = _firsts(keys.T)
+        return Stretches(self.starts[firsts], *keys[:, firsts])
+
     def among(self, members: Integers) -> "Stretches":
         """For only the rows at these rising places."""
         return self._replace(starts=np.searchsorted(members, self.starts))
@@ -130,12 +136,12 @@ class Summaries:
         width = origin.shape[1] * any(part.changes.shape[1] for part in parts)
         parts = [part._about(origin) for part in parts]
         moments = Moments.join([part.moments for part in parts])
-        keys, (changes, *sums) = _added(
+        keys, (changes, *sums) = added(
             np.vstack([part.keys for part in parts]),
             np.vstack([grown(part.changes, (len(part.keys), width, width)) for part in parts]),
             *moments.arrays[1:],
         )
-        block_keys, (block_sums,) = _added(
+        block_keys, (block_sums,) = added(
             np.vstack([part.block_keys for part in parts]),
             np.vstack([part.block_sums for part in parts]),
         )
@@ -213,7 +219,8 @@ def _firsts(keys: Integers) -> Flags:
     return np.append(True, (keys[1:] != keys[:-1]).any(axis=1))[: len(keys)]
 
 
-def _added(keys: Integers, *arrays: Any) -> tuple[Integers, list[Any]]:
+def added(keys: Integers, *arrays: Any) -> tuple[Integers, list[Any]]:
+    """Each key once and in order, with the sums of its rows of the arrays."""
     order = np.lexsort(keys.T[::-1])
     firsts = np.flatnonzero(_firsts(keys[order]))
     return keys[order[firsts]], [np.add.reduceat(array[order], firsts) for array in arrays]

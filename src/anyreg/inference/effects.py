@@ -61,12 +61,17 @@ class Effects:
 
     @classmethod
     def of(cls, measure: Measure, n: Integers, boundary: Boundary, planned: bool) -> "Effects":
-        """`n` counts the rows at each look. A `planned` last row needs the information's growth."""
+        """`n` counts the rows at each look, and `measure` may run through those several times.
+
+        A `planned` last row needs the information's growth.
+        """
         sides, rows, freedom = measure.sides, measure.sides.rows, measure.sides.freedom
         squares, fourths = sides.squares.sum(axis=1), sides.fourths.sum(axis=1)
         noisy = sides.row_variance > 0
-        best_spread = np.maximum.accumulate(noisy * spread_of(squares, fourths))
-        noisy_since = rows[noisy][0] if noisy.any() else np.inf
+        spreads = (noisy * spread_of(squares, fourths)).reshape(-1, len(n))
+        best_spread = np.maximum.accumulate(spreads, axis=1).ravel()
+        noisy_rows = np.where(noisy, rows, np.inf).reshape(spreads.shape)
+        noisy_since = np.minimum.accumulate(noisy_rows, axis=1).ravel()
         usable = is_settled(rows, squares, fourths, noisy, best_spread, noisy_since)
         usable &= np.isfinite(student_factor(1.0, freedom))
         factor = np.where(usable, sides.factor(presumed_tail(rows)), 1.0)
@@ -86,6 +91,10 @@ class Effects:
             covariance=measure.covariance - in_control,
             denominator_error=factor * measure.denominator_error,
         )
+
+    def at(self, looks: Integers) -> "Effects":
+        boundary, *arrays = vars(self).values()
+        return Effects(boundary, *(array[looks] for array in arrays))
 
     @property
     def lift(self) -> Floats:
@@ -132,10 +141,14 @@ def _or_unbounded(bounded: Flags, centre: Floats, half: Floats) -> tuple[Floats,
 
 def _timing(n: Integers, information: Floats, planned: bool) -> Timing:
     """A comparison's clock starts when both arms have begun."""
-    waited = np.maximum.accumulate(np.where(information > 0, 0, n))
+    information = information.reshape(-1, len(n))
+    waited = np.maximum.accumulate(np.where(information > 0, 0, n), axis=1)
     rows = np.maximum(n - waited, 1.0)
-    if not planned:
-        return Timing(n, waited, rows)
-    earlier = np.searchsorted(n, waited + GROWTH_FROM * rows, "right").clip(1) - 1
-    growth = np.log(or_one(information) / or_one(information[earlier]))
-    return Timing(n, waited, rows * np.maximum(growth / or_one(np.log(rows / rows[earlier])), 1.0))
+    if planned:
+        earlier = np.searchsorted(n, waited + GROWTH_FROM * rows, "right").clip(1) - 1
+        gained, passed = (
+            np.log(or_one(own) / or_one(np.take_along_axis(own, earlier, axis=1)))
+            for own in (information, rows)
+        )
+        rows = rows * np.maximum(gained / or_one(passed), 1.0)
+    return Timing(np.tile(n, len(rows)), waited.ravel(), rows.ravel())

@@ -54,6 +54,7 @@ EXPERIMENT_SETTINGS = {
             "covariates",
             "guardrails",
             "secondary",
+            "by",
             "lower_is_better",
             "higher_is_better",
         )
@@ -309,12 +310,16 @@ SUMMARIES = {
     "block_keys": integers("blocks", "4"),
     "block_sums": floats("blocks", "m"),
 }
+# Outcomes that lack the same rows share their summaries, which are the sum of their parts.
+KEPT = {
+    "shared": ListOf({"first": int, "parts": ListOf(SUMMARIES), "joined": integers("*")}, "shared"),
+    "shared_by": ListOf(Index("shared")),
+}
 # A tally counts the members, the neighbours with an order, those of them whose arms differ, and
 # the members up to each arm's latest.
 STREAM = {
-    # Outcomes that lack the same rows share their summaries, which are the sum of their parts.
-    "shared": ListOf({"first": int, "parts": ListOf(SUMMARIES), "joined": integers("*")}, "shared"),
-    "shared_by": ListOf(Index("shared")),
+    "segments": ListOf(KEPT),  # for each column of `by`
+    **KEPT,
     "tallies": integers("looks", "*"),
     "tally": integers("1", "*"),
     "block_starts": integers("*"),
@@ -403,6 +408,7 @@ EXPERIMENT = {
     "control": Maybe(str),  # one that was neither named nor recognised, from version 1
     "arms": ListOf(str, "arm_names"),
     "units": ListOf(str, "units"),
+    "levels": ListOf(ListOf(str)),  # of each column of `by`
     "orders": ListOf(ORDER),
     "monitor": Maybe(MONITOR),
 }

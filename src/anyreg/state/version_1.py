@@ -44,6 +44,7 @@ def upgraded(state: Document, blob: IO[bytes], size: int) -> Document:
             "independent": False,
             "higher_is_better": [],
             "secondary": [],
+            "by": [],
             "noise": "robust",
             "window": None,
         }
@@ -390,6 +391,7 @@ def _experiment(model: Any) -> Document:
         "control": _control(arms) if len(arms) > 1 and not model.protocol.control else None,
         "arms": arms,
         "units": _names(model.units),
+        "levels": [],
         "orders": list(map(_order, model.orders)),
         "monitor": model.monitor and saved_monitor(model.monitor),
     }

@@ -113,7 +113,11 @@ def _units(source: Any, looks: list[Any]) -> Document:
             own_starts[at] = np.append(0, members[own["block_starts"][1:]])
     starts = arrivals["block_starts"] = np.unique(np.concatenate(own_starts))
     joined = [np.flatnonzero(~np.isin(starts, own)) for own in own_starts]
-    shared = _shared(columns, late, None, joined) if looks else {"shared": [], "shared_by": []}
+    shared = (
+        _shared(columns, late, None, joined)
+        if looks
+        else {"segments": [], "shared": [], "shared_by": []}
+    )
     units = {
         "arms": arms + 1,
         "counted_from": np.full(count, -np.inf),
@@ -196,7 +200,7 @@ def _shared(
                 parts.append(_part(looks[-1], len(looks), -1, order, 0, 0))
             shared.append({"first": first, "parts": parts, "joined": own})
         shared_by.append(places[key])
-    return {"shared": shared, "shared_by": shared_by}
+    return {"segments": [], "shared": shared, "shared_by": shared_by}
 
 
 def _part(own: _Look, look: int, sign: int, late: list[int], since: int, offset: int) -> Document:

@@ -10,8 +10,8 @@ from anyreg.arguments import refuse
 from anyreg.arrays import Floats
 from anyreg.reading.column_types import as_numbers
 from anyreg.reading.intake import Intake, Progress, Rows, Use, Uses
-from anyreg.reading.sorting import in_time_order
 from anyreg.reading.propensities import read_propensities
+from anyreg.reading.sorting import in_time_order
 from anyreg.reading.sources import open_source
 
 Target = str | float | Mapping[Any, float]

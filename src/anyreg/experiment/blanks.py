@@ -35,7 +35,8 @@ def measured(metrics: Sequence[Sequence[Expression]], rows: Rows) -> tuple[Float
     values, present, at = np.zeros(shape), np.ones(shape, dtype=bool), 0
     for metric in metrics:
         known = complete(metric, rows)
-        where, own = slice(None), rows
+        where: Any = slice(None)
+        own = rows
         if np.ndim(known):
             where = np.flatnonzero(known)
             own = Rows({use: rows.values[use] for use in uses_of(metric)}, rows.index)[where]

@@ -24,7 +24,8 @@ class UnitArrays:
     """
 
     def __init__(self, **arrays: Any) -> None:
-        self._arrays, self.size = arrays, next(iter(arrays.values())).shape[-1]
+        self._arrays = arrays
+        self.size: int = next(iter(arrays.values())).shape[-1]
         self._log: list[tuple[Integers, dict[str, Any]]] = []
         self._logged = self._cost = 0  # of the writes that this copy has
         self._is_shared = False

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from anyreg.arrays import Flags, Floats, Integers, grown, stable_order
 from anyreg.experiment.batches import Batch
-from anyreg.experiment.blanks import BlankCounts
+from anyreg.experiment.blanks import BlankCounts, Counts
 from anyreg.experiment.record import UnitCounts
 from anyreg.experiment.summaries import ArmRows
 from anyreg.experiment.unit_arrays import UnitArrays
@@ -150,7 +150,8 @@ class UnitTable:
         def arms(places: Integers) -> Labels:
             return Labels(self.assigned(places).arm.astype(np.int32), names)
 
-        sides, still_open = self.metrics.sides, dict[str, int]()
+        sides = self.metrics.sides
+        still_open: Counts = {}
         undefined, blanks = np.zeros(len(sides), int), BlankCounts(({},) * len(sides))
         for places in in_parts(0, count):
             table = self._table(places, settled)
@@ -243,7 +244,7 @@ def as_numbers(times: NDArray[Any]) -> Floats:
     return np.asarray(times.view(np.int64) if times.dtype.kind == "M" else times, np.float64)
 
 
-def _among(where: Flags, *arrays: Any) -> Sequence[Any]:
+def _among(where: Any, *arrays: Any) -> Sequence[Any]:
     if where.all():
         return arrays
     members = np.flatnonzero(where)

@@ -9,7 +9,7 @@ import numpy as np
 from anyreg.arrays import Flags, Floats, Integers
 from anyreg.reading import column_types
 from anyreg.reading.cells import Source, chunk_rows
-from anyreg.reading.column_types import Cells, Column
+from anyreg.reading.column_types import Cells, Column, Labels
 from anyreg.reading.counts import RowCounts
 from anyreg.reading.ids import read_ids
 from anyreg.reading.periods import Periods
@@ -294,13 +294,13 @@ class Intake:
             remedy = f" If the cells are labels, write C({quote(use.column)})." if either else ""
             is_log = use.column == self.log_exposure
             return column_types.read_values(cells, kind, remedy, is_log=is_log)
-        labels: Any
         labels, words = (read_ids if use.role == "id" else column_types.read_labels)(
             cells, declared
         )
         if words:
             self.missing_words = {use.column: words[0], **self.missing_words}
-        if self.group_names is not None and use == Use(self.groups or "", "label"):
+        is_group = use == Use(self.groups or "", "label")
+        if self.group_names is not None and is_group and isinstance(labels, Labels):
             names = spelt_as(self.group_names, labels.names)
             self.group_names = tuple(dict.fromkeys((*self.group_names, *names)))[:_MOST_GROUPS]
             return labels if names == labels.names else labels.renamed(names)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from anyreg.errors import DataError
-from anyreg.reading.column_types import Cells, Ids, concatenate, read_labels
+from anyreg.reading.column_types import Cells, Ids, Labels, concatenate, read_labels
 from anyreg.reading.ids import FEW_CELLS, read_ids
 from anyreg.reading.numbering import Numbering
 
@@ -61,8 +61,8 @@ def numbers_by_dict(names, known):
 @pytest.mark.parametrize("seed", range(30))
 def test_batches_of_any_kinds_are_numbered_as_their_labels(seed):
     rng, numbering, known = np.random.default_rng(seed), Numbering(), {}
-    for step in range(12):
-        kinds = columns(rng, rng.choice([3, FEW_CELLS + 2, 700]))
+    for step in range(24):
+        kinds = columns(rng, rng.choice([3, 7, 30, FEW_CELLS + 2, 700]))
         values = kinds[rng.integers(len(kinds) if step > seed % 4 else 4)]
         is_text = getattr(values, "type", None) == pa.string()
         cells = Cells("user", values, typed=not (is_text and rng.random() < 0.5))
@@ -72,7 +72,7 @@ def test_batches_of_any_kinds_are_numbered_as_their_labels(seed):
             copy.copy(numbering).number(read_ids(Cells("user", kinds[rng.integers(12)]))[0])
         assert numbering.number(ids).tolist() == numbers_by_dict(names, known)
         assert (numbering.names, numbering.count) == (list(known), len(known))
-        if step % 5 == 4:
+        if step % 9 == 8:
             numbering = [Numbering.of(numbering.names), pickle.loads(pickle.dumps(numbering))][
                 seed % 2
             ]
@@ -95,6 +95,9 @@ def test_the_table_grows_and_widens(spelling):
         assert isinstance(ids, Ids)
         assert numbering.number(ids).tolist() == numbers_by_dict(map(str, values), known)
     assert numbering.names == list(known)
+    for name in [*map(str, values[:50]), *filter(None, ODD), "0", "-0", str(2**63), "9" * 5000]:
+        one = Labels(np.zeros(1, np.int32), [name])
+        assert numbering.number(one).tolist() == numbers_by_dict([name], known)
 
 
 @pytest.mark.parametrize("kind", [np.float32, np.float64])

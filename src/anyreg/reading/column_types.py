@@ -15,7 +15,9 @@ from anyreg.errors import DataError
 from anyreg.reading.spelling import MISSING, NO_VALUE, WHOLE, label, parse
 
 _DATES = np.dtype("datetime64[us]")
-_ANY_TEXT = "surrogatepass"  # Python's text may hold halves of characters
+ANY_TEXT = "surrogatepass"  # Python's text may hold halves of characters
+_YEAR_ONE = np.datetime64("0001-01-01")  # Arrow would take the year 0
+_FEW_DATES = 200  # for which parsing each is quick enough
 _FEW_NAMES = 8  # for which a comparison each is quicker than one count of all
 _EXPECTED = {"number": "a number", "flag": "True/False or yes/no", "date": "an ISO date"}
 
@@ -50,6 +52,8 @@ class Labels:
 
     def used(self) -> list[str]:
         """The names that occur, in order of first appearance."""
+        if len(self.codes) <= _FEW_NAMES:
+            return [self.names[code] for code in dict.fromkeys(self.codes.tolist()) if code >= 0]
         codes, first = np.unique(self.codes, return_index=True)
         return [self.names[code] for code in codes[np.argsort(first)] if code >= 0]
 
@@ -84,7 +88,7 @@ class Ids:
     def named(cls, names: Sequence[str]) -> "Ids":
         import pyarrow as pa
 
-        return cls(pa.array([one.encode(errors=_ANY_TEXT) for one in names], pa.large_binary()))
+        return cls(pa.array([one.encode(errors=ANY_TEXT) for one in names], pa.large_binary()))
 
     @classmethod
     def of(cls, labels: "Labels | Ids") -> "Ids":
@@ -111,7 +115,7 @@ class Ids:
     @property
     def names(self) -> list[str]:
         """Each row's. None may be missing."""
-        return [cell.decode(errors=_ANY_TEXT) for cell in self.spelt().cells.to_pylist()]
+        return [cell.decode(errors=ANY_TEXT) for cell in self.spelt().cells.to_pylist()]
 
     def spelt(self) -> "Ids":
         """With integers as text."""
@@ -174,6 +178,9 @@ def guess_kind(cells: Cells, *, allow_text: bool) -> str | None:
     if (array := _native(cells.values)) is not None:
         kind = {"M": "date", "b": "flag"}.get(array.dtype.kind, "number")
         return None if np.isnan(array).all() else kind
+    dates = cast_text(cells.values, "date") if len(cells.values) > _FEW_DATES else None
+    if dates is not None and 2 * np.count_nonzero(dates >= _YEAR_ONE) > len(dates):
+        return "date"
     codes, distinct = distinct_cells(cells.values)
     tally: Counter[str] = Counter()
     for cell, count in zip(distinct, np.bincount(codes, minlength=len(distinct)), strict=True):
@@ -231,7 +238,7 @@ def read_labels(cells: Cells, declared: Collection[str] = ()) -> tuple[Labels, l
             dropped.append(name)
             name = None
         merged.append(-1 if name is None else positions.setdefault(name, len(positions)))
-    labels = Labels(np.array(merged, np.int32)[codes], list(positions), _orders(cells.values))
+    labels = Labels(np.array(merged, np.int32).take(codes), list(positions), _orders(cells.values))
     return labels, dropped
 
 
@@ -335,7 +342,10 @@ def distinct_cells(values: Any) -> tuple[NDArray[Any], list[Any]]:
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
     if pa.types.is_dictionary(values.type):
-        codes, used = distinct_cells(values.indices)
+        if len(values.dictionary) <= _FEW_NAMES and not values.null_count:
+            codes, used = _distinct_codes(values.indices.to_numpy(), len(values.dictionary))
+        else:
+            codes, used = distinct_cells(values.indices)
         return codes, values.dictionary.take(pa.array(used, pa.int64())).to_pylist()
     if not pa.types.is_integer(values.type) and (array := _native(values)) is not None:
         return distinct_cells(array)
@@ -344,3 +354,11 @@ def distinct_cells(values: Any) -> tuple[NDArray[Any], list[Any]]:
         return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
     except pa.ArrowException:
         return distinct_cells(values.to_pylist())
+
+
+def _distinct_codes(codes: NDArray[Any], count: int) -> tuple[NDArray[Any], list[Any]]:
+    """As `distinct_cells`, with no hashing, for codes below a small `count`."""
+    firsts = [(own.argmax(), code) for code in range(count) if (own := codes == code).any()]
+    used, places = [code for _, code in sorted(firsts)], np.zeros(count, np.int32)
+    places[used] = range(len(used))
+    return places.take(codes), used

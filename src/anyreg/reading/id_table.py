@@ -3,13 +3,14 @@
 Arrow's tables last for one call and pandas' are private, while this one must last between batches.
 """
 
+import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from anyreg.arrays import Flags, Integers, grown
-from anyreg.reading.column_types import Ids
+from anyreg.reading.column_types import ANY_TEXT, Ids
 from anyreg.reading.ids import bytes_of
 
 Keys = NDArray[np.uint64]  # (ids, words)
@@ -17,6 +18,7 @@ Keys = NDArray[np.uint64]  # (ids, words)
 # UTF-8 uses neither byte. One fills a key up, and the other starts the stand-in of a long id.
 _PADDING, _STAND_IN = 0xFF, b"\xfe"
 _LONGEST = 64  # in bytes. Every key is as wide as the widest, so longer ids get stand-ins.
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _STEP = 1 << 16
 # Odd, and with no pattern in their bits: powers of 2⁶⁴ over the golden ratio.
 _MULTIPLIERS = np.full(_LONGEST // 8 + 1, 0x9E3779B97F4A7C15, np.uint64).cumprod()
@@ -27,22 +29,39 @@ class IdTable:
 
     >>> import pyarrow as pa
     >>> table = IdTable(integers=True)
-    >>> table.number(pa.array([7, 3, 7])).tolist(), table.ids(2).names
+    >>> table.number(Ids(pa.array([7, 3, 7]))).tolist(), table.ids(2).names
     ([0, 1, 0], ['7', '3'])
     """
 
     def __init__(self, *, integers: bool) -> None:
         self.integers, self.count, self._is_whole = integers, 0, True
         self._keys: Keys = np.zeros((1, 1), np.uint64)  # from row 1 on, with room to spare
-        self._slots = np.zeros(0, np.int32)  # rows of the keys, or 0
+        self._slots = np.zeros(2, np.int32)  # rows of the keys, or 0
         self._stand_ins: dict[bytes, bytes] = {}
 
-    def holds(self, count: int, ids: Ids) -> bool:
-        """Whether it has just so many, with no addition cut short, and can take these."""
-        return self._is_whole and self.count == count and (ids.are_integers or not self.integers)
+    def has_just(self, count: int) -> bool:
+        """Whether it has so many, and no addition was cut short."""
+        return self._is_whole and self.count == count
 
-    def number(self, cells: Any) -> Integers:
-        """Of an Arrow array of this table's kind, with no nulls."""
+    def find(self, name: str) -> int | None:
+        """One id's number, if it has one."""
+        if self.integers:
+            if not _INTEGER.fullmatch(name) or not -(2**63) <= int(name) < 2**63:
+                return None
+            key = np.int64(name).tobytes()
+        else:
+            key, width = name.encode(errors=ANY_TEXT), 8 * self._keys.shape[1]
+            key = self._stand_ins.get(key, key).ljust(width, bytes([_PADDING]))
+            if len(key) > width:
+                return None
+        slot = int(self._first_slots(np.frombuffer(key, np.uint64)[None])[0])
+        while (row := int(self._slots[slot])) and self._keys[row].tobytes() != key:
+            slot = (slot + 1) % len(self._slots)
+        return row - 1 if row else None
+
+    def number(self, ids: Ids) -> Integers:
+        """None may be missing, and a table of integers takes no text."""
+        cells = (ids if self.integers else ids.spelt()).cells
         numbers, self._is_whole = np.empty(len(cells), np.int64), False
         for start in range(0, len(cells), _STEP):
             part = cells[start : start + _STEP]
@@ -110,7 +129,7 @@ class IdTable:
     def _claim(self, keys: Keys, own: NDArray[np.int32]) -> tuple[NDArray[np.int32], Integers]:
         """The row and the slot of each key. The first of its kind puts its `own` in a free slot."""
         size = len(self._slots)
-        slots = at = (_hashes(keys) >> np.uint64(65 - size.bit_length())).view(np.int64)
+        slots = at = self._first_slots(keys)
         rows, waiting = np.empty(len(keys), np.int32), None
         while len(at):
             found = self._slots.take(at)
@@ -123,6 +142,9 @@ class IdTable:
             keys, own, at = keys.take(other, axis=0), own[other], (at[other] + 1) & (size - 1)
             slots[waiting] = at
         return rows, slots
+
+    def _first_slots(self, keys: Keys) -> Integers:
+        return (_hashes(keys) >> np.uint64(65 - len(self._slots).bit_length())).view(np.int64)
 
     def _make_room(self, rows: int) -> None:
         if rows > len(self._keys):

@@ -8,10 +8,13 @@ from anyreg.arrays import Integers
 from anyreg.reading.column_types import Ids, Labels
 from anyreg.reading.id_table import IdTable
 
+# So few names are quicker to look up one by one.
+_FEW_NAMES = 8
+
 
 @dataclass
 class Numbering:
-    """Names are kept in `ids` until many come at once, and from then on in a `table`.
+    """The first `tabled` names are in a `table`, which takes many at once, and the rest in `ids`.
 
     Shallow copies share both, which may hold millions, and only one copy may go on adding.
     """
@@ -19,6 +22,7 @@ class Numbering:
     ids: dict[str, int] = field(default_factory=dict)
     count: int = 0
     table: IdTable | None = None
+    tabled: int = 0
 
     @classmethod
     def of(cls, names: list[str]) -> "Numbering":
@@ -26,32 +30,45 @@ class Numbering:
 
     @property
     def names(self) -> list[str]:
-        return self.table.ids(self.count).names if self.table else list(self.ids)[: self.count]
+        return (self.table.ids(self.tabled).names if self.table else []) + self._latest
+
+    @property
+    def _latest(self) -> list[str]:
+        return list(self.ids)[: self.count - self.tabled]
 
     def number(self, labels: Labels | Ids) -> Integers:
         """Each row's number, or -1 where it has no label."""
-        if isinstance(labels, Ids) or self.table:
+        table = self.table
+        if isinstance(labels, Ids) or (
+            table and (len(labels.names) > _FEW_NAMES or not table.has_just(self.tabled))
+        ):
             return self._by_table(Ids.of(labels))
-        while len(self.ids) > self.count:  # left by a copy whose update failed
+        while self.tabled + len(self.ids) > self.count:  # left by a copy whose update failed
             self.ids.popitem()
-        if not all(map(self.ids.__contains__, labels.names)):
+        known = self.ids
+        if table:
+            found = ((name, known.get(name) or table.find(name)) for name in labels.names)
+            known = {name: number for name, number in found if number is not None}
+        if not all(map(known.__contains__, labels.names)):
             for name in labels.used():
-                self.ids.setdefault(name, len(self.ids))
-        self.count = len(self.ids)
-        return labels.recode(self.ids).astype(np.int64)
+                if name not in known:
+                    known[name] = self.ids[name] = self.tabled + len(self.ids)
+        self.count = self.tabled + len(self.ids)
+        return labels.recode(known).astype(np.int64)
 
     def _by_table(self, ids: Ids) -> Integers:
-        table = self.table
-        if table is None or not table.holds(self.count, ids):
-            known = table.ids(self.count) if table else Ids.named(self.names)
-            as_given = ids.are_integers and (known.are_integers or not self.count)
-            table = IdTable(integers=as_given)
-            table.number((known if as_given else known.spelt()).cells)
-        cells = (ids if table.integers else ids.spelt()).cells
-        if cells.null_count:
-            numbers = np.full(len(cells), -1)
-            numbers[~ids.missing] = table.number(cells.drop_null())
+        table, earlier = self.table, [Ids.named(self._latest)] * (self.count > self.tabled)
+        integers = all(part.are_integers for part in (*earlier, ids))
+        if table is None or not table.has_just(self.tabled) or (table.integers and not integers):
+            earlier = [table.ids(self.tabled), *earlier] if table else earlier
+            table = IdTable(integers=all(part.are_integers for part in (*earlier, ids)))
+        for part in earlier:
+            table.number(part)
+        if ids.cells.null_count:
+            numbers, present = np.full(len(ids.cells), -1), ~ids.missing
+            numbers[present] = table.number(ids[present])
         else:
-            numbers = table.number(cells)
-        self.ids, self.count, self.table = {}, table.count, table
+            numbers = table.number(ids)
+        self.ids, self.table = {}, table
+        self.count = self.tabled = table.count
         return numbers

@@ -150,7 +150,8 @@ def test_exact_set_cuts_in_while_working_rows_hold_under_half_the_information():
 
 
 @pytest.mark.parametrize("kind", ["overdispersed", "quiet control", "early burst"])
-def test_fixed_design_keeps_the_floors_and_the_exact_sets_share(kind):
+def test_fixed_design_keeps_the_floors_and_the_exact_sets_share(kind, monkeypatch):
+    monkeypatch.setattr("anyreg.regression.glm.sample.ROUGH", 1e-9)
     family, X, y = sample(kind, 400)
     fit = Fit(*working_rows(family, X, y), FIRST, floored=True)
     theta, inverse, _ = newton(family, X, y, 0)
@@ -158,9 +159,8 @@ def test_fixed_design_keeps_the_floors_and_the_exact_sets_share(kind):
     variance = max(fit.variance * inverse[0, 0] / fit.inverse[0, 0], sandwich)
     factor, freedom = fit.guard(fit.direct)
     half = fixed_z(400, freedom, level=0.98 * ALPHA) * np.sqrt(variance * factor)
-    # The share moves an end by 8e-4 of the width, and only a small arm makes the ridge fits rough.
-    tolerance = APPROXIMATE if kind == "quiet control" else 2e-4
-    assert_same_ends(found(family, X, y, design="fixed"), around(theta[0], half), tolerance)
+    # The share moves an end by 8e-4 of the width.
+    assert_same_ends(found(family, X, y, design="fixed"), around(theta[0], half), 2e-4)
 
 
 def test_working_rows_have_at_least_the_models_variance():

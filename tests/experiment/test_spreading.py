@@ -61,6 +61,15 @@ def test_partitions_give_the_whole(options, monkeypatch, tmp_path):
     assert len(absorbed) > 12
 
 
+def test_segments_and_quantiles():
+    data = log()
+    test, whole = (ar.Experiment("arm", ["y", "median(y)"], time="at", by="g") for _ in range(2))
+    test.update(partitioned(data, range(500, 6000, 500)))
+    whole.update(data)
+    for found, expected in [(test.path(), whole.path()), (test.segments(), whole.segments())]:
+        assert_allclose(found["upper"], expected["upper"], rtol=1e-8)
+
+
 def test_users_who_recur_only_in_other_partitions_are_found():
     rng, user = np.random.default_rng(2), np.tile(np.arange(500), 6)
     data = pd.DataFrame(

@@ -45,6 +45,7 @@ class Experiment(Updatable):
         The column that says which arm a row was given.
     metrics
         Columns or expressions: "revenue", "revenue / orders", "cap(revenue, 99%)",
+        "quantile(latency, 95%)",
         "coalesce(revenue, 0)", "observed(rating)", and with `unit` aggregates of its rows, as in
         "any(spend > 0)", "mean(rating)" and "sum(spend) / count()".
     control
@@ -54,7 +55,8 @@ class Experiment(Updatable):
     propensity
         A column with the chance that each row had of its own arm, for adaptive assignment.
     split
-        The intended shares, such as {"a": 95, "b": 5}, for the sample-ratio check.
+        The intended shares, such as {"a": 95, "b": 5}, for the sample-ratio check. For a ramp-up,
+        a dict of these by the date on which each began.
     unit
         A column that names who was randomised. A bare column is summed over its rows.
     time
@@ -84,7 +86,7 @@ class Experiment(Updatable):
         "robust", or `Bounded(low, high)` for metrics that always lie in that range, which makes
         the intervals exact.
     alpha, looks, horizon, stop_at, every
-        As for `Regression`. Their numbers count rows, also when there are units.
+        As for `Regression`. With `unit`, `horizon` and `stop_at` count units.
 
     >>> import numpy as np
     >>> rng = np.random.default_rng(0)
@@ -168,6 +170,7 @@ class Experiment(Updatable):
             monitoring=monitoring,
             independent=independent,
             windowed=window is not None,
+            scheduled=bool(self.protocol.schedule),
             by=self.settings["by"],
         )
         self._data = Collector(self.protocol, reader)
@@ -208,13 +211,9 @@ class Experiment(Updatable):
         """
         if events is None:
             return super().update(data, progress=progress)
-        plan, unit = self.protocol, self.settings["unit"]
+        unit = self.settings["unit"]
         if not (unit and self.settings["time"]):
             raise OptionError("events need unit and time, which both tables must hold.")
-        if plan.monitoring.last_row and not plan.windows:
-            raise OptionError(
-                "With events, a number for stop_at counts closed windows. Give window."
-            )
         self._update(data, progress, named_tables(events, unit))
         return self
 

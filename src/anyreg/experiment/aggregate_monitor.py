@@ -1,6 +1,6 @@
 """From a table of aggregates to the summaries that rows would have given."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,10 +16,12 @@ from anyreg.experiment.caps import Cap
 from anyreg.experiment.keeping import Kept
 from anyreg.experiment.monitor import Calendar, Monitor, Outcomes
 from anyreg.experiment.record import AggregateFacts, Record, Stream
+from anyreg.experiment.sample_ratio import days_of
 from anyreg.experiment.summaries import Summaries
 from anyreg.inference.moments import Moments
 from anyreg.inference.monitoring import Monitoring
 from anyreg.inference.numerics import or_one
+from anyreg.reading.counts import added
 from anyreg.reading.intake import Intake
 from anyreg.reading.numbering import Numbering
 
@@ -42,6 +44,7 @@ class AggregateMonitor(Monitor):
         self._monitoring, self._timed = monitoring, False
         self.table: AggregateTable | None = None
         self.cumulative: bool | None = None
+        self._by_day: dict[str, Mapping[str, int]] = {}
         self._facts: AggregateFacts | None = None
 
     def read(self, given: Aggregates, intake: Intake, arms: Numbering, control: str | None) -> None:
@@ -86,7 +89,10 @@ class AggregateMonitor(Monitor):
             own = (table.metric == metric) & ~np.isnan(table.variance)
             each.append(self._summaries(table[own], looks[step[own]], blocks[step[own]]))
         self.members, self._timed = replace(members, kept=Kept.of(each)), bool(intake.time)
-        self.rows = self.calendar.rows
+        self.rows, self._by_day = self.calendar.rows, {}
+        for day, own in zip(days_of(times, intake.zone).tolist(), sizes.tolist(), strict=True):
+            counted = self._by_day.get(str(day), {})
+            self._by_day[str(day)] = added(counted, dict(zip(arms, own, strict=True)))
         ends = np.flatnonzero(np.diff(looks, append=-1))
         self._facts = AggregateFacts(
             cumulative=bool(self.cumulative),
@@ -110,6 +116,7 @@ class AggregateMonitor(Monitor):
             blanks=BlankCounts(({},) * len(self.caps), sizes),
             changing=facts.cumulative,
             aggregates=facts,
+            by_day=self._by_day,
         )
 
     def saved(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyreg.arrays import Flags, Floats, grown
+from anyreg.arrays import Flags, Floats, Integers, grown
 from anyreg.errors import DataError
 from anyreg.experiment import deciding, sample_ratio
 from anyreg.experiment.analysis_plan import AnalysisPlan
@@ -17,11 +17,13 @@ from anyreg.experiment.deciding import Ruling
 from anyreg.experiment.look_sums import LookSums, Series
 from anyreg.experiment.measuring import PairMeasure
 from anyreg.experiment.pairs import Method
+from anyreg.experiment.percentiles import Bins, QuantileReading, Quantiles, quantiles
 from anyreg.experiment.record import Record
 from anyreg.experiment.rows import ExperimentReader
 from anyreg.experiment.splits import Blocks, Choice
-from anyreg.inference.boundary import Boundary, MixtureBoundary
+from anyreg.inference.boundary import Boundary, LastLookBoundary, MixtureBoundary
 from anyreg.inference.effects import Effects
+from anyreg.inference.numerics import or_one
 from anyreg.inference.order import OrderCheck
 from anyreg.inference.spending import LookSeries, PeriodBoundary, Spending
 from anyreg.reading.spelling import sort_labels
@@ -38,6 +40,7 @@ class _Measured(NamedTuple):
     metric: str
     arm: str
     found: PairMeasure
+    quantiles: Quantiles | None
 
 
 class Analysis:
@@ -47,7 +50,7 @@ class Analysis:
     each arm's members at the last look, and `enrolled` also those whose window is open.
     """
 
-    series = Series()
+    series, cut = Series(), 0
 
     def __init__(
         self,
@@ -78,6 +81,8 @@ class Analysis:
         self.columns = dict(zip(plan.goals, reader.columns, strict=False)) if rows else {}
         self.metrics = dict(zip(self.columns, reader.metrics, strict=False))
         self.shares = plan.shares(self.names, self.control)
+        self.by_day = reader.by_day if record.by_day is None else record.by_day
+        self.looks = np.arange(len(record.rows))  # among those of the whole experiment
         self._histories: dict[int, LookSums] = {}
         self._pairings: dict[tuple[int, str], Pairing] = {}
         self._moving: dict[str, Flags] = {}
@@ -148,7 +153,7 @@ class Analysis:
     @cached_property
     def comparisons(self) -> list[Comparison]:
         measured = [
-            _Measured(metric, arm, found)
+            self._measured(metric, arm, found)
             for metric in self.columns
             for arm in self.others
             for found in self._measures(metric, arm)
@@ -185,13 +190,19 @@ class Analysis:
         return bool(self.record.aggregates and self.record.aggregates.cumulative)
 
     @property
+    def _members(self) -> Integers:
+        return np.array([tally.n for tally in self.record.members.tallies])
+
+    @property
     def _arms(self) -> int:
         return len(self.names) + (self.control not in self.names)
 
     @property
     def progress(self) -> Floats | None:
-        if self.plan.windows and (last := self.plan.monitoring.last_row):
-            return self.record.rows / last
+        if (last := self.plan.monitoring.last_row) and self.record.counts_units:
+            # Totals may change after the last unit has entered, and the final look needs its share.
+            shares = np.minimum(self._members / last, 0.9 if self.record.changing else 1.0)
+            return np.append(shares[:-1], 1.0) if self.record.ended else shares
         if self.record.times is None and self.plan.monitoring.looks:
             return None
         return self.reader.intake.progress(self.record.times, self.record.rows)
@@ -232,15 +243,47 @@ class Analysis:
             return [found, pairing.measure(columns, pool=True)]
         return [found]
 
+    def bins(self, metric: str, *, strata: bool = False) -> Bins:
+        histogram = self.record.members.histograms[self.columns[metric][0]]
+        return Bins(histogram, self.cut, self.series, self.looks, self.record.changing, strata)
+
+    def _measured(self, metric: str, arm: str, found: PairMeasure) -> _Measured:
+        if (share := self.metrics[metric].quantile) is None:
+            return _Measured(metric, arm, found, None)
+        apart = self.record.members.arrivals.late or np.any(
+            found.source != np.arange(len(found.source))
+        )
+        strata = bool(apart or np.isin(found.method, _MOVED).any()) and not self.record.changing
+        return _Measured(
+            metric, arm, found, quantiles(self.bins(metric, strata=strata), share, self.places(arm))
+        )
+
+    def _guarded(self, one: _Measured, boundary: Boundary) -> Effects:
+        monitoring, record = self.plan.monitoring, self.record
+        planned = bool(monitoring.stop_at and not monitoring.looks)
+        by_units = record.counts_units and (planned or monitoring.horizon)
+        effects = Effects.of(
+            one.found.measure, self._members if by_units else record.rows, boundary, planned
+        )
+        if by_units and planned and record.changing:
+            # The count of units is no clock for totals that keep changing.
+            clock = np.append(
+                np.maximum(record.rows[:-1], 1.0), 0.0 if record.ended else max(record.rows[-1], 1)
+            )
+            effects = replace(
+                effects, boundary=LastLookBoundary(), clock=np.tile(clock, self.series.number)
+            )
+        return one.quantiles.replacing(effects) if one.quantiles else effects
+
     def _effects(self, measured: list[_Measured]) -> list[Effects]:
-        boundary, rows, planned = self.boundary, self.record.rows, self.plan.monitoring.stop_at
+        boundary, rows = self.boundary, self.record.rows
         if not isinstance(boundary, Spending):
-            return [
-                Effects.of(one.found.measure, rows, boundary, bool(planned)) for one in measured
-            ]
+            return [self._guarded(one, boundary) for one in measured]
         # Which looks are taken is known only once the guards have spoken.
-        any_boundary, progress = MixtureBoundary.open_ended(), self.progress
-        each = [Effects.of(one.found.measure, rows, any_boundary, False) for one in measured]
+        each, progress = (
+            [self._guarded(one, MixtureBoundary.open_ended()) for one in measured],
+            self.progress,
+        )
         series = [
             LookSeries(*own, progress)
             for one, effects in zip(measured, each, strict=True)
@@ -260,14 +303,19 @@ class Analysis:
         ]
 
     def _correlations(self, one: _Measured) -> Floats:
-        if self._is_cumulative:  # they are not known, and 0 is the worst case
-            return np.zeros(len(self.record.rows))
+        if self._is_cumulative or (one.quantiles and self.record.changing):
+            return np.zeros(len(one.found.source))  # they are not known, and 0 is the worst case
+        if one.quantiles:
+            before, now = one.quantiles.information[:-1], one.quantiles.information[1:]
+            return np.append(
+                0.0, np.sqrt(np.minimum(before, now) / or_one(np.maximum(before, now)))
+            )
         return self.pairing(one.metric, one.arm).correlations(
             one.found, self.own_columns(one.metric)
         )
 
     def _reading(self, one: _Measured, effects: Effects) -> Reading:
-        (name, arm, found), noise = one, self.plan.noise
+        (name, arm, found, own), noise = one, self.plan.noise
         metric, goal = self.metrics[name], self.plan.goals[name]
         pairing, columns = self.pairing(name, arm), self.own_columns(name)
         if noise:
@@ -285,7 +333,11 @@ class Analysis:
             )
             bets = Wagers.on_rates(pairing, found, columns, effects.usable, surely)
             both = np.zeros_like(bets.looks)
-        return Reading(found, effects, bets, both, metric.log_scale)
+        if own:
+            bets = replace(bets.at(np.zeros(0, np.int64)), looks=both)
+            return QuantileReading(found, effects, bets, both, None, False, own.pair)
+        yes_no = pairing.yes_no(columns)[0].reshape(self.series.number, -1)[:, -1].all()
+        return Reading(found, effects, bets, both, metric.log_scale, bool(yes_no))
 
     @cached_property
     def _charge(self) -> Floats:

@@ -1,7 +1,10 @@
 """An experiment's options, checked once."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -17,7 +20,8 @@ from anyreg.reading.spelling import label, sort_labels, spelt_as
 from anyreg.wording import suggest
 
 Margin = float | str
-Split = Mapping[Any, float] | Sequence[float]
+Split = Mapping[Any, Any] | Sequence[float]
+Shares = dict[str, float] | tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,8 @@ class AnalysisPlan:
     monitoring: Monitoring
     goals: dict[str, Goal]
     control: str | None
-    split: dict[str, float] | tuple[float, ...] | None
+    split: Shares | None
+    schedule: dict[str, Shares]  # in place of a split, by the date or number of its first day
     pooled: bool
     independent: bool
     correction: str
@@ -52,7 +57,13 @@ class AnalysisPlan:
         if window and not (settings["unit"] and settings["time"]):
             raise OptionError("window needs unit and time: it opens at each unit's first exposure.")
         window = dict.fromkeys(found, window) if isinstance(window, str) else window or {}
+        split = settings["split"]
+        schedule = split if _is_schedule(split) else {}
+        if schedule and (settings["pooled"] or not settings["time"]):
+            raise OptionError("A schedule of splits needs time, and cannot be pooled.")
         return cls(
+            split=None if schedule else split,
+            schedule=schedule,
             windows={name: Window.of(window[name]) for name in found if window},
             monitoring=Monitoring(
                 **{
@@ -63,10 +74,7 @@ class AnalysisPlan:
             goals=found,
             noise=_noise(settings["noise"]),
             has_units=settings["unit"] is not None,
-            **{
-                name: settings[name]
-                for name in ("control", "split", "pooled", "independent", "correction")
-            },
+            **{name: settings[name] for name in ("control", "pooled", "independent", "correction")},
         )
 
     def __post_init__(self) -> None:
@@ -81,7 +89,24 @@ class AnalysisPlan:
             split = dict(zip(spelt_as(arms, split), split.values(), strict=True))
             arms = [*arms, *split]
         control = self.control and spelt_as(arms, [self.control])[0]
-        return replace(self, control=control, split=split)
+        schedule = {
+            day: dict(zip(spelt_as(arms, own), own.values(), strict=True))
+            if isinstance(own, dict)
+            else own
+            for day, own in self.schedule.items()
+        }
+        return replace(self, control=control, split=split, schedule=schedule)
+
+    def phases(self, arms: Sequence[str], control: str | None) -> dict[str, dict[str, float]]:
+        """The `shares` from each day of a schedule on. An arm that one does not name has none."""
+        named = {arm: 0.0 for own in self.schedule.values() if isinstance(own, dict) for arm in own}
+        return {
+            day: replace(self, split=named | own if isinstance(own, dict) else own).shares(
+                arms, control
+            )
+            or {}
+            for day, own in self.schedule.items()
+        }
 
     def shares(self, arms: Sequence[str], control: str | None) -> dict[str, float] | None:
         """Each arm's declared share. A plain list gives the control's first, then the others'."""
@@ -160,12 +185,42 @@ def _margin(margin: Any) -> tuple[float | None, bool]:
     return size / 100 if relative else float(size), relative
 
 
-def split_of(split: Split | None) -> dict[str, float] | tuple[float, ...] | None:
-    """The shares, scaled to add up to 1."""
-    if split is None:
-        return None
+def split_of(split: Split | None) -> Shares | dict[str, Shares] | None:
+    """The shares, scaled to add up to 1, or a schedule of them in order."""
+    if split is None or not _is_schedule(split):
+        return None if split is None else _shares(split, least=2)
+    days = {_day(day): _shares(own, least=1) for day, own in dict(split).items()}  # type: ignore[arg-type]
+    return {day: days[day] for day in sorted(days, key=day_number)}
+
+
+def day_number(day: str) -> int:
+    """Of a schedule's date or number."""
+    return int(day) if day.lstrip("-").isdigit() else int(np.datetime64(day, "D").view(np.int64))
+
+
+def _is_schedule(split: Any) -> bool:
+    values = split.values() if isinstance(split, Mapping) else ()
+    return any(isinstance(own, Mapping | list | tuple | np.ndarray) for own in values)
+
+
+def _day(given: Any) -> str:
+    text = str(label(given) if is_number(given) else given).strip()
+    with suppress(ValueError):
+        return (
+            text
+            if re.fullmatch(r"-?\d{1,7}", text)
+            else date.fromisoformat(re.split("[ T]", text)[0]).isoformat()
+        )
+    raise OptionError(f"A schedule of splits is by date, such as '2027-02-01', not by {given!r}.")
+
+
+def _shares(split: Any, least: int) -> Shares:
+    """In a schedule, the `least` number of arms with a share is one, and others may have 0."""
     given = list(split.values() if isinstance(split, Mapping) else np.ravel(split))
-    if len(given) < 2 or not all(is_number(share) and share > 0 for share in given):
+    fitting = all(
+        is_number(share) and (share > 0 or (share == 0 and least == 1)) for share in given
+    )
+    if not fitting or np.count_nonzero(given) < least:
         raise OptionError(f"split gives two or more arms a positive share, unlike {split!r}.")
     shares: Floats = np.array(given) / sum(given)
     if isinstance(split, Mapping):

@@ -4,6 +4,7 @@ import copy
 import itertools
 from collections.abc import Generator, Mapping
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -146,7 +147,9 @@ class Collector:
                 f"{self.reader.intake.groups!r} has over {MOST_ARMS} values, the limit for arms. "
                 "Is it an id?"
             )
-        self.plan.spelt_as(self.arms.names).shares(self.arms.names, None)
+        plan = self.plan.spelt_as(self.arms.names)
+        plan.shares(self.arms.names, None)
+        plan.phases(self.arms.names, None)
 
     def _numbered(self, block: Observations) -> Batch:
         known, arms = self.arms.count, self.arms.number(block.arms)
@@ -178,7 +181,17 @@ class Collector:
 
     def _outcomes(self) -> Outcomes:
         columns = dict(zip(self.plan.goals, self.reader.columns, strict=False))
-        return Outcomes(columns, self.plan.noise, len(self.levels))
+        places = {
+            one.metric: at for at, one in enumerate(UnitMetrics.of(self.reader.metrics).aggregates)
+        }
+        binned = {
+            own[0]: places[at] if metric.of_rows else None
+            for at, (metric, own) in enumerate(
+                zip(self.reader.metrics, columns.values(), strict=True)
+            )
+            if metric.quantile
+        }
+        return Outcomes(columns, self.plan.noise, len(self.levels), binned)
 
     def _aggregate_monitor(self) -> AggregateMonitor:
         return AggregateMonitor(self._outcomes(), self.plan.monitoring)
@@ -186,6 +199,8 @@ class Collector:
     def _new_monitor(self) -> Monitor:
         metrics, plan, outcomes = self.reader.metrics, self.plan, self._outcomes()
         for name, columns in outcomes.columns.items():
+            if plan.noise and columns[0] in outcomes.binned:
+                raise OptionError(f"Bounded is for means, and not for {name!r}. Leave out noise.")
             if plan.noise and len(columns) > 1:
                 raise OptionError(
                     f"Bounded is for means, and {name!r} is a ratio of totals. Leave out noise, or "
@@ -212,9 +227,11 @@ class Collector:
         if not (monitor := self.monitor):
             return Record.empty(self.reader.columns)
         last = monitor.calendar.clock.time
-        ended = monitor.calendar.rows == self.plan.monitoring.last_row
-        finished = finished or ended or last is None or self.reader.intake.look_is_due(last)
-        return monitor.record(self.arms.names, finished=finished)
+        finished = finished or monitor.ended or last is None or self.reader.intake.look_is_due(last)
+        record = monitor.record(self.arms.names, finished=finished)
+        if self.plan.schedule and isinstance(monitor, UnitMonitor):
+            return replace(record, by_day=monitor.by_day(self.arms.names, self.reader.intake))
+        return record
 
     def _require(self, kind: type[Monitor]) -> None:
         if self.monitor and self.monitor.takes != kind.takes:

@@ -76,7 +76,8 @@ class Wagers:
 class Reading:
     """At their looks the `bets` replace the `effects`' intervals, or cover them where `both` count.
 
-    `log_scale` turns the effect on a logarithm into one on natural logarithms.
+    `log_scale` turns the effect on a logarithm into one on natural logarithms. A rate's finite
+    ends are cut to what is possible.
     """
 
     found: PairMeasure
@@ -84,6 +85,7 @@ class Reading:
     bets: Wagers
     both: Flags
     log_scale: float | None
+    is_rate: bool
 
     @property
     def method(self) -> Method:
@@ -98,7 +100,7 @@ class Reading:
 
     def at(self, looks: Integers) -> "Reading":
         parts = self.found.at(looks), self.effects.at(looks), self.bets.at(looks)
-        return Reading(*parts, self.both[looks], self.log_scale)
+        return Reading(*parts, self.both[looks], self.log_scale, self.is_rate)
 
     @property
     def variance(self) -> Floats:
@@ -114,18 +116,18 @@ class Reading:
 
     def ends(self, surprise: Floats | float) -> Ends:
         ends = self.effects.ends(surprise)
-        if not self.bets.looks.any():
-            return ends
-        return self._joined(ends, self.bets.ends(surprise), self.effects.estimate)
+        if self.bets.looks.any():
+            ends = self._joined(ends, self.bets.ends(surprise), self.effects.estimate)
+        return self._possible(ends, 1.0, self.effects.estimate)
 
     def lift_ends(self, surprise: Floats | float) -> Ends:
         if self.log_scale is not None:
             lower, upper = self.ends(surprise)
             return self._geometric(lower), self._geometric(upper)
         ends = self.effects.lift_ends(surprise)
-        if not self.bets.looks.any():
-            return ends
-        return self._joined(ends, self.bets.lift_ends(surprise), self.effects.lift)
+        if self.bets.looks.any():
+            ends = self._joined(ends, self.bets.lift_ends(surprise), self.effects.lift)
+        return self._possible(ends, np.inf, self.effects.lift)
 
     @cached_property
     def log_evidence(self) -> Floats:
@@ -137,6 +139,13 @@ class Reading:
             most = np.where(agrees, np.where(self.both, evidence, np.inf)[looks], 0.0)
             evidence[looks] = np.minimum(self.bets.means.log_evidence - self.bets.charge, most)
         return evidence
+
+    def _possible(self, ends: Ends, most: float, estimate: Floats) -> Ends:
+        if not self.is_rate:
+            return ends
+        limits = np.fmin(-1.0, estimate), np.fmax(most, estimate)
+        lower, upper = (np.where(np.isfinite(end), np.clip(end, *limits), end) for end in ends)
+        return lower, upper
 
     def _joined(self, ends: Ends, bounds: Ends, estimate: Floats) -> Ends:
         """The bounds reach the estimate too, which covariates may have moved."""

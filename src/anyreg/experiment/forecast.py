@@ -71,9 +71,9 @@ def futures(analysis: Analysis, comparisons: Sequence[Comparison]) -> Futures | 
             return None
         # Seen from now, the estimate wanders until all of its variance has been spent.
         steps = rng.standard_normal((DRAWS, len(DAYS))) * np.sqrt(-np.diff(1 / growth, prepend=1))
-        estimate = one.estimate[-1] + np.sqrt(one.last.measure.var_effect) * np.cumsum(
-            steps, axis=1
-        )
+        estimate = one.estimate[-1] + np.sqrt(
+            effects.var_effect[-1] if effects.usable[-1] else half**2 / 12
+        ) * np.cumsum(steps, axis=1)
         reach = half * narrowing / np.sqrt(growth)
         ends, scale = (estimate - reach, estimate + reach), 1.0
         if goal.relative and one.readings[0].log_scale is None:

@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from anyreg.experiment.analysis import Analysis
+from anyreg.experiment import sample_ratio
+from anyreg.experiment.analysis import SAMPLE_RATIO_ALPHA, Analysis
+from anyreg.experiment.analysis_plan import day_number
 from anyreg.experiment.comparisons import Comparison
 from anyreg.experiment.pairs import Method
 from anyreg.experiment.splits import Blocks
@@ -51,7 +53,7 @@ def checks(analysis: Analysis) -> list[Check]:
     """The sample ratio comes first."""
     each = (
         _sample_ratio, _control, _blanks, _lost_rows, _hidden_unit, _hidden_ramp, _units,
-        _covariates, _weights, _rulings, _caps, _events, _aggregates, _names, _order,
+        _covariates, _weights, _rulings, _caps, _quantiles, _events, _aggregates, _names, _order,
     )  # fmt: skip
     return [check for find in each for check in find(analysis)]
 
@@ -64,6 +66,8 @@ def _doubt(name: str, finding: str, metric: str | None = None, arm: str | None =
 
 
 def _sample_ratio(analysis: Analysis) -> Iterator[Check]:
+    if analysis.plan.schedule:
+        yield _scheduled_ratio(analysis)
     if not (shares := analysis.shares):
         return
     sizes, total = analysis.enrolled, max(sum(analysis.enrolled.values()), 1)
@@ -78,6 +82,39 @@ def _sample_ratio(analysis: Analysis) -> Iterator[Check]:
             f"Sample ratio mismatch: {seen}. Find the rows that were lost or added or, if the "
             "split was another one, correct split.",
         )
+
+
+def _scheduled_ratio(analysis: Analysis) -> Check:
+    """The day of a change is left out, since part of it may have had the split before."""
+    phases, by_day = analysis.plan.phases(analysis.names, analysis.control), analysis.by_day
+    if sum(sum(own.values()) for own in by_day.values()) < sum(analysis.enrolled.values()):
+        return Check(
+            "Sample ratio",
+            False,
+            "These data were not counted by day, so the schedule of splits went unchecked.",
+        )
+    starts, evidence, seen = [*map(day_number, phases)][1:], [], []
+    for at, (first, shares) in enumerate(phases.items()):
+        days = [
+            own
+            for day, own in by_day.items()
+            if int(day) not in starts and np.searchsorted(starts, int(day)) == at
+        ]
+        counts = np.array([sum(own.get(arm, 0) for own in days) for arm in shares])
+        evidence.append(sample_ratio.log_evidence(counts, np.array([*shares.values()])))
+        found = zip(shares, counts / max(counts.sum(), 1), shares.values(), strict=True)
+        seen.append(
+            f"from {first}, "
+            + listed([f"{arm} has {own:.1%} against {due:.1%}" for arm, own, due in found])
+        )
+    # Evidence against one phase must not be outweighed by the others' fit.
+    if max(evidence) < np.log(len(phases) / SAMPLE_RATIO_ALPHA):
+        return Check("Sample ratio", True, f"The arms fit the schedule of {len(phases)} splits.")
+    return _doubt(
+        "Sample ratio",
+        f"Sample ratio mismatch: {seen[int(np.argmax(evidence))]}. Find the rows that were lost or "
+        "added or, if the schedule was another one, correct split.",
+    )
 
 
 def _control(analysis: Analysis) -> Iterator[Check]:
@@ -291,6 +328,19 @@ def _caps(analysis: Analysis) -> Iterator[Check]:
                 f"arm. Write the cap as a number, such as {caps[0].value:.4g}, or give the rows "
                 "in order of arrival.",
                 metric,
+            )
+
+
+def _quantiles(analysis: Analysis) -> Iterator[Check]:
+    """Values that keep coming cannot be compared within the periods of their units' entry."""
+    for one in analysis.comparisons if analysis.record.changing else ():
+        if analysis.metrics[one.metric].quantile and one.method == Method.BLOCKS:
+            yield _doubt(
+                "Changing split",
+                f"The split moved, which {one.metric} of units can allow for only with a window. "
+                "Give window or, if the split was steady, pooled.",
+                one.metric,
+                one.arm,
             )
 
 

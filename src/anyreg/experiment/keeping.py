@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from anyreg.arrays import Flags, Floats, Integers
-from anyreg.experiment.summaries import ARM, ArmRows, Stretches, Summaries, origin_for
+from anyreg.arrays import Flags, Floats, Integers, stable_order
+from anyreg.experiment.summaries import ARM, SEGMENT, ArmRows, Stretches, Summaries, origin_for
 from anyreg.state.saveable import distinct
 
 # Outcomes that are summed together. More would be quicker, but their products grow as the square.
@@ -165,11 +165,16 @@ def _changes(
     (new, before), width = sides, old.origin.shape[1]
     cohort = np.repeat(stretches.cohort, np.diff(stretches.starts, append=len(new)))
     found = np.zeros((len(old.keys), width, width))
-    for cell, (_, segment, arm, own) in zip(found, old.keys.tolist(), strict=True):
-        inside = wheres[1] & wheres[0] & (new.arm == arm) & (cohort == own)
-        members = np.flatnonzero(
-            inside if new.segment is None else inside & (new.segment == segment)
-        )
+    both, arms = np.flatnonzero(wheres[0] & wheres[1]), len(old.origin)
+    groups = (new.arm if new.segment is None else new.segment * arms + new.arm)[both]
+    order = stable_order(groups)
+    wanted = old.keys[:, SEGMENT] * arms + old.keys[:, ARM]
+    starts, ends = (np.searchsorted(groups[order], wanted, side) for side in ("left", "right"))
+    for cell, start, end, (_, _, arm, own) in zip(
+        found, starts, ends, old.keys.tolist(), strict=True
+    ):
+        members = both[order[start:end]]
+        members = members[cohort[members] == own]
         early, late = (
             np.vstack([np.ones(len(members)), rows.values.take(members, axis=1)])
             - old.origin[arm, :, None]

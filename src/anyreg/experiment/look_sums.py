@@ -54,7 +54,7 @@ class LookSums:
 
     def running(self, combine: np.ufunc, array: Any) -> Any:
         """Accumulated along each series."""
-        series = array.reshape(-1, self.length, *array.shape[1:])
+        series = array.reshape(self._series.number, self.length, *array.shape[1:])
         return combine.accumulate(series, axis=1).reshape(array.shape)
 
     def totals(self, arms: Iterable[int] = ()) -> Moments:
@@ -106,6 +106,16 @@ class LookSums:
                 yield look, np.add.reduceat(cells[:reached], np.arange(0, reached, joined))
             else:
                 yield look, cells[:reached]
+
+    def last_block_counts(self) -> Floats:
+        """(series, blocks, arms), at the last look."""
+        places, block, arm, sums = self._block_cells
+        counts, own = (
+            np.zeros((self._series.number, block.max(initial=0) + 1, self.arms)),
+            places >= 0,
+        )
+        np.add.at(counts, (places[own] // self.length, block[own], arm[own]), sums[own, 0])
+        return counts
 
     @cached_property
     def _block_cells(self) -> tuple[Integers, Integers, Integers, Floats]:

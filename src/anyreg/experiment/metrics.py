@@ -31,10 +31,16 @@ class Quantity:
 
 @dataclass(frozen=True)
 class Metric:
-    """One quantity, or a ratio's numerator and denominator. `summed` lists its bare columns."""
+    """One quantity, or a ratio's numerator and denominator. `summed` lists its bare columns.
+
+    A `quantile` takes the place of the mean. If it is `of_rows` although there are units,
+    the quantity is each unit's mean of them.
+    """
 
     quantities: tuple[Quantity, ...]
     summed: tuple[str, ...] = ()
+    quantile: float | None = None
+    of_rows: bool = False
 
     @property
     def expressions(self) -> list[Expression]:
@@ -46,7 +52,7 @@ class Metric:
         node = self.quantities[0].expression.root
         while node.kind in ("identity", "observed") or _aggregate_name(node) == "mean":
             node = node.arguments[0]
-        is_log = len(self.quantities) == 1 and node.kind == "function"
+        is_log = len(self.quantities) == 1 and not self.quantile and node.kind == "function"
         return _LOGARITHMS.get(node.value) if is_log else None
 
     def is_condition(self, kinds: Mapping[Use, str]) -> bool:
@@ -73,17 +79,33 @@ def parse_metric(text: str, *, units: bool) -> Metric:
         # Not an expression, so a name: the reader suggests the nearest column.
         root = Node("column", Use(text, "number"))
     speller = _Speller(text, units)
-    quantities = tuple(map(speller.quantity, _sides(root)))
-    return Metric(quantities, tuple(dict.fromkeys(speller.summed)))
+    share, of_rows = None, False
+    if root.kind == "quantile":
+        share, root = root.value, root.arguments[0]
+        if of_rows := units and not any(map(_is_aggregate, root.walk())):
+            root = _observed(Node("aggregate", ("mean", text), (root,)))
+        elif _is_ratio(root):
+            root = Node("identity", None, (root,))
+    if any(
+        node.kind == "quantile" or (share and node.kind == "cap" and node.value[1])
+        for node in root.walk()
+    ):
+        raise FormulaError(
+            f"In {text!r}, put quantile(...) outermost, with no percentile inside it."
+        )
+    quantities = tuple(map(speller.quantity, (root,) if share else _sides(root)))
+    return Metric(quantities, tuple(dict.fromkeys(speller.summed)), share, of_rows)
 
 
 class _MetricTranslator(Translator):
-    own_calls = ("I", "cap", "coalesce", "observed", *AGGREGATES)
+    own_calls = ("I", "cap", "quantile", "median", "coalesce", "observed", *AGGREGATES)
 
     def call(self, tree: ast.Call, wide: bool) -> Node:
         name = ast.unparse(tree.func).lower() if isinstance(tree.func, ast.Name) else ""
         if name == "cap":
             return self._cap(tree)
+        if name in ("quantile", "median"):
+            return self._quantile(tree, [ast.Constant(0.5)] * (name == "median"))
         if name not in ("i", *self.own_calls):
             return super().call(tree, wide)
         allowed = {"coalesce": range(2, 100), "count": range(2)}.get(name, range(1, 2))
@@ -102,6 +124,19 @@ class _MetricTranslator(Translator):
         if name == "count" and arguments and arguments[0].kind == "column":
             arguments = (Node("column", Use(arguments[0].value.column, "either")),)
         return Node("aggregate", (name, self.written(tree)), arguments)
+
+    def _quantile(self, tree: ast.Call, implied: list[ast.Constant]) -> Node:
+        problem = self.refuse("write quantile(latency, 95%), with a share between 0% and 100%")
+        try:
+            arguments = [*tree.args, *(keyword.value for keyword in tree.keywords), *implied]
+            inner, given = arguments
+            percent = [keyword.arg for keyword in tree.keywords] == ["percent"]
+            share = float(ast.literal_eval(given)) / (100 if percent else 1)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise problem from error
+        if not 0 < share < 1:
+            raise problem
+        return Node("quantile", share, (self.node(inner),))
 
     def _cap(self, tree: ast.Call) -> Node:
         try:

@@ -102,11 +102,18 @@ class Calendar:
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Each metric's name and columns, the bounds of them all, and how many columns divide them."""
+    """Each metric's name and columns, the bounds of them all, and how many columns divide them.
+
+    `binned` has the columns of quantiles, each with any aggregate whose rows it is of.
+    """
 
     columns: dict[str, list[int]]
     bounds: Bounded | None = None
     by: int = 0
+    binned: dict[int, int | None] = field(default_factory=dict)
+
+    def empty(self, stride: int = 1) -> Stream:
+        return Stream.empty(list(self.columns.values()), self.by, stride, self.binned)
 
     def check(self, rows: ArmRows, present: Flags, index: Integers) -> None:
         if self.bounds is None:
@@ -124,9 +131,10 @@ class Monitor:
     def __init__(self, outcomes: Outcomes, caps: Sequence[Cap], monitoring: Monitoring) -> None:
         self.outcomes, self.caps, self.weighted = outcomes, list(caps), False
         self.rows = 0
+        self.ended = False  # at a planned number of units
         self.calendar = Calendar(monitoring.every, monitoring.every or 1)
         stride = 1 if monitoring.looks or monitoring.every else SEGMENT_STRIDE
-        self.members = Stream.empty(list(outcomes.columns.values()), outcomes.by, stride)
+        self.members = outcomes.empty(stride)
 
     def copy(self) -> Self:
         return copy.copy(self)
@@ -151,9 +159,7 @@ class Monitor:
         rows, times = self.calendar.looks(with_open=with_open)
         members = self.members.looked_at() if with_open else self.members
         if not members.tallies:
-            members = Stream.empty(
-                list(self.outcomes.columns.values()), self.outcomes.by
-            ).looked_at()
+            members = self.outcomes.empty().looked_at()
         waiting = self.calendar.rows - int(rows[-1])
         return Record(rows, times, members, self.caps, self.weighted, waiting=waiting)
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from anyreg.experiment import health, measuring, pairs, remarks
 from anyreg.experiment.analysis import Analysis
+from anyreg.experiment.percentiles import quantiles
 from anyreg.experiment.results import NUMBERS, first_decided, numbers
 from anyreg.experiment.segment_table import segment_table
 from anyreg.experiment.shipping import verdicts
@@ -74,7 +75,11 @@ class Readout:
                 arm = analysis.names.index(name)
                 alone = pairs.pooled(history, [arm], weighted=analysis.record.weighted)
                 count = int(history.totals().count[-1, arm])
-                rows.append((metric, name, count, *measuring.describe(alone, columns)))
+                found = measuring.describe(alone, columns)
+                if share := analysis.metrics[metric].quantile:
+                    last = analysis.bins(metric)._replace(looks=analysis.looks[-1:])
+                    found = quantiles(last, share, [arm]).pair.estimates.item(), np.nan, np.nan
+                rows.append((metric, name, count, *found))
         kinds = {
             "metric": object,
             "arm": object,

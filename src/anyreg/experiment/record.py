@@ -1,6 +1,6 @@
 """All that an experiment's results are made from, whether rows, a query or aggregates gave it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from anyreg.arrays import Flags, Integers
 from anyreg.experiment.blanks import BlankCounts
 from anyreg.experiment.caps import Cap
+from anyreg.experiment.histograms import Histogram
 from anyreg.experiment.keeping import Kept
 from anyreg.experiment.levels import joined_blocks
+from anyreg.experiment.sample_ratio import DayCounts
 from anyreg.experiment.summaries import ArmRows, Stretches
 from anyreg.experiment.timeline import (
     Arrivals,
@@ -35,10 +37,15 @@ class Stream:
     tallies: tuple[Tally, ...] = ()
     segments: tuple[Kept, ...] = ()
     stride: int = 1
+    histograms: Mapping[int, Histogram] = field(default_factory=dict)  # by outcome column
 
     @classmethod
-    def empty(cls, metrics: Sequence[list[int]], by: int = 0, stride: int = 1) -> "Stream":
-        return cls(Kept.empty(metrics), segments=(Kept.empty(metrics),) * by, stride=stride)
+    def empty(
+        cls, metrics: Sequence[list[int]], by: int = 0, stride: int = 1, binned: Iterable[int] = ()
+    ) -> "Stream":
+        """The outcomes that are `binned` get histograms too."""
+        kept, histograms = Kept.empty(metrics), dict.fromkeys(binned, Histogram())
+        return cls(kept, segments=(kept,) * by, stride=stride, histograms=histograms)
 
     def adding(
         self,
@@ -55,7 +62,26 @@ class Stream:
             stream = stream.looked_at() if closes else stream
         places = [start + end for end in ends]
         stretches = stream.arrivals.stretches(start, len(self.tallies), places)
+        if self.histograms:
+            looks = np.repeat(stretches.look, np.diff(stretches.starts, append=len(rows)))
+            stream = stream.binning(self.histograms, rows, present, looks, levels)
         return stream.summing(rows, present, stretches, levels)
+
+    def binning(
+        self,
+        columns: Iterable[int],
+        rows: ArmRows,
+        present: Flags,
+        looks: Integers,
+        levels: Integers | None,
+    ) -> "Stream":
+        """With these outcomes in their histograms."""
+        found = dict(self.histograms)
+        for column in columns:
+            own, where = replace(rows, values=rows.values[[column]]), present[column]
+            segments = None if levels is None else levels[:, where]
+            found[column] = found[column].adding(own[where], looks[where], segments)
+        return replace(self, histograms=found)
 
     def summing(
         self,
@@ -105,15 +131,24 @@ class Stream:
             | {
                 "tallies": saved_tallies(self.tallies),
                 "segments": [kept.saved() for kept in self.segments],
+                "histograms": [one.saved() for one in self.histograms.values()],
             }
         )
 
     def restored(self, saved: dict[str, Any]) -> "Stream":
         tallies = tuple(restored_tallies(saved["tallies"]))
+        histograms = dict(
+            zip(self.histograms, map(Histogram.restored, saved["histograms"]), strict=True)
+        )
         each = zip(self.segments, saved["segments"], strict=True)
         segments = tuple(kept.restored(own) for kept, own in each)
         return Stream(
-            self.kept.restored(saved), Arrivals.restored(saved), tallies, segments, self.stride
+            self.kept.restored(saved),
+            Arrivals.restored(saved),
+            tallies,
+            segments,
+            self.stride,
+            histograms,
         )
 
 
@@ -161,6 +196,9 @@ class Record:
     aggregates: AggregateFacts | None = None
     blanks: BlankCounts | None = None
     changing: bool = False
+    counts_units: bool = False  # whether `stop_at` and `horizon` do, where they are not the `rows`
+    ended: bool = False  # at a planned number of units
+    by_day: DayCounts | None = None  # unless the reader has counted them
     waiting: int = 0  # rows of an unfinished period
 
     @classmethod

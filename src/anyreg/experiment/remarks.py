@@ -53,8 +53,9 @@ def guarantee(analysis: Analysis, simultaneous: bool) -> str:
         if simultaneous
         else "each comparison's own interval holds"
     )
+    when = plan.monitoring.when.replace("row", "unit" if analysis.record.counts_units else "row")
     members = "units" if plan.has_units or analysis.record.aggregates else "rows"
-    start = f"{with_probability(plan.monitoring.alpha)}, {subject} the truth {plan.monitoring.when}"
+    start = f"{with_probability(plan.monitoring.alpha)}, {subject} the truth {when}"
     assigned = "whose arms were assigned without regard to their own outcomes"
     if not plan.noise:
         return (
@@ -80,6 +81,7 @@ def notes(analysis: Analysis, decisions: NDArray[np.object_]) -> list[str]:
             analysis.reader.intake,
             waiting=0 if analysis.plan.windows else analysis.record.waiting,
             final=analysis.is_final,
+            member="unit" if analysis.record.counts_units else "row",
         ),
         *_about_methods(analysis),
         *per_unit(analysis),
@@ -166,6 +168,10 @@ def _about_plan(analysis: Analysis) -> list[str]:
     for text, applies in kinds.items():
         if names := [name for name, goal in plan.goals.items() if applies(goal)]:
             found.append(text.format(listed(names)))
+    if not (plan.split or plan.schedule or analysis.record.weighted):
+        found.append(
+            "The sample ratio went unchecked. Give split, such as 50/50, to find lost rows."
+        )
     if plan.pooled:
         found.append("The split is declared steady, so all rows are pooled.")
     return found
@@ -202,6 +208,8 @@ def _why_unbounded(analysis: Analysis, one: Comparison) -> str:
         return "an arm has no values yet"
     if one.method == Method.NO_SHARED_PERIOD:
         return "the arms share no period"
+    if analysis.metrics[one.metric].quantile:
+        return "too few values lie beyond the quantile"
     if np.isnan(measure.effect):
         return "a denominator is 0"
     if np.isinf(student_factor(1.0, measure.sides.freedom)):
@@ -242,6 +250,10 @@ def _about_metrics(analysis: Analysis) -> list[str]:
     for (name, columns), meaning in zip(analysis.columns.items(), reader.definitions, strict=False):
         if meaning not in (name, spelt_column(name)):
             found.append(f"{name} means {meaning}, as it did when this experiment was saved.")
+        if (metric := analysis.metrics[name]).quantile:
+            over = "all the units' rows" if metric.of_rows else "units" if reader.unit else "rows"
+            plain = ", and not adjusted for covariates" * bool(reader.design.factors)
+            found.append(f"{name} is taken over {over}, to within 0.1%{plain}.")
         if analysis.metrics[name].log_scale is not None:
             found.append(f"The lift of {name} is the change in the geometric mean.")
         for cap in (analysis.record.caps[column] for column in columns):

@@ -17,6 +17,7 @@ from anyreg.experiment.blanks import BlankCounts, columns_of, complete, measured
 from anyreg.experiment.covariates import Indicators, with_gaps
 from anyreg.experiment.events import EXPOSURES, EventTables, blamed, within
 from anyreg.experiment.metrics import Metric, parse_metric
+from anyreg.experiment.sample_ratio import DayCounts, counted_by_day, days_of
 from anyreg.experiment.unit_metrics import Aggregate, UnitMetrics, aggregated_cells
 from anyreg.formula.batches import FormulaReader
 from anyreg.formula.design import Design
@@ -25,7 +26,7 @@ from anyreg.formula.syntax import spelt_column, uses_of
 from anyreg.inference.monitoring import Monitoring
 from anyreg.reading.cells import Source
 from anyreg.reading.column_types import Ids, Labels, is_missing
-from anyreg.reading.counts import RowCounts
+from anyreg.reading.counts import RowCounts, added
 from anyreg.reading.intake import Intake, Progress, Rows, Use, Uses, quote
 from anyreg.reading.periods import Periods
 from anyreg.reading.propensities import read_propensities
@@ -71,6 +72,7 @@ class ExperimentReader(FormulaReader):
         independent: bool = False,
         windowed: bool = False,
         by: Sequence[str] = (),
+        scheduled: bool = False,
     ) -> None:
         monitoring = monitoring or Monitoring()
         needed = (time, unit) if unit else (time, arm, propensity)
@@ -79,7 +81,7 @@ class ExperimentReader(FormulaReader):
             Terms((), ((),)),
             Intake(
                 time,
-                room=None if windowed else monitoring.last_row,
+                room=None if unit else monitoring.last_row,
                 periods=Periods.of(monitoring, time),
                 required=required,
                 groups=arm,
@@ -88,7 +90,8 @@ class ExperimentReader(FormulaReader):
         )
         self._arm, self._propensity, self.unit = arm, propensity, unit
         self._texts, self._covariates, self._control = metrics, covariates, control
-        self.by = by
+        self.by, self._scheduled = by, scheduled
+        self.by_day: DayCounts = {}
         self.definitions: Sequence[str] = ()
         self.metrics: tuple[Metric, ...] = ()
         self.blanks, self.indicators = BlankCounts(({},) * len(metrics)), Indicators()
@@ -225,6 +228,7 @@ class ExperimentReader(FormulaReader):
         """A copy that reads as this one does, but has counted nothing yet."""
         twin = self.copy()
         twin.intake, twin.search = self.intake.blank(), self.search and self.search.blank()
+        twin.by_day = {}
         twin.blanks = twin._earlier_blanks = BlankCounts(({},) * len(self._texts))
         return twin
 
@@ -234,6 +238,8 @@ class ExperimentReader(FormulaReader):
         if later._period > self._period:
             self._period, self._earlier_blanks = later._period, self.blanks + later._earlier_blanks
         self.blanks += later.blanks
+        more = {day: added(self.by_day.get(day, {}), own) for day, own in later.by_day.items()}
+        self.by_day = {**self.by_day, **more}
         if self.search and later.search:
             self.search += later.search
 
@@ -244,6 +250,7 @@ class ExperimentReader(FormulaReader):
             "events": self.events.saved(),
             "blanks": self.blanks.saved(),
             "period": self._period,
+            "by_day": dict(self.by_day),
             "earlier_blanks": self._earlier_blanks.saved(),
             "unit_search": self.search and self.search.saved(),
             "indicators": [{"factor": factor, "place": place} for factor, place in gaps],
@@ -254,7 +261,7 @@ class ExperimentReader(FormulaReader):
         self._define(saved["definitions"])
         self.events.restore(saved["events"])
         self.blanks = BlankCounts.restored(saved["blanks"])
-        self._period = saved["period"]
+        self._period, self.by_day = saved["period"], saved["by_day"]
         self._earlier_blanks = BlankCounts.restored(saved["earlier_blanks"])
         if self.search and saved["unit_search"]:
             self.search = UnitSearch.restored(saved["unit_search"])
@@ -346,6 +353,11 @@ class ExperimentReader(FormulaReader):
         if (room := self.intake.room) is not None:
             seen = rows[np.cumsum(np.broadcast_to(kept, len(rows))) - kept < room]
         self._count_blanks(seen)
+        # A schedule of splits may be declared later, but numbers need not be days until it is.
+        times = seen.numbers(self.intake.time)
+        if times is not None and (self._scheduled or times.dtype.kind == "M"):
+            days = days_of(times, self.intake.zone)
+            self.by_day = counted_by_day(days, self._arms(seen), self.by_day)
         if kept.all():
             return rows
         dropped, uses = rows[~kept], uses_of(itertools.chain(*self._sides))

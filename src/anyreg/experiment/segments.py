@@ -28,12 +28,12 @@ class SegmentAnalysis(Analysis):
     def __init__(self, whole: Analysis, at: int, names: list[str]) -> None:
         record, members = whole.record, whole.record.members
         self._whole, self.column, last = whole, whole.reader.by[at], len(record.rows) - 1
-        self._looks = np.minimum(np.arange(0, last + 1, members.stride) + members.stride - 1, last)
-        tallies = tuple(members.tallies[look] for look in self._looks)
+        looks = np.minimum(np.arange(0, last + 1, members.stride) + members.stride - 1, last)
+        tallies = tuple(members.tallies[look] for look in looks)
         own = replace(
             record,
-            rows=record.rows[self._looks],
-            times=None if record.times is None else record.times[self._looks],
+            rows=record.rows[looks],
+            times=None if record.times is None else record.times[looks],
             members=replace(members, kept=members.segments[at], tallies=tallies),
         )
         super().__init__(whole.plan, whole.boundary, whole.reader, own, whole.names, [])
@@ -44,11 +44,11 @@ class SegmentAnalysis(Analysis):
         shared = dict.fromkeys(own.members.kept.columns)
         sizes = np.max([each.sizes(one.summaries, len(tallies)) for one in shared], axis=0)
         self.levels, of_segment = pooled_levels(names or [""], sizes)
-        self.series = Series(of_segment, members.stride)
+        self.series, self.cut, self.looks = Series(of_segment, members.stride), at + 1, looks
 
     def last(self, array: Any) -> Any:
         """At each segment's last look."""
-        return array[len(self._looks) - 1 :: len(self._looks)]
+        return array[len(self.looks) - 1 :: len(self.looks)]
 
     def log_evidence_of_differing(self, one: Comparison) -> float:
         """Against one effect that all the segments share, under every reading."""
@@ -67,7 +67,7 @@ class SegmentAnalysis(Analysis):
         if history is None:
             return found
         for arm in self.others:
-            squares, shares = _imbalance(history, self.places(arm))
+            squares, shares = _imbalance(*self._strata(history, self.places(arm)))
             if squares.max() > SHIFTED + 2 * np.log(len(squares)):
                 at = int(squares.argmax())
                 found[arm] = (
@@ -76,18 +76,24 @@ class SegmentAnalysis(Analysis):
                 )
         return found
 
+    def _strata(self, history: LookSums, arms: list[int]) -> tuple[Floats, Floats]:
+        """Σw and Σw², each (levels, strata, arms). Unweighted rows may need their blocks."""
+        if not self.record.weighted:
+            counts = history.last_block_counts()[..., arms]
+            return counts, counts
+        sums = self.last(history.totals(arms).products[..., 0, 0])[:, None, arms]
+        return sums[..., 0], sums[..., 1]
+
     def _may_move(self, metric: str, arm: str) -> Flags | Choice:
         choice, looks = (
             self._whole.pairing(metric, arm).choice,
-            np.tile(self._looks, len(self.levels)),
+            np.tile(self.looks, len(self.levels)),
         )
         return Choice(choice.needs[looks], choice.method[looks])
 
 
-def _imbalance(history: LookSums, arms: list[int]) -> tuple[Floats, Floats]:
-    """Each level's z² by Mantel and Haenszel's test within looks, and its share of both arms."""
-    sums = history.totals(arms).products[:, arms, :, 0, 0].reshape(-1, history.length, 2, 2)
-    mass, squares = np.moveaxis(np.diff(sums, axis=1, prepend=0).clip(0, None), -1, 0)
+def _imbalance(mass: Floats, squares: Floats) -> tuple[Floats, Floats]:
+    """Each level's z² by Mantel and Haenszel's test, and its share of both arms."""
     totals = mass.sum(axis=0)
     weights = totals.prod(axis=1) / or_one(totals.sum(axis=1))
     shares, common = mass / or_one(totals), mass.sum(axis=2) / or_one(totals.sum(axis=1))
@@ -96,4 +102,4 @@ def _imbalance(history: LookSums, arms: list[int]) -> tuple[Floats, Floats]:
     noise = spread @ (weights**2 * np.sum(squares.sum(axis=0) / or_one(totals) ** 2, axis=1))
     # Two members of slack keep a rare level's Poisson tail from passing for a shift.
     excess = np.maximum(np.abs(np.diff(shares, axis=2)[..., 0] @ weights) - 2, 0.0)
-    return excess**2 / or_one(noise), sums[:, -1, :, 0] / or_one(sums[:, -1, :, 0].sum(axis=0))
+    return excess**2 / or_one(noise), mass.sum(axis=1) / or_one(totals.sum(axis=0))

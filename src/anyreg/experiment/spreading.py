@@ -120,7 +120,7 @@ class _Place(NamedTuple):
         clock = replace(calendar.clock, time=self.time, moment=0, step=0, period=self.period)
         monitor.rows, monitor.calendar = 0, Calendar(every, due, rows, clock)
         monitor.members = replace(
-            Stream.empty(list(like.outcomes.columns.values()), like.outcomes.by),
+            like.outcomes.empty(),
             arrivals=Arrivals(
                 Tally(self.rows, last_rows=arrivals.tally.last_rows),
                 late=arrivals.late,
@@ -159,6 +159,12 @@ def _absorb(monitor: Monitor, later: Monitor) -> None:
             sums[before, more] = Shared.of(before.first, Summaries.sum([*before.parts, part]))
         return Kept(tuple(sums[pair] for pair in pairs))
 
+    histograms = {
+        column: members.histograms[column].plus(
+            [(renumbered(keys, blocks=False), sums) for keys, sums in more.parts]
+        )
+        for column, more in later.members.histograms.items()
+    }
     *tallies, tally = (arrivals.tally.then(one) for one in (*later.members.tallies, added.tally))
     monitor.members = Stream(
         summed(members.kept, later.members.kept),
@@ -171,6 +177,7 @@ def _absorb(monitor: Monitor, later: Monitor) -> None:
         (*members.tallies, *tallies[early_look:]),
         tuple(map(summed, members.segments, later.members.segments)),
         members.stride,
+        histograms,
     )
     monitor.rows += later.rows
     monitor.calendar = replace(

@@ -8,15 +8,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from anyreg.arrays import Flags
+from anyreg.arrays import Flags, Integers
 from anyreg.experiment.batches import Batch
 from anyreg.experiment.caps import Cap
 from anyreg.experiment.monitor import Monitor, Outcomes
 from anyreg.experiment.record import Record, Stream
+from anyreg.experiment.sample_ratio import DayCounts, counted_by_day, days_of
 from anyreg.experiment.summaries import ArmRows
 from anyreg.experiment.timeline import parts_until
-from anyreg.experiment.units import UnitTable, in_parts
+from anyreg.experiment.unit_values import UnitValues
+from anyreg.experiment.units import UnitTable, as_numbers, in_parts
 from anyreg.inference.monitoring import Monitoring
+from anyreg.reading.column_types import Labels
+from anyreg.reading.counts import RowCounts
 from anyreg.reading.intake import Intake
 
 
@@ -28,7 +32,13 @@ class UnitMonitor(Monitor):
     ) -> None:
         super().__init__(outcomes, caps, monitoring)
         self.table, self.row_arms = table, Stream.empty([])
-        self._linked = bool(monitoring.looks)
+        self._linked, self._most, self._counts_units = (
+            bool(monitoring.looks),
+            monitoring.last_row,
+            True,
+        )
+        of_rows = [at for at in outcomes.binned.values() if at is not None]
+        self._values = UnitValues.empty(outcomes.by, of_rows)
 
     def copy(self) -> Self:
         twin = copy.copy(self)
@@ -36,6 +46,12 @@ class UnitMonitor(Monitor):
         return twin
 
     def add(self, batch: Batch, intake: Intake) -> None:
+        if self._most and self._counts_units:
+            kept = 0 if self.ended else self.table.rows_before(batch, self._most)
+            intake.counts += RowCounts(past_stop=len(batch) - kept)
+            self.ended, batch = self.ended or kept < len(batch), batch[:kept]
+            if not kept:
+                return
         rows, (ticks, ends) = batch.rows, self._advance(batch, intake)
         armed = np.flatnonzero(rows.arm >= 0)
         self.row_arms = self.row_arms.adding(
@@ -47,10 +63,21 @@ class UnitMonitor(Monitor):
         for part, closes in parts_until(ends):
             if len(own := batch[part]):
                 new = self.table.add(own)
+                self._values = self._values.adding(own, new)
                 entering = replace(own.rows, values=own.rows.values[:0])[new]
                 self.members = self.members.arriving(entering, ticks.of(part.start + new))
             if closes:
                 self._close_look()
+
+    def finish(self, intake: Intake) -> None:
+        self.ended = self._counts_units and self.table.entered == self._most
+
+    def by_day(self, names: list[str], intake: Intake) -> DayCounts:
+        """The units that entered."""
+        arms, starts = self.table.assigned(np.arange(self.table.entered)).arm, self.table.starts()
+        dated = np.asarray(intake.last_time).dtype.kind == "M"
+        times = starts.astype(np.int64).view("datetime64[us]") if dated else starts
+        return counted_by_day(days_of(times, intake.zone), Labels(arms.astype(np.int32), names))
 
     def record(self, names: list[str], *, finished: bool) -> Record:
         record, row_arms = super().record(names, finished=finished), self.row_arms
@@ -64,6 +91,8 @@ class UnitMonitor(Monitor):
             units=units,
             blanks=blanks,
             changing=True,
+            counts_units=self._counts_units,
+            ended=self.ended,
         )
 
     def saved(self) -> dict[str, Any]:
@@ -72,11 +101,17 @@ class UnitMonitor(Monitor):
             if self.row_arms.arrivals.tally.n or self.row_arms.tallies
             else None
         )
-        return super().saved() | {"units": self.table.saved() | {"row_arms": row_arms}}
+        return super().saved() | {
+            "units": self.table.saved()
+            | self._values.saved()
+            | {"row_arms": row_arms, "counts_units": self._counts_units, "ended": self.ended}
+        }
 
     def restore(self, saved: dict[str, Any]) -> None:
         super().restore(saved)
         self.table.restore(saved["units"])
+        self._values = self._values.restored(saved["units"])
+        self._counts_units, self.ended = saved["units"]["counts_units"], saved["units"]["ended"]
         if saved["units"]["row_arms"]:
             self.row_arms = self.row_arms.restored(saved["units"]["row_arms"])
 
@@ -85,8 +120,8 @@ class UnitMonitor(Monitor):
 
     def _look(self, *, settling: bool = False) -> tuple[Stream, list[Cap]]:
         """The members' sums and the caps, after a look now."""
-        members, table, caps = self.members, self.table, self._caps_now()
-        kept, stretches = members.kept, members.arrivals.stretches(0, len(members.tallies), [])
+        members, table, caps = self._with_snapshot(self.members), self.table, self._caps_now()
+        stretches = members.arrivals.stretches(0, len(members.tallies), [])
         # A percentile moves the cap of every unit.
         old = table.changed(all_=any(cap.quantile for cap in caps))
         for places in itertools.chain(old, in_parts(table.settled, members.arrivals.tally.n)):
@@ -94,10 +129,37 @@ class UnitMonitor(Monitor):
             self.outcomes.check(*now, places)
             if places[0] < table.settled:
                 before = _capped(self.caps, *table.values(places, settled=True))
-            kept = kept.adding(*now, stretches.among(places), before, linked=self._linked)
+            own, levels = stretches.among(places), self._values.levels_at(places)
+            members = members.summing(*now, own, levels, before, linked=self._linked)
             if settling:
                 table.settle(places)
-        return replace(members, kept=kept).looked_at(), caps
+        return members.looked_at(), caps
+
+    def _binned(self, members: Stream, first: int, looks: Integers) -> Stream:
+        """With the values of the units from the `first` place on, each at one of the `looks`."""
+        places = first + np.arange(len(looks))
+        if totals := [column for column, at in self.outcomes.binned.items() if at is None]:
+            own = self.table.values(places)
+            members = members.binning(totals, *own, looks, self._values.levels_at(places))
+        histograms = dict(members.histograms)
+        for column, at in self.outcomes.binned.items():
+            if at is not None:
+                units, times, values = self._values.rows[at].whole
+                found = self.table.places_of(at, units.astype(np.int64), times)
+                counted = (first <= found) & (found < first + len(looks))
+                found = found[counted]
+                rows = replace(self.table.assigned(found), values=values[None, counted])
+                levels = self._values.levels_at(found)
+                histograms[column] = histograms[column].adding(
+                    rows, looks[found - first], levels, found - first
+                )
+        return replace(members, histograms=histograms)
+
+    def _with_snapshot(self, members: Stream) -> Stream:
+        """Totals change, so each look has a histogram of all the units."""
+        if not self.outcomes.binned:
+            return members
+        return self._binned(members, 0, np.full(members.arrivals.tally.n, len(members.tallies)))
 
     def _caps_now(self) -> list[Cap]:
         values = {at: [np.zeros(0)] for at, cap in enumerate(self.caps) if cap.quantile is not None}
@@ -122,16 +184,10 @@ def _capped(caps: Sequence[Cap], rows: ArmRows, present: Flags) -> tuple[ArmRows
 class WindowMonitor(UnitMonitor):
     """A unit is like a row that arrives when its window closes. Events may come in any order."""
 
-    def __init__(
-        self, outcomes: Outcomes, caps: Sequence[Cap], monitoring: Monitoring, table: UnitTable
-    ) -> None:
-        super().__init__(outcomes, caps, monitoring, table)
-        self._most = monitoring.last_row
-
     def add(self, batch: Batch, intake: Intake) -> None:
         self.rows += len(batch)
         self.weighted = batch.rows.weights is not None
-        self.table.add(batch)
+        self._values = self._values.adding(batch, self.table.add(batch))
 
     def finish(self, intake: Intake) -> None:
         done, table = self.calendar.rows, self.table
@@ -142,6 +198,13 @@ class WindowMonitor(UnitMonitor):
         self.calendar, ticks, ends = self.calendar.after(
             len(times), times, intake.period_numbers(times)
         )
+        self.ended = self.calendar.rows == self._most
+        if self.outcomes.binned:
+            looks = len(self.members.tallies) + np.searchsorted(
+                ends, np.arange(len(times)), "right"
+            )
+            self.members = self._binned(self.members, done, looks)
+            self._forget(done + len(times), as_numbers(times[-1:])[0])
         for part, closes in parts_until(ends):
             places = done + np.arange(*part.indices(len(times)))
             self.members = self.members.arriving(table.assigned(places), ticks.of(part))
@@ -150,3 +213,15 @@ class WindowMonitor(UnitMonitor):
 
     def record(self, names: list[str], *, finished: bool) -> Record:
         return replace(super().record(names, finished=finished), row_arms=None, changing=False)
+
+    def _with_snapshot(self, members: Stream) -> Stream:
+        return members
+
+    def _forget(self, closed: int, time: float) -> None:
+        """The values from before this time that belong to no open window."""
+        for at, kept in self._values.rows.items():
+            units, times, _ = kept.whole
+            needed = (self.table.places_of(at, units.astype(np.int64), times) >= closed) | (
+                times >= time
+            )
+            self._values = self._values.keeping(at, kept.whole[:, needed])

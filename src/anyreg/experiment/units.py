@@ -100,6 +100,29 @@ class UnitTable:
         own["changed"][_among(present.any(axis=0), units)[0]] = True
         return new
 
+    def rows_before(self, batch: Batch, count: int) -> int:
+        """How many of these rows come before more than `count` units would have entered."""
+        units, arms = batch.index if batch.units is None else batch.units, self._by_unit["arms"]
+        entered = np.append(arms[: self.seen], 0)[np.minimum(units, self.seen)] > 0
+        armed = np.flatnonzero((batch.rows.arm >= 0) & ~entered)
+        return int(
+            np.append(armed[_firsts(units[armed])], len(batch))[count - self.entered :][:1].min(
+                initial=len(batch)
+            )
+        )
+
+    def starts(self) -> Floats:
+        """By place."""
+        return np.asarray(self._by_unit["counted_from"].take(self._units(np.arange(self.entered))))
+
+    def places_of(self, aggregate: int, units: Integers, clock: Floats) -> Integers:
+        """For rows of these units and times. -1 for one that does not count for the aggregate."""
+        places = np.full(self.seen, -1)
+        places[self._units(np.arange(self.entered))] = np.arange(self.entered)
+        opens, closes = (0.0, np.inf) if self._windows is None else self._windows[aggregate]
+        start = self._by_unit["counted_from"].take(units)
+        return np.where((start + opens <= clock) & (clock < start + closes), places[units], -1)
+
     def closing_times(self, first: int, latest: Any) -> NDArray[Any]:
         """When the windows close, of the units from this place on whose last has by `latest`."""
         if self._windows is None or latest is None:

@@ -88,7 +88,7 @@ class Node(NamedTuple):
 
     `kind` is constant, column (`value` is a Use), member (a Use and labels), function or logic
     (a NumPy name), or transform (its name, options and text, and its argument's text). Metrics
-    add coalesce, observed, identity, aggregate (its name and text) and cap.
+    add coalesce, observed, identity, aggregate (its name and text), cap and quantile.
     """
 
     kind: str

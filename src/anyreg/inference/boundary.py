@@ -126,6 +126,18 @@ class MixtureBoundary:
         return square
 
 
+class LastLookBoundary:
+    """Half of the level for the last look alone, whose clock is 0, and half for all before it."""
+
+    def surprise(self, square: Floats, clock: Floats) -> Floats:
+        earlier = MixtureBoundary.open_ended().surprise(square, clock) - np.log(2)
+        return np.where(clock > 0, earlier, FlatBoundary(1).surprise(square, np.ones(1)))
+
+    def square(self, surprise: Floats | float, clock: Floats) -> Floats:
+        earlier = MixtureBoundary.open_ended().square(surprise + np.log(2), slab_rows(clock))
+        return np.where(clock > 0, earlier, FlatBoundary(1).square(surprise, np.ones(1)))
+
+
 @jitable
 def log_mixture(priors: Floats, shares: Floats, rows: Any, square: Any) -> tuple[Any, Any]:
     """The log of the mixed martingale where z² = `square` and W = `rows`, and its slope in z²."""

@@ -8,9 +8,14 @@ def with_probability(alpha: float) -> str:
     return f"With probability at least {100 - 100 * alpha:.10g}%"
 
 
-def about_looks(monitoring: Monitoring, intake: Intake, *, waiting: int, final: bool) -> list[str]:
+def about_looks(
+    monitoring: Monitoring, intake: Intake, *, waiting: int, final: bool, member: str = "row"
+) -> list[str]:
     """`waiting` counts the rows since the last look."""
-    found, counts = final_row(monitoring, intake.counts.past_stop) if final else [], intake.counts
+    found, counts = (
+        final_row(monitoring, intake.counts.past_stop, member) if final else [],
+        intake.counts,
+    )
     if waiting:
         found.append(f"Rows that wait for the end of their {monitoring.looks}: {waiting:,}.")
     if (
@@ -25,7 +30,7 @@ def about_looks(monitoring: Monitoring, intake: Intake, *, waiting: int, final: 
     return found
 
 
-def final_row(monitoring: Monitoring, past_stop: int) -> list[str]:
-    end = f"last row, {monitoring.last_row:,}," if monitoring.last_row else "end"
+def final_row(monitoring: Monitoring, past_stop: int, member: str = "row") -> list[str]:
+    end = f"last {member}, {monitoring.last_row:,}," if monitoring.last_row else "end"
     ignored = f" Later rows ignored: {past_stop:,}." if past_stop else ""
     return [f"The planned {end} has been reached, so this result is final.{ignored}"]

@@ -44,6 +44,7 @@ REGRESSION_SETTINGS = {
     "independent": bool,
     **FIT_SETTINGS,
 }
+SHARES = Either(ListOf(float), ByName(float))
 MARGIN = Maybe(Either(float, str))
 EXPERIMENT_SETTINGS = {
     "arm": str,
@@ -60,7 +61,7 @@ EXPERIMENT_SETTINGS = {
         )
     },
     **{name: Maybe(str) for name in ("control", "propensity", "unit", "time")},
-    "split": Maybe(Either(ListOf(float), ByName(float))),
+    "split": Maybe(Either(SHARES, ByName(SHARES))),
     "pooled": Maybe(Number()),
     "independent": Maybe(Number()),
     "correction": str,
@@ -319,6 +320,8 @@ KEPT = {
 # the members up to each arm's latest.
 STREAM = {
     "segments": ListOf(KEPT),  # for each column of `by`
+    # Of each quantile. A key is a look, a segment, an arm, the column of `by` and a bin.
+    "histograms": ListOf({"keys": integers("bins", "5"), "sums": floats("bins", "5")}),
     **KEPT,
     "tallies": integers("looks", "*"),
     "tally": integers("1", "*"),
@@ -345,6 +348,10 @@ UNITS = {
     "entered": integers("entered", below="units"),
     "covariates": floats("*", "entered"),
     "weights": floats("*", "entered"),
+    "levels": integers("*", "*"),  # by column of `by`, and place
+    "values": ListOf(floats("3", "*")),  # the unit, time and value of the rows of each quantile
+    "counts_units": bool,  # whether `stop_at` and `horizon` do
+    "ended": bool,
     "matched": int,  # rows with no arm, of units that had entered
     "settled": Index("entered+1"),
     "settled_totals": floats("2", "aggregates", "entered"),
@@ -397,6 +404,7 @@ EXPERIMENT_READER = {
     "blanks": BLANKS,
     "period": int,  # the latest, with `looks`
     "earlier_blanks": BLANKS,
+    "by_day": ByName(ByName(int)),  # the rows of each arm
     "unit_search": Maybe(UNIT_SEARCH),
     # A covariate that a row has lacked, and how many covariate columns precede its indicator.
     "indicators": ListOf({"factor": int, "place": int}),

@@ -381,6 +381,7 @@ def _experiment(model: Any) -> Document:
         "period": 0,
         "earlier_blanks": {"doubtful": blanks["doubtful"], "rows": {}, "blanks": {}, "zeros": {}},
         "events": {"homes": [], "tables": {}, "first_exposure": None},
+        "by_day": {},
         "indicators": [],
         "unit_search": None,
     }

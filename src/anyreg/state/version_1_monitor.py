@@ -116,7 +116,7 @@ def _units(source: Any, looks: list[Any]) -> Document:
     shared = (
         _shared(columns, late, None, joined)
         if looks
-        else {"segments": [], "shared": [], "shared_by": []}
+        else {"segments": [], "histograms": [], "shared": [], "shared_by": []}
     )
     units = {
         "arms": arms + 1,
@@ -127,6 +127,10 @@ def _units(source: Any, looks: list[Any]) -> Document:
         "entered": np.arange(count),
         "covariates": np.hstack(covariates),
         "weights": np.zeros((0, count)) if weights is None else weights[None],
+        "levels": np.zeros((0, 0), np.int64),
+        "values": [],
+        "counts_units": False,
+        "ended": False,
         "matched": 0,
         "settled": 0,
         "settled_totals": source.totals[:, :, :count],
@@ -200,7 +204,7 @@ def _shared(
                 parts.append(_part(looks[-1], len(looks), -1, order, 0, 0))
             shared.append({"first": first, "parts": parts, "joined": own})
         shared_by.append(places[key])
-    return {"segments": [], "shared": shared, "shared_by": shared_by}
+    return {"segments": [], "histograms": [], "shared": shared, "shared_by": shared_by}
 
 
 def _part(own: _Look, look: int, sign: int, late: list[int], since: int, offset: int) -> Document:

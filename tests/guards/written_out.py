@@ -61,7 +61,8 @@ def long_tail_of(residuals):
 def guard(n, rarity, tail, kurtosis, unlike, reach):
     """The one factor on a variance."""
     left = min(unlike + (20 + kurtosis / 2) / n, 1)
-    skewed = 100 * np.clip(tail - 6 / n, 0, 5) * left**2 * (rarity + min(rarity, 2)) / n
+    charged = np.clip(tail - 6 / n, 0, np.clip(15 / rarity, 1.5, 5))
+    skewed = 100 * charged * left**2 * (rarity + min(rarity, 2)) / n
     return 1 + max(skewed, 2 * max(kurtosis - 3, 0) * reach)
 
 

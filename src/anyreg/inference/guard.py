@@ -38,8 +38,10 @@ def guard_factor(
     `tail` is from `tail_of`. `unlike` is 0 if the sides have one size, variance and skew, and 1 or
     more if nothing cancels. One more ordinary residual would add `outlier_reach` of the variance.
     """
+    # A small side misses while its tail is unseen, so a long one that it has shown costs less.
+    longest = LONGEST_TAIL * np.maximum(3 / np.maximum(rarity, 3.0), 0.3)
     # Even normal rows show a squared skewness of 6/n.
-    charged = np.maximum(np.minimum(tail - 6 / rows, LONGEST_TAIL), 0.0)
+    charged = np.maximum(np.minimum(tail - 6 / rows, longest), 0.0)
     # Heavy tails blur the sides' variances, and so the evidence that they are alike.
     left = np.minimum(unlike + (FEW_ROWS + kurtosis / 2) / rows, 1.0) ** 2
     skewed = SKEWED_ROWS * charged * left * (rarity + np.minimum(rarity, 2.0)) / rows
@@ -102,11 +104,11 @@ def is_settled(
 class Sides(NamedTuple):
     """A contrast of one or two means, with the sides on the last axis. One may have no rows.
 
-    A side's mean has `scale` times the `variance` of one of its `count` rows. One more residual of
+    A side's mean has `scale` times the `variance` of one of its `counts` rows. One more residual of
     unit size would add `reach` to that, which is scale² if the rows have equal weights.
     """
 
-    count: Floats
+    counts: Floats
     variance: Floats
     scale: Floats
     reach: Floats
@@ -116,11 +118,11 @@ class Sides(NamedTuple):
 
     @property
     def rows(self) -> Floats:
-        return or_one(self.count.sum(axis=-1))
+        return or_one(self.counts.sum(axis=-1))
 
     @property
     def row_variance(self) -> Floats:
-        return np.asarray(np.vecdot(self.count, self.variance) / self.rows)
+        return np.asarray(np.vecdot(self.counts, self.variance) / self.rows)
 
     @property
     def freedom(self) -> Floats:
@@ -133,7 +135,7 @@ class Sides(NamedTuple):
     def factor(self, least_tail: Floats | float) -> Floats:
         """`guard_factor`, and an ordinary residual on each row that outweighs its side's others."""
         rows, parts = self.rows, self.scale * self.variance
-        tails = tail_of(or_one(self.count), self.squares, self.cubes, self.fourths)
+        tails = tail_of(or_one(self.counts), self.squares, self.cubes, self.fourths)
         kurtosis = kurtosis_of(rows, self.squares.sum(axis=-1), self.fourths.sum(axis=-1))
         uneven, unlike = self._imbalances()
         ordinary = self.row_variance / or_one(parts.sum(axis=-1))
@@ -150,10 +152,10 @@ class Sides(NamedTuple):
 
     def _imbalances(self) -> tuple[Floats, Floats]:
         """Squared and from 0 to 1: that of the sizes, and those of variance and skew added up."""
-        signs = np.array([1.0, -1.0])[: self.count.shape[-1]]
+        signs = np.array([1.0, -1.0])[: self.counts.shape[-1]]
         scale, variance = _shares(self.scale), _shares(self.variance)
-        spread = or_one(self.squares / or_one(self.count))
-        skew = self.cubes / or_one(self.count) / spread / np.sqrt(spread)
+        spread = or_one(self.squares / or_one(self.counts))
+        skew = self.cubes / or_one(self.counts) / spread / np.sqrt(spread)
         sizes = (scale**2 @ signs) ** 2 / or_one(np.sum(scale**3, axis=-1))
         variances = (variance @ signs) ** 2 / or_one(
             np.vecdot(variance, scale) * np.sum(variance / or_one(scale), axis=-1)

@@ -59,7 +59,7 @@ class Scores:
         plain = correction * np.sum(self.scores**2, axis=0)
         sides = self._sides()
         freedom = np.minimum(sides.freedom, count - 1)
-        alone = np.where(sides.count[:, 1] == 0, unshown_tail(sides.rows, 1.0), 0.0)
+        alone = np.where(sides.counts[:, 1] == 0, unshown_tail(sides.rows, 1.0), 0.0)
         known = model.usable & (plain > CANCELLED * model.variance)
         cause = np.where(known | (count < 2), Cause.FEW_CLUSTERS, Cause.SINGLED_OUT)
         return replace(
@@ -95,7 +95,7 @@ class Scores:
         residuals, shares = scores / or_one(weights), weights**2
         squares, scale = residuals**2, shares.sum(axis=-1)
         return Sides(
-            count=np.sum(weights > 0, axis=-1, dtype=float),
+            counts=np.sum(weights > 0, axis=-1, dtype=float),
             variance=np.vecdot(scores, scores) / or_one(scale),
             scale=scale,
             reach=np.vecdot(shares, shares) / or_one(scale),

@@ -39,7 +39,7 @@ def guard_factor(
     more if nothing cancels. One more ordinary residual would add `outlier_reach` of the variance.
     """
     # A small side misses while its tail is unseen, so a long one that it has shown costs less.
-    longest = LONGEST_TAIL * np.minimum(np.maximum(3 / rarity, 0.3), 1.0)
+    longest = LONGEST_TAIL * np.maximum(3 / np.maximum(rarity, 3.0), 0.3)
     # Even normal rows show a squared skewness of 6/n.
     charged = np.maximum(np.minimum(tail - 6 / rows, longest), 0.0)
     # Heavy tails blur the sides' variances, and so the evidence that they are alike.

@@ -148,7 +148,6 @@ STREAMS = {
 def test_error_rate(name):
     (draw, truth, options), rng = STREAMS[name], np.random.default_rng(8)
     missed = [ever_misses(run(draw(rng), **options).path(), truth) for _ in range(200)]
-    print(name, np.mean(missed))
     assert_rate_at_most(missed, 0.05)
 
 

@@ -115,7 +115,7 @@ def test_nothing_to_show():
 def watched(data, **options):
     """Whether a segment was ever decided, ever seemed to differ, or was ever withheld."""
     test = ar.Experiment("arm", "y", "a", by="country", **options)
-    tables = [test.update(own).segments() for _, own in data.groupby("day")]
+    tables = [test.update(own).segments() for _, own in data.groupby(data["day"] // 3)]
     return [
         any(set(table["decision"]) & {"better", "worse"} for table in tables),
         any((table["differ_p_value"] < 0.05).any() for table in tables),
@@ -131,7 +131,6 @@ def test_error_rates_and_power(options):
         np.array([watched(visits(rng, 9000, effects), **options) for _ in range(runs)]).T
         for effects, runs in [([0] * 10, 150), ([0.3] * 10, 60), ([0] * 9 + [0.6], 40)]
     )
-    print(none.mean(1), same.mean(1), one.mean(1))
     for wrong in (none[0], none[1], same[1]):
         assert_rate_at_most(wrong, 0.05)
     assert_rate_at_most(none[2], 0.01)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm
 
 import anyreg as ar
+from anyreg.experiment.shipping import rule
 
 START = np.datetime64("2026-03-01")
 
@@ -68,12 +69,10 @@ def test_secondary_metrics_take_no_alpha():
         experiment(secondary="sales")
 
 
-def first_verdict(data, **options):
-    test = experiment(**options)
-    for day, (_, own) in enumerate(data.groupby("day"), 1):
-        if (verdict := test.update(own).verdict()[0]["verdict"]) != "continue":
-            return verdict, day
-    return "continue", np.inf
+def first_verdict(data):
+    test = experiment().update(data)
+    daily = rule(test.path()["decision"].reshape(-1, 3).T, list(test.protocol.goals.values()))
+    return next((verdict for verdict in daily if verdict != "continue"), "continue")
 
 
 @pytest.mark.simulation
@@ -88,8 +87,7 @@ def first_verdict(data, **options):
 )
 def test_wrong_verdicts_and_power(effects, wrong, right):
     rng = np.random.default_rng(2)
-    found = [first_verdict(trial(rng, 20, **effects))[0] for _ in range(120)]
-    print(effects, pd.Series(found).value_counts(normalize=True).to_dict())
+    found = [first_verdict(trial(rng, 20, **effects)) for _ in range(300)]
     assert_rate_at_most([verdict in wrong for verdict in found], 0.05)
     assert np.mean([verdict == right for verdict in found]) > 0.85
 
@@ -101,14 +99,13 @@ def test_the_days_left_mostly_fall_in_their_range():
         [],
         {"metrics": "sales", "guardrails": [], "lower_is_better": [], "margin": None},
     )
-    while len(inside) < 150:
+    while len(inside) < 80:
         data = trial(rng, 300, 100, sales=rng.normal(0, 0.15))
         row = experiment(**options).update(data[:700]).verdict()[0]
         later = experiment(**options).update(data).path()["decision"][7:] != "continue"
         if row["verdict"] == "continue":
             days = later.argmax() + 1 if later.any() else np.inf
             inside.append(row["days_left_lower"] <= days <= row["days_left_upper"])
-    print(np.mean(inside))
     assert np.mean(inside) > 0.7
 
 

@@ -14,6 +14,7 @@ from anyreg.inference.guard import (
     presumed_tail,
     spread_of,
     student_factor,
+    unshown_tail,
 )
 from anyreg.inference.numerics import or_one
 
@@ -74,7 +75,8 @@ class Effects:
         noisy_since = np.minimum.accumulate(noisy_rows, axis=1).ravel()
         usable = is_settled(rows, squares, fourths, noisy, best_spread, noisy_since)
         usable &= np.isfinite(student_factor(1.0, freedom))
-        factor = np.where(usable, sides.factor(presumed_tail(rows)), 1.0)
+        least = unshown_tail(rows, 1.0) if sides.counts.shape[1] == 1 else presumed_tail(rows)
+        factor = np.where(usable, sides.factor(least), 1.0)
         unseen = (factor - 1) * np.maximum(
             measure.var_effect, np.vecdot(sides.scale, sides.variance)
         )

@@ -23,6 +23,8 @@ SKEWED_ROWS = 100.0
 LONGEST_TAIL = 5.0
 # Fewer rows can show neither their skew nor that it cancels.
 FEW_ROWS = 20.0
+# Fewer pooled residuals may have a long tail and show none of it, so some is presumed.
+SHOWING_ROWS = 60.0
 # Against a variance from too few residuals: the interval is infinite until this many carry it,
 LEAST_SPREAD = 5.0
 # or until this many rows after the first noise, since one early outlier can carry it for long.
@@ -62,6 +64,12 @@ def tail_of(n: Any, squares: Any, cubes: Any, fourths: Any) -> Any:
 def presumed_tail(rows: Any) -> Any:
     """The least `tail` for rows that are too few to show one."""
     return pick(rows < FEW_ROWS, 1 - rows / FEW_ROWS + 6 / rows, 0.0)
+
+
+@jitable
+def unshown_tail(n: Any, one_sided: Any) -> Any:
+    """The least tail. A plain mean has no other side to dilute it, and presumes twice as much."""
+    return 6 / n + (1 - n / SHOWING_ROWS) * (1 + one_sided) / 3
 
 
 @jitable

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from anyreg.arrays import Floats, Integers
-from anyreg.inference.guard import Sides, presumed_tail
+from anyreg.inference.guard import Sides, presumed_tail, unshown_tail
 from anyreg.inference.numerics import or_one
-from anyreg.regression.epochs.carriers import LEAST_FREEDOM, unshown_tail
+from anyreg.regression.epochs.carriers import LEAST_FREEDOM
 from anyreg.regression.epochs.geometry import Geometry
 from anyreg.regression.epochs.intervals import ConfidenceSequence
 from anyreg.regression.epochs.least_squares import compress

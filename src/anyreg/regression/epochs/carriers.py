@@ -16,6 +16,7 @@ from anyreg.inference.guard import (
     guard_factor,
     kurtosis_of,
     tail_of,
+    unshown_tail,
 )
 from anyreg.inference.numerics import jitable, or_one, pick
 from anyreg.regression.epochs.neighbours import Neighbours
@@ -24,8 +25,6 @@ from anyreg.regression.epochs.neighbours import Neighbours
 LEAST_FREEDOM = 2.0
 # Scores whose roots lean this far to one sign, as a lognormal's do, cancel none of their skew.
 FULL_LEAN = 0.25
-# Fewer pooled residuals may have a long tail and show none of it, so some is presumed.
-SHOWING_ROWS = 60.0
 
 
 class Carriers(NamedTuple):
@@ -103,12 +102,6 @@ def pooled_shape(
     kurtosis, variance = kurtosis_of(n, squares, fourths), or_one(squares / n)
     hidden = kurtosis - NORMAL_KURTOSIS - (cubes / n / variance) ** 2 / variance
     return tail_of(n, squares, cubes, fourths), np.minimum(hidden, LONGEST_TAIL), kurtosis
-
-
-@jitable
-def unshown_tail(n: Any, one_sided: Any) -> Any:
-    """The least tail. A plain mean has no other side to dilute it, and presumes twice as much."""
-    return 6 / n + (1 - n / SHOWING_ROWS) * (1 + one_sided) / 3
 
 
 @jitable

@@ -7,15 +7,14 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from anyreg.arrays import Integers, stable_order
+from anyreg.arrays import stable_order
 from anyreg.errors import DataError
-from anyreg.reading.cells import chunk_rows
-from anyreg.reading.column_types import Labels
+from anyreg.reading.column_types import Column, Ids, Labels, concatenate
 from anyreg.reading.intake import Rows, gather
 
 # A *run* is sorted in memory, and waits on disk in *pieces*, of which some are merged at a time.
 RUN_CELLS = 1 << 23
-_RUN_PIECES, _MERGED_PIECES = 128, 48
+_RUN_PIECES, _MERGED_PIECES = 128, 32
 
 
 class _Piece(NamedTuple):
@@ -27,9 +26,9 @@ class _Piece(NamedTuple):
 
 
 def sorted_whole(rows: Rows, time: str | None) -> Iterator[Rows]:
-    """In chunks."""
-    order, step = _order(rows, time), chunk_rows(len(rows.values))
-    return (rows[order[start : start + step]] for start in range(0, len(rows), step))
+    """In chunks. The `rows` are used up, as by `gather`."""
+    rows = _sorted(rows, time)
+    return iter(rows.cut(len(rows.values)))
 
 
 def in_time_order(chunks: Iterable[Rows], time: str | None) -> Iterator[Rows]:
@@ -49,8 +48,10 @@ def in_time_order(chunks: Iterable[Rows], time: str | None) -> Iterator[Rows]:
         yield from _merged(sorted(pieces), time, file)
 
 
-def _order(rows: Rows, time: str | None) -> Integers:
-    return stable_order(rows.numbers(time) if time else rows.index)
+def _sorted(rows: Rows, time: str | None) -> Rows:
+    """A column at a time, which stays in the processor's cache and is then freed."""
+    order = stable_order(rows.numbers(time) if time else rows.index)
+    return Rows({use: rows.values.pop(use)[order] for use in list(rows.values)}, rows.index[order])
 
 
 def _is_full(count: int, like: Rows) -> bool:
@@ -68,13 +69,10 @@ def _next_run(chunks: Iterator[Rows]) -> Rows | None:
 
 def _spilled(run: Rows, time: str | None, number: int, file: IO[bytes]) -> Iterator[_Piece]:
     """The file has no name, so nothing else can write what is unpickled."""
-    for places in np.array_split(_order(run, time), min(_RUN_PIECES, len(run))):
-        rows = run[places]
-        for use, column in rows.values.items():
-            if isinstance(column, Labels) and len(column.names) > len(rows):
-                names = column.used()
-                codes = column.recode({name: code for code, name in enumerate(names)})
-                rows.values[use] = Labels(codes, names, column.orders)
+    run, step = _sorted(run, time), -(-len(run) // _RUN_PIECES)
+    for start in range(0, len(run), step):
+        rows = run[start : start + step]
+        rows.values.update({use: _compact(column) for use, column in rows.values.items()})
         yield _Piece(rows.numbers(time)[0], number, file.tell())
         try:
             pickle.dump(rows, file, pickle.HIGHEST_PROTOCOL)
@@ -84,6 +82,15 @@ def _spilled(run: Rows, time: str | None, number: int, file: IO[bytes]) -> Itera
                 f"The rows are not in the order of {time!r}, and sorting them in "
                 f"{tempfile.gettempdir()} failed: {error}. Set TMPDIR to a folder with room."
             ) from error
+
+
+def _compact(column: Column) -> Column:
+    """Without the other rows' ids or names, which a slice would take along into the file."""
+    if isinstance(column, Labels) and len(column.names) > len(column.codes):
+        names = column.used()
+        codes = column.recode({name: code for code, name in enumerate(names)})
+        return Labels(codes, names, column.orders)
+    return concatenate([column]) if isinstance(column, Ids) else column
 
 
 def _merged(pieces: list[_Piece], time: str | None, file: IO[bytes]) -> Iterator[Rows]:

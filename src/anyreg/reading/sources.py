@@ -63,10 +63,15 @@ class _Columns(Source):
         if size is None:
             yield Chunk({name: [cell] for name, cell in given.items()}, 1)
             return
-        columns = {name: _column(values) for name, values in given.items()}
+        # Polars' text is copied on its way to Arrow, so it goes a chunk at a time.
+        late = {
+            n for n, v in given.items() if _is(v, "polars", "Series") and str(v.dtype) == "String"
+        }
+        columns = {name: one if name in late else _column(one) for name, one in given.items()}
         step = chunk_rows(len(columns))
         for start in range(0, size, step):
             part = {name: values[start : start + step] for name, values in columns.items()}
+            part |= {name: _column(part[name]) for name in late}
             yield Chunk(part, min(step, size - start))
 
     def sample(self, names: Sequence[str], rows: int, seed: int) -> RowSample:

@@ -180,7 +180,7 @@ def main(rows="2e6", *names):
             (own, peak, means), (peer, peer_peak, peer_means) = (
                 json.loads(in_process(side, name, folder)) for side in ("ours", "duckdb")
             )
-        if any(abs(a / b - 1) > 1e-3 for a, b in zip(means, peer_means, strict=True)):
+        if any(abs(a / b - 1) > 1e-9 for a, b in zip(means, peer_means, strict=True)):
             raise SystemExit(f"{name}: the arms' means differ: {means} and {peer_means}")
         print(f"{name:16}{own:9.2f}{peer:9.2f}{own / peer:7.1f}{peak:7.0f}{peer_peak:8.0f}")
 

@@ -86,3 +86,12 @@ def test_an_update_that_fails_after_writing_leaves_the_units_alone(size):
             tried.update(rows[8500 : 8500 + size].assign(user=lambda f: f.user + 2 * f.arm * 9999))
     assert_same(tried, plain)
     assert_same(tried.update(rows[8500:]), plain.update(rows[8500:]))
+
+
+def test_events_follow_the_exposures_of_their_time_across_chunks(monkeypatch):
+    users = np.arange(1000)
+    exposures = {"user": users, "arm": users % 2, "time": 0 * users}
+    events = {"user": users[::-1], "time": 0 * users, "spend": 1.0 * users}
+    monkeypatch.setattr("anyreg.reading.sources.chunk_rows", lambda _: 300)
+    test = ar.Experiment("arm", "spend", 0, unit="user", time="time")
+    assert "exposure: 1,000 of 1,000" in str(test.update(exposures, events=events).summary())

@@ -41,9 +41,10 @@ def merged(streams: Sequence[Iterator[Batch]]) -> Iterator[Batch]:
         heads = {at: head for at, head in heads.items() if head}
         if not heads:
             return
-        until, parts = min(head.time[-1] for head in heads.values()), []
+        (until, first), parts = min((head.time[-1], at) for at, head in heads.items()), []
         for at, head in heads.items():
-            cut = np.searchsorted(head.time, until, "right")
+            # The stream that has run out may go on at that very time.
+            cut = np.searchsorted(head.time, until, "right" if at <= first else "left")
             parts.append(head[:cut])
             heads[at] = head[cut:]
         joined: Any = _joined(parts)

@@ -37,6 +37,7 @@ CASES = {
     "unsorted": Case(in_order=False),
     "unsorted-uuids": Case("uuid", in_order=False),
     "events": Case(events=True),
+    "unsorted-events": Case("text", in_order=False, events=True),
     "window": Case(events=True, window="7d"),
     "csv": Case("text", form="csv"),
     "pandas": Case("text", form="pandas"),
@@ -182,7 +183,10 @@ def main(rows="2e6", *names):
             )
         if any(abs(a / b - 1) > 1e-9 for a, b in zip(means, peer_means, strict=True)):
             raise SystemExit(f"{name}: the arms' means differ: {means} and {peer_means}")
-        print(f"{name:16}{own:9.2f}{peer:9.2f}{own / peer:7.1f}{peak:7.0f}{peer_peak:8.0f}")
+        print(
+            f"{name:16}{own:9.2f}{peer:9.2f}{own / peer:7.1f}{peak:7.0f}{peer_peak:8.0f}",
+            flush=True,
+        )
 
 
 def step(action, name, folder, rows=None):

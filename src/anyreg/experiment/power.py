@@ -1,105 +1,105 @@
 """The chance that a comparison reaches the right decision, from the moments expected of it."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr
 
 from anyreg.arrays import Floats, Integers
-from anyreg.inference.boundary import Boundary
+from anyreg.experiment.deciding import Goal
+from anyreg.experiment.outcome import Outcome
+from anyreg.experiment.planned_looks import MOST_ROWS, PlannedLooks
+from anyreg.inference.boundary import FlatBoundary
 from anyreg.inference.effects import Effects, Measure
 from anyreg.inference.guard import Sides
 from anyreg.inference.numerics import TINY
-from anyreg.inference.schedule import scheduled_ends
 
 # A standard normal is taken to stay within ±FAR.
 FAR = 5.5
-# Enough nodes for the density of a walk whose steps add a tenth to its variance.
+# Enough nodes for the density of a walk whose steps add a twentieth to its variance.
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(64)
 # Rounds of the fixed point between a skewed arm's estimate and its variance.
 REFINEMENTS = 3
-# Relative, and far finer than the approximation of power itself.
-TOLERANCE = 1e-3
+# Its z² is proportional to its clock, so with the right clock it stands for any boundary.
+_FLAT = FlatBoundary(MOST_ROWS)
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """One row of the control. An effect shifts it, or for a `rate` changes its chance of a 1.
+class Contest:
+    """One arm against the control, whose `shares` (2,) of the rows come first.
 
-    Covariates leave the share `unexplained` of its variance. `denominator_error` is the squared
-    relative spread of a ratio's denominator.
+    The right decision is on the effect's sign or, if the `goal` has a margin, that it is cleared.
     """
 
-    mean: float
-    sd: float
-    skew: float = 0.0
-    kurtosis: float = 3.0
-    rate: bool = False
-    unexplained: float = 1.0
-    denominator_error: float = 0.0
+    outcome: Outcome
+    shares: Floats
+    goal: Goal
+    surprise: float
 
-    def moments(self, effect: float) -> Floats:
-        """The second to fourth central moments (3, 2) of both arms, in units of `sd`."""
-        if not self.rate:
-            return np.outer([1.0, self.skew, self.kurtosis], np.ones(2))
-        p = self.mean + np.array([0.0, effect])
-        v = p * (1 - p)
-        return np.array(
-            [v / self.sd**2, v * (1 - 2 * p) / self.sd**3, v * (1 - 3 * v) / self.sd**4]
+    def direction(self, effect: float) -> float:
+        """1 if a high estimate brings the right decision, and -1 if a low one does."""
+        falls = effect < 0 if self.goal.margin is None else self.goal.lower_is_better
+        return -1.0 if falls else 1.0
+
+    def distance(self, effect: float) -> float:
+        """From the effect to what the interval must leave out."""
+        margin = (self.goal.margin or 0.0) * (abs(self.outcome.mean) if self.goal.relative else 1)
+        return self.direction(effect) * effect + margin
+
+    def guarded(self, means: Floats, sides: Sides) -> Effects:
+        """From the arms' means less the control's true one (looks, 2), in units of its sd."""
+        outcome, parts = self.outcome, sides.scale * sides.variance
+        measure = Measure(
+            effect=means[:, 1] - means[:, 0],
+            baseline=means[:, 0] + outcome.mean / outcome.sd,
+            var_effect=parts.sum(axis=1),
+            var_baseline=parts[:, 0],
+            covariance=-parts[:, 0],
+            denominator_error=outcome.denominator_error * sides.scale.max(axis=1),
+            information=1 / sides.scale.sum(axis=1),
+            sides=sides,
         )
+        return Effects.of(measure, sides.rows.astype(np.int64), _FLAT, planned=False)
+
+    def clock(self, squares: Floats) -> Floats:
+        """That at which `guarded` effects need these z²."""
+        return squares / _FLAT.square(self.surprise, np.ones(1))
 
 
-def power(
-    outcome: Outcome,
-    effect: float,
-    rows: int,
-    shares: Floats,
-    boundary: Boundary,
-    surprise: float,
-) -> tuple[float, float]:
-    """The chance of the right decision at some look up to `rows`, and at that row alone.
-
-    `shares` (2,) are the control's and the arm's. The estimate is taken to be normal.
-    """
-    n = np.array([*scheduled_ends(rows - 1), rows])
+def normal_power(contest: Contest, effect: float, looks: PlannedLooks) -> tuple[float, float]:
+    """The chance of the right decision at some look, and at the last, for a normal estimate."""
+    outcome, shares, goal = contest.outcome, contest.shares, contest.goal
+    n, squares = np.append(looks.n, looks.n[-1]), np.append(looks.squares, looks.last_square)
     # Assignment is random, and the harmonic mean of a binomial count is 1 − share below its mean.
     counts = np.maximum(np.outer(n, shares) - (1 - shares), 0.5)
-    second, third, fourth = outcome.moments(effect)
-    parts = outcome.unexplained * second / counts
-    variance = parts.sum(axis=1)
-    weights, size = parts / variance[:, None], abs(effect) / outcome.sd
-    each = np.broadcast_to(outcome.unexplained * second, counts.shape)
+    (skew, kurtosis), spreads = outcome.shapes(effect), outcome.spreads(effect)
+    each, direction = outcome.residual_variances(effect, shares), contest.direction(effect)
+    # A lift's margin moves with the control's mean, by this factor.
+    moves = direction * (goal.margin or 0.0) * np.sign(outcome.mean) if goal.relative else 0.0
+    contrast = direction * np.array([moves - 1, 1.0])
+    parts = contrast**2 * each / counts
+    variance, size = parts.sum(axis=1), contest.distance(effect) / outcome.sd
     # Even normal rows show a squared skewness of 6/n.
-    cubes = counts * np.copysign(np.sqrt(third**2 + 6 * second**3 / counts), third + TINY)
-    sizes = _expected_sizes(counts)
-    sides = Sides(counts, each, 1 / sizes, sizes**-2, counts * second, cubes, counts * fourth)
-    denominator_error, nothing = outcome.denominator_error / counts.min(axis=1), 0.0 * n
-    information = 1 / np.sum(1 / counts, axis=1)
+    shown = np.copysign(np.sqrt(skew**2 + 6 / counts), skew + TINY)
+    sums = counts * spreads**2, counts * shown * spreads**3, counts * kurtosis * spreads**4
     # A skewed arm's variance moves with its mean, so the deciding estimate is a fixed point.
-    tilt = np.sign(effect) * weights * [-1, 1] * third / second**2
-    needed = np.full(len(n), size)
+    tilt = contrast * each / counts / variance[:, None] * skew / spreads
+    scale, needed = 1 / _expected_sizes(counts), np.full(len(n), size)
     for _ in range(REFINEMENTS):
-        seen = parts * np.maximum(
-            1 + tilt * (np.nan_to_num(needed, posinf=size) - size)[:, None], 0
-        )
-        expected = Measure(
-            nothing,
-            nothing,
-            seen.sum(axis=1),
-            nothing,
-            nothing,
-            denominator_error,
-            information,
-            sides,
-        )
-        needed = Effects.of(expected, n, boundary, planned=False).ends(surprise)[1]
+        beyond = np.nan_to_num(needed, posinf=size) - size
+        seen = each * np.maximum(1 + tilt * beyond[:, None], 0) / (scale * counts)
+        sides = Sides(counts, seen, scale, scale**2, *sums)
+        effects = replace(contest.guarded(0 * counts, sides), clock=contest.clock(squares))
+        moved = moves * (2 * effects.covariance + moves * effects.var_baseline)
+        needed = replace(effects, var_effect=effects.var_effect + moved).ends(contest.surprise)[1]
+    if goal.relative:
+        needed[np.isinf(effects.lift_ends(contest.surprise)[1])] = np.inf
     # The rest of the variance's own error blurs the boundary.
-    blur = (weights**2 / counts) @ (fourth / second**2 - 1 - third**2 / second**3) / 4
+    blur = ((parts / variance[:, None]) ** 2 / counts) @ (kurtosis - 1 - skew**2) / 4
     spread = np.sqrt(variance + np.nan_to_num(needed, posinf=0.0) ** 2 * np.maximum(blur, 0.0))
     barrier = (needed - size) / spread
-    return crossing(n, barrier), float(ndtr(-barrier[-1]))
+    return crossing(looks.n, barrier[:-1]), float(ndtr(-barrier[-1]))
 
 
 def crossing(n: Integers, barrier: Floats) -> float:
@@ -118,19 +118,6 @@ def crossing(n: Integers, barrier: Floats) -> float:
         density = np.exp(-(((points[:, None] - centres) / step) ** 2) / 2) @ mass
         mass = density * half * WEIGHTS / (step * math.sqrt(2 * math.pi))
     return min(float(crossed), 1.0)
-
-
-def least(enough: Callable[[float], bool], start: float, limit: float) -> float:
-    """The least positive value that is enough, to `TOLERANCE` above. NaN if `limit` is not."""
-    low, high = 0.0, min(start, limit)
-    while not enough(high):
-        if high == limit:
-            return math.nan
-        low, high = high, min(2 * high, limit)
-    while high - low > TOLERANCE * high:
-        middle = (low + high) / 2
-        low, high = (low, middle) if enough(middle) else (middle, high)
-    return high
 
 
 def _expected_sizes(counts: Floats) -> Floats:

@@ -1,0 +1,177 @@
+"""The chance of the right decision where a few rows carry the variance, by drawing experiments.
+
+Only each look's sums are drawn, from the counts in a few bins, so the cost hardly grows with rows.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from anyreg.arrays import Flags, Floats, Integers
+from anyreg.experiment.outcome import Bins
+from anyreg.experiment.planned_looks import CROWDED, PlannedLooks, Timetable
+from anyreg.experiment.power import Contest
+from anyreg.inference.bounded_means import BoundedMeans, Ends
+from anyreg.inference.effects import Effects
+from anyreg.inference.guard import Sides, is_settled, spread_of
+from anyreg.inference.moments import Moments
+from anyreg.inference.numerics import or_one
+
+# They give a power of 80% a standard error of 0.9 points.
+RUNS = 2000
+# The draws serve every length up to a power of two, and leave out looks this many times earlier.
+REACH = 24
+
+
+class _Arm(NamedTuple):
+    """At each look of each run: the residuals' mean and variance, and the values' Σr² to Σr⁴."""
+
+    counts: Floats
+    mean: Floats
+    variance: Floats
+    squares: Floats
+    cubes: Floats
+    fourths: Floats
+
+    @classmethod
+    def drawn(cls, bins: Bins, added: Integers, rng: np.random.Generator) -> "_Arm":
+        """`added` (looks, runs) counts the rows since the look before."""
+        in_bins = rng.multinomial(added, bins.chances).astype(np.float64)
+        powers = np.tensordot(in_bins, bins.powers, 1)
+        within = np.maximum(bins.powers[:, 1, 0] - bins.powers[:, 0, 0] ** 2, 0.0)
+        # Rows vary within their bins too, which moves the mean, and the squares only with it.
+        noise = np.sqrt(in_bins @ within) * rng.standard_normal(added.shape)
+        counts, unused = added.cumsum(axis=0).ravel(), np.zeros(0)
+        sums = powers.cumsum(axis=0).reshape(-1, 4, 2)
+        central = Moments(unused, counts, unused, unused, sums).central()
+        mean = (sums[:, 0, 0] + noise.cumsum(axis=0).ravel()) / or_one(counts)
+        return cls(1.0 * counts, mean, central[0, :, 0] / or_one(counts - 1), *central[..., 1])
+
+
+class _Runs(NamedTuple):
+    """Arrays of (looks, runs). Where a rate is `bounded`, `bounds_decide` in place of `effects`."""
+
+    effects: Effects
+    bounded: Flags
+    bounds_decide: Flags
+
+
+class Simulation:
+    """Its draws are seeded, so that a plan always gives the same answer."""
+
+    def __init__(self, contest: Contest, timetable: Timetable) -> None:
+        self._contest, self._timetable = contest, timetable
+        self._arms: dict[tuple[bytes, int, float], _Arm] = {}
+        self._runs: dict[tuple[bytes, float], _Runs] = {}
+        self._bounds: dict[tuple[float, ...], tuple[float, float]] = {}
+
+    def power(self, effect: float, looks: PlannedLooks) -> tuple[float, float]:
+        """At some look, and at the last, which is interpolated between two that were drawn."""
+        rows = int(looks.n[-1])
+        grid = self._grid(rows)
+        if (key := (grid.tobytes(), effect)) not in self._runs:
+            self._runs[key] = self._run(grid, effect)
+        earlier = int(np.searchsorted(grid, rows))
+        around = [max(earlier - 1, 0), earlier]
+        squares = np.append(
+            np.interp(grid[:earlier], looks.n, looks.squares),
+            np.repeat([looks.squares[-1], looks.last_square], 2),
+        )
+        right = self._decided(self._runs[key], [*range(earlier), *around, *around], squares, effect)
+        right[earlier:-2] |= right[:earlier].any(axis=0)
+        ever, at_end = right[earlier:].mean(axis=1).reshape(2, 2)
+        return float(np.interp(rows, grid[around], ever)), float(
+            np.interp(rows, grid[around], at_end)
+        )
+
+    def _grid(self, rows: int) -> Integers:
+        most = 2 ** math.ceil(math.log2(rows))
+        grid = self._timetable.grid(most)
+        grid = grid[grid * REACH >= most]
+        below, above = grid[grid <= rows], grid[grid >= rows]
+        between = len(below) and len(above) and above[0] <= CROWDED**2 * below[-1]
+        return grid if between else np.append(below[below < rows], rows)
+
+    def _arm(self, grid: Integers, arm: int, effect: float) -> _Arm:
+        contest = self._contest
+        # Only a rate's shape depends on the effect.
+        effect *= arm * contest.outcome.rate
+        key, bins = (grid.tobytes(), arm, effect), contest.outcome.arm_bins(effect)
+        if bins is not None and key not in self._arms:
+            shares = np.append(contest.shares, max(1 - contest.shares.sum(), 0.0))
+            added = np.random.default_rng(0).multinomial(
+                np.diff(grid, prepend=0)[:, None], shares, (len(grid), RUNS)
+            )
+            self._arms[key] = _Arm.drawn(bins, added[..., arm], np.random.default_rng(1 + arm))
+        return self._arms[key]
+
+    def _run(self, grid: Integers, effect: float) -> _Runs:
+        contest, outcome, shape = self._contest, self._contest.outcome, (len(grid), RUNS)
+        # With the arms apart in memory, the guard's sums over them are quick.
+        pairs = zip(*(self._arm(grid, arm, effect) for arm in (0, 1)), strict=True)
+        counts, mean, variance, *sums = (np.array(pair).T for pair in pairs)
+        spreads, each = outcome.spreads(effect), outcome.residual_variances(effect, contest.shares)
+        sums = [own * spreads**order for order, own in enumerate(sums, 2)]
+        scale = 1 / or_one(counts)
+        if outcome.rate:
+            rates = outcome.sd * spreads * mean + [outcome.mean, outcome.mean + effect]
+            yeses = np.rint(rates * counts)
+            varied = (yeses > 0) & (yeses < counts)
+            variance, sums = variance * varied, [own * varied for own in sums]
+        variance = variance * each * (counts.min(axis=1, keepdims=True) > 0)
+        sides = Sides(counts, variance, scale, scale**2, *sums)
+        effects = contest.guarded(mean * np.sqrt(each) + [0.0, effect / outcome.sd], sides)
+        arrays = {
+            name: own.reshape(shape) for name, own in vars(effects).items() if name != "boundary"
+        }
+        arrays["usable"] &= _settled(sides, shape)
+        bounded, decide = np.zeros((2, len(counts)), bool)
+        if outcome.rate:
+            bounded = ~(varied.all(axis=1) & arrays["usable"].ravel()) & counts.all(axis=1)
+            shares, rows = yeses[bounded] / counts[bounded], np.repeat(1.0 * grid, RUNS)[bounded]
+            decide[bounded] = self._by_bounds(shares, rows, effect)
+        return _Runs(replace(effects, **arrays), bounded.reshape(shape), decide.reshape(shape))
+
+    def _by_bounds(self, shares: Floats, rows: Floats, effect: float) -> Flags:
+        """The exact bounds that serve while a rate shows too little noise, whatever the looks.
+
+        They are costly, so arms take their expected sizes, and each case is worked out once.
+        """
+        contest, known = self._contest, self._bounds
+        sizes = np.ceil(rows[:, None] * contest.shares)
+        cases = list(map(tuple, np.hstack([np.rint(shares * sizes), sizes]).tolist()))
+        if new := sorted(set(cases) - known.keys()):
+            yeses, sizes = np.hsplit(np.array(new), 2)
+            means = BoundedMeans.of_rates(yeses / sizes, sizes)
+            if contest.goal.relative:
+                lower, upper = (end - 1 for end in means.ratio(contest.surprise))
+            else:
+                lower, upper = means.difference(contest.surprise)
+            known.update(zip(new, zip(lower, upper, strict=True), strict=True))
+        lower, upper = np.reshape([known[case] for case in cases], (-1, 2)).T
+        return self._is_right((lower, upper), effect, 1.0)
+
+    def _decided(self, runs: _Runs, at: list[int], squares: Floats, effect: float) -> Flags:
+        contest = self._contest
+        arrays = {name: own[at] for name, own in vars(runs.effects).items() if name != "boundary"}
+        effects = replace(runs.effects, **arrays | {"clock": contest.clock(squares)[:, None]})
+        if contest.goal.relative:
+            right = self._is_right(effects.lift_ends(contest.surprise), effect, 1.0)
+        else:
+            right = self._is_right(effects.ends(contest.surprise), effect, contest.outcome.sd)
+        return np.where(runs.bounded[at], runs.bounds_decide[at], right)
+
+    def _is_right(self, ends: Ends, effect: float, unit: float) -> Flags:
+        least = ends[0] if self._contest.direction(effect) > 0 else -ends[1]
+        return least > -(self._contest.goal.margin or 0.0) / unit
+
+
+def _settled(sides: Sides, shape: tuple[int, int]) -> Flags:
+    """Whether the noise has shown in each run, which `Effects` asks only of all the runs as one."""
+    sums = sides.rows, sides.squares.sum(axis=1), sides.fourths.sum(axis=1), sides.row_variance > 0
+    rows, squares, fourths, noisy = (one.reshape(shape) for one in sums)
+    best = np.maximum.accumulate(noisy * spread_of(squares, fourths))
+    since = np.where(noisy, rows, np.inf).min(axis=0)
+    return np.asarray(is_settled(rows, squares, fourths, noisy, best, since))

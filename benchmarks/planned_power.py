@@ -48,7 +48,8 @@ def visits(rng, effect):
 
 
 def pilot(draw, **options):
-    rows = draw(np.random.default_rng(0), np.zeros(200_000))
+    """A large one, so that its own sampling error hides little of the method's."""
+    rows = draw(np.random.default_rng(0), np.zeros(200_000 if "unit" in options else 1_000_000))
     return draw, {"pilot": rows, "metric": "y", **options}
 
 

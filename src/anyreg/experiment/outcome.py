@@ -9,7 +9,7 @@ import numpy as np
 from anyreg.arrays import Floats
 
 # The bins of a pilot start this many standard deviations from its median, and grow by this factor.
-NARROWEST_BIN, BIN_GROWTH = 0.1, 1.8
+NARROWEST_BIN, BIN_GROWTH = 0.1, 1.6
 
 
 class Bins(NamedTuple):
@@ -37,16 +37,19 @@ class Bins(NamedTuple):
         return cls(sums[:, 0, 0] / len(bins), sums[:, 1:] / sums[:, :1])
 
     @classmethod
-    def of_rate(cls, rate: float) -> "Bins":
-        """A yes, and then a no."""
-        values = np.array([1 - rate, -rate]) / math.sqrt(rate * (1 - rate))
+    def of_points(cls, values: Floats, weights: Floats) -> "Bins":
+        """Each of these standardised values is a bin."""
         powers = values[:, None, None] ** np.arange(1, 5)[:, None] * np.ones(2)
-        return cls(np.array([rate, 1 - rate]), powers)
+        return cls(weights / weights.sum(), powers)
 
     @property
     def shape(self) -> Floats:
         """The values' skewness and kurtosis."""
         return self.chances @ self.powers[:, 2:, 1]
+
+
+# Gauss and Hermite's points have the normal's first 21 moments.
+NORMAL = Bins.of_points(*np.polynomial.hermite_e.hermegauss(11))
 
 
 @dataclass(frozen=True)
@@ -61,19 +64,21 @@ class Outcome:
     mean: float
     sd: float
     rate: bool = False
-    bins: Bins | None = None
+    bins: Bins = NORMAL
     multiplied: bool = False
     unexplained: float = 1.0
     denominator_error: float = 0.0
     log_scale: float | None = None
 
-    def arm_bins(self, effect: float) -> Bins | None:
-        return Bins.of_rate(self.mean + effect) if self.rate else self.bins
+    def arm_bins(self, effect: float) -> Bins:
+        if not self.rate:
+            return self.bins
+        chances = np.array([self.mean + effect, 1 - self.mean - effect])
+        return Bins.of_points(chances[::-1] * [1, -1] / math.sqrt(chances.prod()), chances)
 
     def shapes(self, effect: float) -> Floats:
         """The skewness and the kurtosis (2, 2) of the control and the arm."""
-        each = self.arm_bins(0.0), self.arm_bins(effect)
-        return np.transpose([[0.0, 3.0] if bins is None else bins.shape for bins in each])
+        return np.transpose([self.arm_bins(0.0).shape, self.arm_bins(effect).shape])
 
     def spreads(self, effect: float) -> Floats:
         """The standard deviations of the control and the arm, in units of `sd`."""

@@ -21,6 +21,9 @@ from anyreg.experiment.unit_monitor import UnitMonitor
 from anyreg.experiment.windows import Span
 from anyreg.inference.numerics import or_one
 
+# A relative error of the variance that moves a power of 80% by about four points.
+NOTABLE_ERROR = 0.06
+
 
 class _KeepingCollector(Collector):
     """Moments do not show how a long tail is made up, so this keeps the rows as well."""
@@ -93,6 +96,11 @@ class Pilot(Experiment):
             denominator_error=own.denominator_error * n,
             log_scale=log_scale,
         )
+        if (error := np.sqrt(max(outcome.bins.shape[1] - 1, 0.0) / n)) > NOTABLE_ERROR:
+            notes.append(
+                f"The pilot's variance has a standard error of {error:.0%}, and the rows needed "
+                "are at least as uncertain. A longer pilot would help."
+            )
         return outcome, notes
 
     def _values(self, analysis: Analysis) -> Floats:

@@ -92,7 +92,7 @@ class PeriodLooks:
     def looks(self, monitoring: str, length: float) -> PlannedLooks:
         ends, n = self._ends(length)
         if not len(n):
-            return PlannedLooks(n, 1.0 * n, math.inf)
+            return PlannedLooks(n, np.zeros(0), math.inf)
         if monitoring == "stop_at":
             squares = self._squares(n, ends / length)
         else:
@@ -111,7 +111,7 @@ class PeriodLooks:
         rows = 1.0 * n
         taken = is_settled(rows, rows, rows * self.kurtosis, n > 0, 0.0, self.kurtosis)
         series = LookSeries(taken, np.sqrt(np.append(0, n[:-1]) / n), progress)
-        return PeriodBoundary(Spending(), [series]).square(self.surprise, 1.0 * np.arange(len(n)))
+        return PeriodBoundary(Spending(), [series]).square(self.surprise, np.arange(len(n), dtype=float))
 
     def _rows(self, ends: Floats) -> Integers:
         return np.asarray(np.rint(self.per_period * np.maximum(ends - self.wait, 0.0)), np.int64)

@@ -95,7 +95,8 @@ def plan(
     >>> plan(baseline=0.1, effect="10%", per_day=5000, looks="day")["days"].tolist()
     [9, 7]
     """
-    has_length, has_aim = (rows, days) != (None, None), not (effect is None and margin is None)
+    has_length = rows is not None or days is not None
+    has_aim = effect is not None or margin is not None
     if not (has_length or has_aim):
         raise OptionError(
             "Give effect or margin to find the length, rows or days to find the effect, or both."
@@ -361,10 +362,13 @@ def _goal(margin: Margin | None, lower_is_better: Any, outcome: Outcome) -> Goal
     goal = goals([], ["metric"], [], [], {"metric": margin})["metric"]
     goal = replace(goal, lower_is_better=bool(lower_is_better), declared=True)
     harm = (goal.margin or 0.0) * (1 if lower_is_better else -1)
-    size = abs(_lifted(harm, f"A margin of {margin}", outcome) if goal.relative else harm)
-    if outcome.rate and not goal.relative and size >= 1:
-        raise OptionError(f"A rate cannot change by a margin of {margin}. Write a lift as '2%'.")
-    if size > LARGEST_EFFECT * outcome.sd:
+    harm = _lifted(harm, f"A margin of {margin}", outcome) if goal.relative else harm
+    if outcome.rate and not 0 < outcome.mean + harm < 1:
+        raise OptionError(
+            f"A rate of {outcome.mean:g} cannot {'rise' if lower_is_better else 'fall'} by "
+            f"{margin}. Write a lift as '2%', and give lower_is_better only if a rise is the harm."
+        )
+    if (size := abs(harm)) > LARGEST_EFFECT * outcome.sd:
         raise OptionError(f"A margin of {size:g} dwarfs an sd of {outcome.sd:g}. Check the units.")
     return replace(goal, margin=size, relative=False) if outcome.log_scale else goal
 

@@ -13,7 +13,6 @@ from anyreg.experiment.planned_looks import MOST_ROWS, PlannedLooks
 from anyreg.inference.boundary import FlatBoundary
 from anyreg.inference.effects import Effects, Measure
 from anyreg.inference.guard import Sides
-from anyreg.inference.numerics import TINY
 
 # A standard normal is taken to stay within ±FAR.
 FAR = 5.5
@@ -71,8 +70,7 @@ def normal_power(contest: Contest, effect: float, looks: PlannedLooks) -> tuple[
     """The chance of the right decision at some look, and at the last, for a normal estimate."""
     outcome, shares, goal = contest.outcome, contest.shares, contest.goal
     n, squares = np.append(looks.n, looks.n[-1]), np.append(looks.squares, looks.last_square)
-    # Assignment is random, and the harmonic mean of a binomial count is 1 − share below its mean.
-    counts = np.maximum(np.outer(n, shares) - (1 - shares), 0.5)
+    counts = np.outer(n, shares)
     (skew, kurtosis), spreads = outcome.shapes(effect), outcome.spreads(effect)
     each, direction = outcome.residual_variances(effect, shares), contest.direction(effect)
     # A lift's margin moves with the control's mean, by this factor.
@@ -80,15 +78,13 @@ def normal_power(contest: Contest, effect: float, looks: PlannedLooks) -> tuple[
     contrast = direction * np.array([moves - 1, 1.0])
     parts = contrast**2 * each / counts
     variance, size = parts.sum(axis=1), contest.distance(effect) / outcome.sd
-    # Even normal rows show a squared skewness of 6/n.
-    shown = np.copysign(np.sqrt(skew**2 + 6 / counts), skew + TINY)
-    sums = counts * spreads**2, counts * shown * spreads**3, counts * kurtosis * spreads**4
+    sums = counts * spreads**2, counts * skew * spreads**3, counts * kurtosis * spreads**4
     # A skewed arm's variance moves with its mean, so the deciding estimate is a fixed point.
     tilt = contrast * each / counts / variance[:, None] * skew / spreads
-    scale, needed = 1 / _expected_sizes(counts), np.full(len(n), size)
+    scale, needed = 1 / counts, np.full(len(n), size)
     for _ in range(REFINEMENTS):
         beyond = np.nan_to_num(needed, posinf=size) - size
-        seen = each * np.maximum(1 + tilt * beyond[:, None], 0) / (scale * counts)
+        seen = each * np.maximum(1 + tilt * beyond[:, None], 0)
         sides = Sides(counts, seen, scale, scale**2, *sums)
         effects = replace(contest.guarded(0 * counts, sides), clock=contest.clock(squares))
         moved = moves * (2 * effects.covariance + moves * effects.var_baseline)
@@ -118,12 +114,3 @@ def crossing(n: Integers, barrier: Floats) -> float:
         density = np.exp(-(((points[:, None] - centres) / step) ** 2) / 2) @ mass
         mass = density * half * WEIGHTS / (step * math.sqrt(2 * math.pi))
     return min(float(crossed), 1.0)
-
-
-def _expected_sizes(counts: Floats) -> Floats:
-    """Two random counts, as far apart as they are expected to be. Their gap is about normal."""
-    spread = np.sqrt(counts.sum(axis=1))
-    gap = np.ptp(counts, axis=1) / spread
-    shortfall = np.exp(-(gap**2) / 2) / math.sqrt(2 * math.pi) - gap * ndtr(-gap)
-    signs = np.where(counts[:, :1] <= counts[:, 1:], [-1, 1], [1, -1])
-    return np.asarray(np.maximum(counts + signs * (spread * shortfall)[:, None], 0.5))

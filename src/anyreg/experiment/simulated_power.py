@@ -98,8 +98,8 @@ class Simulation:
         contest = self._contest
         # Only a rate's shape depends on the effect.
         effect *= arm * contest.outcome.rate
-        key, bins = (grid.tobytes(), arm, effect), contest.outcome.arm_bins(effect)
-        if bins is not None and key not in self._arms:
+        if (key := (grid.tobytes(), arm, effect)) not in self._arms:
+            bins = contest.outcome.arm_bins(effect)
             shares = np.append(contest.shares, max(1 - contest.shares.sum(), 0.0))
             added = np.random.default_rng(0).multinomial(
                 np.diff(grid, prepend=0)[:, None], shares, (len(grid), RUNS)
@@ -156,7 +156,7 @@ class Simulation:
     def _decided(self, runs: _Runs, at: list[int], squares: Floats, effect: float) -> Flags:
         contest = self._contest
         arrays = {name: own[at] for name, own in vars(runs.effects).items() if name != "boundary"}
-        effects = replace(runs.effects, **arrays | {"clock": contest.clock(squares)[:, None]})
+        effects = replace(replace(runs.effects, **arrays), clock=contest.clock(squares)[:, None])
         if contest.goal.relative:
             right = self._is_right(effects.lift_ends(contest.surprise), effect, 1.0)
         else:

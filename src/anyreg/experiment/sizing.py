@@ -52,7 +52,7 @@ class Sizer:
         size = four / math.sqrt(max(timetable.rows(first), 1)) if effect is None else effect
         search = partial(self._search, monitoring, effect, length, power)
         found = search(partial(normal_power, contest), NORMAL_SLACK, size, first)
-        if outcome.arm_bins(0.0) is None or math.isnan(found.length):
+        if math.isnan(found.length):
             return found
         kurtosis = outcome.shapes(0.0 if math.isnan(found.effect) else found.effect)[1]
         if np.all(timetable.rows(found.length) * contest.shares >= NORMAL_FROM * kurtosis):

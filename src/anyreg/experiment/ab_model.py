@@ -62,10 +62,14 @@ class Experiment(Updatable):
     window
         With `unit` and `time`, how long after its first exposure a unit's rows count: "7d", or
         "7d-14d" to open later, or a dict of these by metric. Units count once it has closed.
+    by
+        Columns known before the arm was chosen. `segments` compares within each one's levels.
     pooled
         Declares that the split never changed.
     independent
         Declares that rows are unrelated, although a column that repeats seems to fix their arm.
+    secondary
+        Metrics that are shown, but take no alpha from the others and have no say in a verdict.
     guardrails
         Metrics that are only watched for harm.
     lower_is_better, higher_is_better
@@ -113,8 +117,10 @@ class Experiment(Updatable):
         unit: str | None = None,
         time: str | None = None,
         window: Span | Mapping[str, Span] | None = None,
+        by: str | Iterable[str] | None = (),
         pooled: bool = False,
         independent: bool = False,
+        secondary: str | Iterable[str] | None = (),
         guardrails: str | Iterable[str] | None = (),
         lower_is_better: str | Iterable[str] | None = (),
         higher_is_better: str | Iterable[str] | None = (),
@@ -135,16 +141,19 @@ class Experiment(Updatable):
             "metrics": metrics,
             "covariates": covariates,
             "guardrails": guardrails,
+            "secondary": secondary,
+            "by": by,
             "lower_is_better": lower_is_better,
             "higher_is_better": higher_is_better,
         }
         listed = {option: checked.names(option, given) for option, given in lists.items()}
+        measured = listed["metrics"] + listed["guardrails"] + listed["secondary"]
         super().__init__(
             arm=arm, control=label(control), propensity=propensity, split=checked.split_of(split),
             unit=unit, time=time, pooled=pooled, independent=independent, correction=correction,
             margin=dict(margin) if isinstance(margin, Mapping) else margin, noise=noise,
             **asdict(monitoring),
-            window=spelt_windows(window, listed["metrics"] + listed["guardrails"]), **listed,
+            window=spelt_windows(window, measured), **listed,
         )  # fmt: skip
         self.arm, self.protocol = arm, AnalysisPlan.of(self.settings)
         self._boundary, self._spending = monitoring.boundary(), Spending()
@@ -159,6 +168,7 @@ class Experiment(Updatable):
             monitoring=monitoring,
             independent=independent,
             windowed=window is not None,
+            by=self.settings["by"],
         )
         self._data = Collector(self.protocol, reader)
         self._earlier_control: str | None = None  # the one that a saved state has been using
@@ -213,7 +223,7 @@ class Experiment(Updatable):
     ) -> None:
         draft = self._data.copy()
         if isinstance(data, Aggregates):
-            for option in ("covariates", "propensity", "unit", "every"):
+            for option in ("covariates", "propensity", "unit", "by", "every"):
                 if self.settings[option]:
                     raise OptionError(f"{option} needs rows, and cannot be used with Aggregates.")
             draft.read_aggregates(data)
@@ -258,6 +268,19 @@ class Experiment(Updatable):
     def path(self, *, simultaneous: bool = False) -> Table:
         """A row for each look, metric and arm. `.plot()` draws it."""
         return self._readout().path(simultaneous)
+
+    def segments(self, *, simultaneous: bool = False) -> Table:
+        """The summary within each level of each column of `by`, and a test that they differ."""
+        if not self.settings["by"]:
+            raise OptionError("segments needs by, the columns whose levels they are.")
+        return self._readout().segments([one.names for one in self._data.levels], simultaneous)
+
+    def verdict(self) -> Table:
+        """For each arm: ship, stop, continue or withheld, and why.
+
+        While it continues, `days_left` is a forecast with an 80% range.
+        """
+        return self._readout().verdict()
 
     def arms(self) -> Table:
         """Each arm's count, plain mean and standard deviation for each metric."""

@@ -14,12 +14,12 @@ from anyreg.experiment.arm_pairs import Pairing
 from anyreg.experiment.comparisons import Comparison, Reading, Wagers
 from anyreg.experiment.control import first_regular_arm, recognised_control
 from anyreg.experiment.deciding import Ruling
-from anyreg.experiment.look_sums import LookSums
+from anyreg.experiment.look_sums import LookSums, Series
 from anyreg.experiment.measuring import PairMeasure
 from anyreg.experiment.pairs import Method
 from anyreg.experiment.record import Record
 from anyreg.experiment.rows import ExperimentReader
-from anyreg.experiment.splits import Blocks
+from anyreg.experiment.splits import Blocks, Choice
 from anyreg.inference.boundary import Boundary, MixtureBoundary
 from anyreg.inference.effects import Effects
 from anyreg.inference.order import OrderCheck
@@ -46,6 +46,8 @@ class Analysis:
     `undefined` counts, for each metric, the units at which it has no finite value. `sizes` counts
     each arm's members at the last look, and `enrolled` also those whose window is open.
     """
+
+    series = Series()
 
     def __init__(
         self,
@@ -99,10 +101,10 @@ class Analysis:
         """Whether the split is known never to have changed, whatever the rows' order suggests."""
         return self.plan.pooled or (self.fits_split and not self.reader.intake.time)
 
-    @property
-    def sharing(self) -> int:
+    def sharing(self, *, secondary: bool = False) -> int:
         """How many comparisons share alpha in a decision."""
-        return 1 if self.plan.correction == "none" else max(len(self.comparisons), 1)
+        count = sum(self.plan.goals[one.metric].secondary == secondary for one in self.comparisons)
+        return 1 if self.plan.correction == "none" else max(count, 1)
 
     def places(self, arm: str) -> list[int]:
         """The control's number, and the arm's."""
@@ -123,7 +125,7 @@ class Analysis:
         shared = self.record.members.kept.columns[self.columns[metric][0]]
         if id(shared) not in self._histories:
             self._histories[id(shared)] = LookSums(
-                shared.summaries, self.record.members, self._arms
+                shared.summaries, self.record.members, self._arms, self.series
             )
         return self._histories[id(shared)]
 
@@ -136,7 +138,10 @@ class Analysis:
         key = id(history := self.history(metric)), arm
         if key not in self._pairings:
             self._pairings[key] = Pairing(
-                history, self.places(arm), self._may_move(arm), weighted=self.record.weighted
+                history,
+                self.places(arm),
+                self._may_move(metric, arm),
+                weighted=self.record.weighted,
             )
         return self._pairings[key]
 
@@ -158,13 +163,10 @@ class Analysis:
 
     @cached_property
     def rulings(self) -> list[Ruling]:
-        plan, comparisons, alpha = self.plan, self.comparisons, self.plan.monitoring.alpha
-        if not comparisons:
-            return []
-        goals = [plan.goals[one.metric] for one in comparisons]
-        level = deciding.levels(comparisons, goals, alpha, plan.correction)
-        each = zip(comparisons, goals, strict=True)
-        return [deciding.decide(one, goal, level, alpha / self.sharing) for one, goal in each]
+        plan = self.plan
+        return deciding.rulings(
+            self.comparisons, plan.goals, plan.monitoring.alpha, plan.correction
+        )
 
     def only_last_look_counts(self, one: Comparison) -> bool:
         """Whether the rows are known not to be in their order of arrival."""
@@ -175,7 +177,7 @@ class Analysis:
     @property
     def is_final(self) -> bool:
         """Whether the last look is at the planned end."""
-        progress = self._progress if self.record.rows[-1] and self.plan.monitoring.stop_at else None
+        progress = self.progress if self.record.rows[-1] and self.plan.monitoring.stop_at else None
         return progress is not None and bool(progress[-1] == 1)
 
     @property
@@ -187,7 +189,7 @@ class Analysis:
         return len(self.names) + (self.control not in self.names)
 
     @property
-    def _progress(self) -> Floats | None:
+    def progress(self) -> Floats | None:
         if self.plan.windows and (last := self.plan.monitoring.last_row):
             return self.record.rows / last
         if self.record.times is None and self.plan.monitoring.looks:
@@ -197,14 +199,16 @@ class Analysis:
     @cached_property
     def _row_history(self) -> LookSums | None:
         rows = self.record.row_arms
-        return LookSums(rows.kept.columns[0].summaries, rows, self._arms) if rows else None
+        return (
+            LookSums(rows.kept.columns[0].summaries, rows, self._arms, Series()) if rows else None
+        )
 
     def _scatter(self, metric: str) -> float:
         """The outcome's squared distances from its arms' means."""
         central = self.history(metric).totals()[-1].central()
         return float(central[0, :, self.own_columns(metric)[0]].sum())
 
-    def _may_move(self, arm: str) -> Flags:
+    def _may_move(self, metric: str, arm: str) -> Flags | Choice:
         """An arm that makes units busier makes them appear sooner. That is an effect, and no
         change of split: a real one shows in the rows' arms too."""
         if self._row_history is None:
@@ -235,18 +239,24 @@ class Analysis:
                 Effects.of(one.found.measure, rows, boundary, bool(planned)) for one in measured
             ]
         # Which looks are taken is known only once the guards have spoken.
-        any_boundary, progress = MixtureBoundary.open_ended(), self._progress
+        any_boundary, progress = MixtureBoundary.open_ended(), self.progress
         each = [Effects.of(one.found.measure, rows, any_boundary, False) for one in measured]
         series = [
-            LookSeries(effects.usable, self._correlations(one), progress)
+            LookSeries(*own, progress)
             for one, effects in zip(measured, each, strict=True)
+            for own in zip(
+                effects.usable.reshape(-1, len(rows)),
+                self._correlations(one).reshape(-1, len(rows)),
+                strict=True,
+            )
         ]
         if not series:
             return []
-        shared, looks = PeriodBoundary(boundary, series), np.arange(len(rows), dtype=float)
+        shared = PeriodBoundary(boundary, series)
+        clocks = np.arange(len(rows) * len(series), dtype=float).reshape(len(rows), -1).T
         return [
-            replace(effects, boundary=shared, clock=looks * len(each) + at)
-            for at, effects in enumerate(each)
+            replace(effects, boundary=shared, clock=clock)
+            for effects, clock in zip(each, clocks.reshape(len(each), -1), strict=True)
         ]
 
     def _correlations(self, one: _Measured) -> Floats:
@@ -261,7 +271,9 @@ class Analysis:
         metric, goal = self.metrics[name], self.plan.goals[name]
         pairing, columns = self.pairing(name, arm), self.own_columns(name)
         if noise:
-            bets = Wagers.declared(pairing, found, columns[0], noise, self._charge)
+            bets = Wagers.declared(
+                pairing, found, columns[0], noise, np.tile(self._charge, self.series.number)
+            )
             # The bets take each arm's mean as steady, which a moving split cannot rely on.
             both = np.isin(found.method, _MOVED)
         else:

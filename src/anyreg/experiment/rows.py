@@ -24,7 +24,7 @@ from anyreg.formula.parsing import Terms, parse_terms
 from anyreg.formula.syntax import spelt_column, uses_of
 from anyreg.inference.monitoring import Monitoring
 from anyreg.reading.cells import Source
-from anyreg.reading.column_types import Labels, is_missing
+from anyreg.reading.column_types import Ids, Labels, is_missing
 from anyreg.reading.counts import RowCounts
 from anyreg.reading.intake import Intake, Progress, Rows, Use, Uses, quote
 from anyreg.reading.periods import Periods
@@ -41,13 +41,14 @@ class Observations:
     """
 
     arms: Labels
-    units: Labels | None
+    units: Labels | Ids | None
     time: NDArray[Any] | None
     weights: Floats | None
     covariates: Floats
     outcomes: Floats
     present: Flags
     index: Integers
+    levels: Sequence[Labels] = ()
 
 
 class ExperimentReader(FormulaReader):
@@ -69,6 +70,7 @@ class ExperimentReader(FormulaReader):
         monitoring: Monitoring | None = None,
         independent: bool = False,
         windowed: bool = False,
+        by: Sequence[str] = (),
     ) -> None:
         monitoring = monitoring or Monitoring()
         needed = (time, unit) if unit else (time, arm, propensity)
@@ -86,6 +88,7 @@ class ExperimentReader(FormulaReader):
         )
         self._arm, self._propensity, self.unit = arm, propensity, unit
         self._texts, self._covariates, self._control = metrics, covariates, control
+        self.by = by
         self.definitions: Sequence[str] = ()
         self.metrics: tuple[Metric, ...] = ()
         self.blanks, self.indicators = BlankCounts(({},) * len(metrics)), Indicators()
@@ -180,7 +183,7 @@ class ExperimentReader(FormulaReader):
                     continue
                 yield Observations(
                     Labels(np.full(len(rows), -1, np.int32), []),
-                    rows.labels(self.unit),
+                    rows.ids(self.unit),
                     rows.numbers(self.intake.time),
                     np.ones(len(rows)) if self._propensity else None,
                     np.zeros((0, len(rows))),
@@ -286,6 +289,12 @@ class ExperimentReader(FormulaReader):
         if len(columns) > 1:
             self.events.meet(self._aggregates, columns)
         later = {self._arm, *(use.column for use in self._measured_uses())}
+        for name in self.by:
+            if name in (self._arm, self.unit) or Use(name, "number") in self._measured_uses():
+                raise FormulaError(
+                    f"by cannot be {name!r}. It takes a column with a few levels, which are known "
+                    "before the arm is chosen."
+                )
         if clash := sorted(
             use.column for use in uses_of(self.design.factors) if use.column in later
         ):
@@ -309,10 +318,12 @@ class ExperimentReader(FormulaReader):
         uses = self._measured_uses()
         if self._arm:
             uses[Use(self._arm, "label")] = (self._control,) if self._control else ()
+        for name in self.by:
+            uses.setdefault(Use(name, "label"), ())
         if self._propensity:
             uses[Use(self._propensity, "number")] = ()
         if self.unit:
-            uses.setdefault(Use(self.unit, "label"), ())
+            uses[Use(self.unit, "id")] = uses.get(Use(self.unit, "label"), ())
         return uses
 
     def _search_for_unit(self, source: Source) -> None:
@@ -364,11 +375,12 @@ class ExperimentReader(FormulaReader):
         time = rows.numbers(self.intake.time)
         return Observations(
             arms,
-            rows.labels(self.unit),
+            rows.ids(self.unit),
             time,
             weights,
             covariates,
             outcomes,
             present,
             rows.index,
+            [rows.labels(name) for name in self.by],
         )

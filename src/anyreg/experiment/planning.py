@@ -11,7 +11,7 @@ from anyreg.arguments import amount, count, is_number, one_of
 from anyreg.arrays import Floats
 from anyreg.errors import OptionError
 from anyreg.experiment.ab_model import Experiment
-from anyreg.experiment.analysis_plan import Margin, Split, goals, names
+from anyreg.experiment.analysis_plan import Margin, Split, names
 from anyreg.experiment.collector import MOST_ARMS
 from anyreg.experiment.control import first_regular_arm, recognised_control
 from anyreg.experiment.deciding import Goal
@@ -359,7 +359,7 @@ def _goal(margin: Margin | None, lower_is_better: Any, outcome: Outcome) -> Goal
         if lower_is_better:
             raise OptionError("lower_is_better goes with margin. Write a fall as effect='-5%'.")
         return Goal()
-    goal = goals([], ["metric"], [], [], {"metric": margin})["metric"]
+    goal = Experiment("arm", [], guardrails="y", margin={"y": margin}).protocol.goals["y"]
     goal = replace(goal, lower_is_better=bool(lower_is_better), declared=True)
     harm = (goal.margin or 0.0) * (1 if lower_is_better else -1)
     harm = _lifted(harm, f"A margin of {margin}", outcome) if goal.relative else harm

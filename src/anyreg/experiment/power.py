@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr
 
-from anyreg.arrays import Floats, Integers
-from anyreg.experiment.deciding import Goal
+from anyreg.arrays import Flags, Floats, Integers
+from anyreg.experiment.deciding import Goal, from_ends
 from anyreg.experiment.outcome import Outcome
 from anyreg.experiment.planned_looks import MOST_ROWS, PlannedLooks
 from anyreg.inference.boundary import FlatBoundary
+from anyreg.inference.bounded_means import Ends
 from anyreg.inference.effects import Effects, Measure
 from anyreg.inference.guard import Sides
 
@@ -46,8 +47,16 @@ class Contest:
         margin = (self.goal.margin or 0.0) * (abs(self.outcome.mean) if self.goal.relative else 1)
         return self.direction(effect) * effect + margin
 
-    def guarded(self, means: Floats, sides: Sides) -> Effects:
-        """From the arms' means less the control's true one (looks, 2), in units of its sd."""
+    def is_right(self, ends: Ends, effect: float) -> Flags:
+        """Of intervals for the effect or, with a relative margin, for the lift."""
+        right = "equivalent" if self.goal.guardrail else "better" if effect > 0 else "worse"
+        return np.asarray(from_ends(self.goal, ends, ends) == right)
+
+    def guarded(self, n: Integers, means: Floats, sides: Sides) -> Effects:
+        """From the arms' means less the control's true one (looks, 2), in units of its sd.
+
+        They may run through the looks `n` several times.
+        """
         outcome, parts = self.outcome, sides.scale * sides.variance
         measure = Measure(
             effect=means[:, 1] - means[:, 0],
@@ -59,7 +68,7 @@ class Contest:
             information=1 / sides.scale.sum(axis=1),
             sides=sides,
         )
-        return Effects.of(measure, sides.rows.astype(np.int64), _FLAT, planned=False)
+        return Effects.of(measure, n, _FLAT, planned=False)
 
     def clock(self, squares: Floats) -> Floats:
         """That at which `guarded` effects need these z²."""
@@ -86,7 +95,7 @@ def normal_power(contest: Contest, effect: float, looks: PlannedLooks) -> tuple[
         beyond = np.nan_to_num(needed, posinf=size) - size
         seen = each * np.maximum(1 + tilt * beyond[:, None], 0)
         sides = Sides(counts, seen, scale, scale**2, *sums)
-        effects = replace(contest.guarded(0 * counts, sides), clock=contest.clock(squares))
+        effects = replace(contest.guarded(n, 0 * counts, sides), clock=contest.clock(squares))
         moved = moves * (2 * effects.covariance + moves * effects.var_baseline)
         needed = replace(effects, var_effect=effects.var_effect + moved).ends(contest.surprise)[1]
     if goal.relative:

@@ -13,9 +13,9 @@ from anyreg.arrays import Flags, Floats, Integers
 from anyreg.experiment.outcome import Bins
 from anyreg.experiment.planned_looks import CROWDED, PlannedLooks, Timetable
 from anyreg.experiment.power import Contest
-from anyreg.inference.bounded_means import BoundedMeans, Ends
+from anyreg.inference.bounded_means import BoundedMeans
 from anyreg.inference.effects import Effects
-from anyreg.inference.guard import Sides, is_settled, spread_of
+from anyreg.inference.guard import Sides
 from anyreg.inference.moments import Moments
 from anyreg.inference.numerics import or_one
 
@@ -37,21 +37,21 @@ class _Arm(NamedTuple):
 
     @classmethod
     def drawn(cls, bins: Bins, added: Integers, rng: np.random.Generator) -> "_Arm":
-        """`added` (looks, runs) counts the rows since the look before."""
+        """`added` (runs, looks) counts the rows since the look before."""
         in_bins = rng.multinomial(added, bins.chances).astype(np.float64)
         powers = np.tensordot(in_bins, bins.powers, 1)
         within = np.maximum(bins.powers[:, 1, 0] - bins.powers[:, 0, 0] ** 2, 0.0)
         # Rows vary within their bins too, which moves the mean, and the squares only with it.
         noise = np.sqrt(in_bins @ within) * rng.standard_normal(added.shape)
-        counts, unused = added.cumsum(axis=0).ravel(), np.zeros(0)
-        sums = powers.cumsum(axis=0).reshape(-1, 4, 2)
+        counts, unused = added.cumsum(axis=1).ravel(), np.zeros(0)
+        sums = powers.cumsum(axis=1).reshape(-1, 4, 2)
         central = Moments(unused, counts, unused, unused, sums).central()
-        mean = (sums[:, 0, 0] + noise.cumsum(axis=0).ravel()) / or_one(counts)
+        mean = (sums[:, 0, 0] + noise.cumsum(axis=1).ravel()) / or_one(counts)
         return cls(1.0 * counts, mean, central[0, :, 0] / or_one(counts - 1), *central[..., 1])
 
 
 class _Runs(NamedTuple):
-    """Arrays of (looks, runs). Where a rate is `bounded`, `bounds_decide` in place of `effects`."""
+    """Each run's looks in turn. Where a rate is `bounded`, `bounds_decide` in place of `effects`."""
 
     effects: Effects
     bounded: Flags
@@ -102,13 +102,13 @@ class Simulation:
             bins = contest.outcome.arm_bins(effect)
             shares = np.append(contest.shares, max(1 - contest.shares.sum(), 0.0))
             added = np.random.default_rng(0).multinomial(
-                np.diff(grid, prepend=0)[:, None], shares, (len(grid), RUNS)
+                np.diff(grid, prepend=0), shares, (RUNS, len(grid))
             )
             self._arms[key] = _Arm.drawn(bins, added[..., arm], np.random.default_rng(1 + arm))
         return self._arms[key]
 
     def _run(self, grid: Integers, effect: float) -> _Runs:
-        contest, outcome, shape = self._contest, self._contest.outcome, (len(grid), RUNS)
+        contest, outcome = self._contest, self._contest.outcome
         # With the arms apart in memory, the guard's sums over them are quick.
         pairs = zip(*(self._arm(grid, arm, effect) for arm in (0, 1)), strict=True)
         counts, mean, variance, *sums = (np.array(pair).T for pair in pairs)
@@ -122,19 +122,15 @@ class Simulation:
             variance, sums = variance * varied, [own * varied for own in sums]
         variance = variance * each * (counts.min(axis=1, keepdims=True) > 0)
         sides = Sides(counts, variance, scale, scale**2, *sums)
-        effects = contest.guarded(mean * np.sqrt(each) + [0.0, effect / outcome.sd], sides)
-        arrays = {
-            name: own.reshape(shape) for name, own in vars(effects).items() if name != "boundary"
-        }
-        arrays["usable"] &= _settled(sides, shape)
+        effects = contest.guarded(grid, mean * np.sqrt(each) + [0.0, effect / outcome.sd], sides)
         bounded, decide = np.zeros((2, len(counts)), bool)
         if outcome.rate:
-            bounded = ~(varied.all(axis=1) & arrays["usable"].ravel()) & counts.all(axis=1)
-            shares, rows = yeses[bounded] / counts[bounded], np.repeat(1.0 * grid, RUNS)[bounded]
+            bounded = ~(varied.all(axis=1) & effects.usable) & counts.all(axis=1)
+            shares, rows = yeses[bounded] / counts[bounded], np.tile(grid, RUNS)[bounded]
             decide[bounded] = self._by_bounds(shares, rows, effect)
-        return _Runs(replace(effects, **arrays), bounded.reshape(shape), decide.reshape(shape))
+        return _Runs(effects, bounded, decide)
 
-    def _by_bounds(self, shares: Floats, rows: Floats, effect: float) -> Flags:
+    def _by_bounds(self, shares: Floats, rows: Integers, effect: float) -> Flags:
         """The exact bounds that serve while a rate shows too little noise, whatever the looks.
 
         They are costly, so arms take their expected sizes, and each case is worked out once.
@@ -151,27 +147,16 @@ class Simulation:
                 lower, upper = means.difference(contest.surprise)
             known.update(zip(new, zip(lower, upper, strict=True), strict=True))
         lower, upper = np.reshape([known[case] for case in cases], (-1, 2)).T
-        return self._is_right((lower, upper), effect, 1.0)
+        return contest.is_right((lower, upper), effect)
 
     def _decided(self, runs: _Runs, at: list[int], squares: Floats, effect: float) -> Flags:
+        """(looks, runs), if the looks `at` these places of the grid need these z²."""
         contest = self._contest
-        arrays = {name: own[at] for name, own in vars(runs.effects).items() if name != "boundary"}
-        effects = replace(replace(runs.effects, **arrays), clock=contest.clock(squares)[:, None])
+        cells = np.add.outer(at, np.arange(RUNS) * (len(runs.bounded) // RUNS))
+        effects = replace(runs.effects.at(cells), clock=contest.clock(squares)[:, None])
         if contest.goal.relative:
-            right = self._is_right(effects.lift_ends(contest.surprise), effect, 1.0)
+            lower, upper = effects.lift_ends(contest.surprise)
         else:
-            right = self._is_right(effects.ends(contest.surprise), effect, contest.outcome.sd)
-        return np.where(runs.bounded[at], runs.bounds_decide[at], right)
-
-    def _is_right(self, ends: Ends, effect: float, unit: float) -> Flags:
-        least = ends[0] if self._contest.direction(effect) > 0 else -ends[1]
-        return least > -(self._contest.goal.margin or 0.0) / unit
-
-
-def _settled(sides: Sides, shape: tuple[int, int]) -> Flags:
-    """Whether the noise has shown in each run, which `Effects` asks only of all the runs as one."""
-    sums = sides.rows, sides.squares.sum(axis=1), sides.fourths.sum(axis=1), sides.row_variance > 0
-    rows, squares, fourths, noisy = (one.reshape(shape) for one in sums)
-    best = np.maximum.accumulate(noisy * spread_of(squares, fourths))
-    since = np.where(noisy, rows, np.inf).min(axis=0)
-    return np.asarray(is_settled(rows, squares, fourths, noisy, best, since))
+            lower, upper = (end * contest.outcome.sd for end in effects.ends(contest.surprise))
+        right = contest.is_right((lower, upper), effect)
+        return np.where(runs.bounded[cells], runs.bounds_decide[cells], right)

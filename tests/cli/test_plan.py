@@ -18,6 +18,15 @@ FILE = str(Path(__file__).parents[2] / "examples" / "simulated_checkout.csv")
             "--sd 2 --rows 900 --effect 1 --split a=1,b=2,c=3 --control c --metrics 2 --alpha 0.1",
             {"sd": 2, "rows": 900, "effect": 1, "split": [3, 1, 2], "metrics": 2, "alpha": 0.1},
         ),
+        (
+            "--baseline 0.1 --effect 5% --per-day 5000 --looks day",
+            {"baseline": 0.1, "effect": "5%", "per_day": 5000, "looks": "day"},
+        ),
+        (
+            "--sd 2 --margin 0.05 --lower-is-better --days 21 --per-day 1e3 --window 7d",
+            {"sd": 2, "margin": 0.05, "lower_is_better": True, "days": 21, "per_day": 1000}
+            | {"window": "7d"},
+        ),
     ],
 )
 def test_flags_are_the_python_options(flags, options, capsys):
@@ -36,6 +45,7 @@ def test_a_pilot_file(capsys):
     ("flags", "cause"),
     [
         ("--effect 5%", "how noisy"),
+        ("--baseline 0.1 --effect 5% --looks day", "the rows of a day"),
         ("--sd 1 --effect 1 --split a=1,2", "--split"),
         ("--pilot absent.csv --metric y --effect 1", "absent.csv"),
     ],

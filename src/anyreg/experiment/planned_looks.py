@@ -103,7 +103,9 @@ class PeriodLooks:
             squares = self._open_ended[periods][: len(n)]
         kept = np.union1d(_uncrowded(n), [len(n) - 1])
         own, longer = np.diff(n, prepend=0)[kept], np.diff(n[kept], prepend=0)
-        missed = OVERSHOOT * (np.sqrt(longer) - np.sqrt(own)) / np.sqrt(n[kept])
+        # A look makes up for half of those that are left out on either side of it.
+        lost = np.sqrt(longer) - np.sqrt(own)
+        missed = OVERSHOOT * (lost + np.append(lost[1:], 0.0)) / 2 / np.sqrt(n[kept])
         return PlannedLooks(n[kept], (np.sqrt(squares[kept]) - missed) ** 2, squares[-1])
 
     def _squares(self, n: Integers, progress: Floats | None) -> Floats:
@@ -111,7 +113,9 @@ class PeriodLooks:
         rows = 1.0 * n
         taken = is_settled(rows, rows, rows * self.kurtosis, n > 0, 0.0, self.kurtosis)
         series = LookSeries(taken, np.sqrt(np.append(0, n[:-1]) / n), progress)
-        return PeriodBoundary(Spending(), [series]).square(self.surprise, np.arange(len(n), dtype=float))
+        return PeriodBoundary(Spending(), [series]).square(
+            self.surprise, np.arange(len(n), dtype=float)
+        )
 
     def _rows(self, ends: Floats) -> Integers:
         return np.asarray(np.rint(self.per_period * np.maximum(ends - self.wait, 0.0)), np.int64)

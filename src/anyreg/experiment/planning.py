@@ -93,7 +93,7 @@ def plan(
     >>> [(row["monitoring"], round(row["rows"], -4)) for row in table]
     [('open-ended', 60000), ('horizon', 50000), ('stop_at', 30000)]
     >>> plan(baseline=0.1, effect="10%", per_day=5000, looks="day")["days"].tolist()
-    [9, 7]
+    [10, 7]
     """
     has_length = rows is not None or days is not None
     has_aim = effect is not None or margin is not None
@@ -153,7 +153,7 @@ def plan(
     sought = "Smallest detectable rise" if size is None else "Power" if has_length else needed
     if margin is not None:
         sought += f" to rule out a {'rise' if lower_is_better else 'fall'} of {margin}"
-    when = f"looking once every {looks}" if looks else "on its default looks"
+    when = f"looking every {looks}" if looks else "on its default looks"
     return Table(
         columns,
         title=f"{sought} for {_noise(outcome)}, at alpha {alpha:g}",

@@ -51,7 +51,7 @@ class _Arm(NamedTuple):
 
 
 class _Runs(NamedTuple):
-    """Each run's looks in turn. Where a rate is `bounded`, `bounds_decide` in place of `effects`."""
+    """Each run's looks in turn. Where a rate is `bounded`, the `effects` do not count."""
 
     effects: Effects
     bounded: Flags

@@ -23,6 +23,7 @@ nav:
       - glm.md
       - experiments.md
       - events.md
+      - readout.md
       - planning.md
       - bandits.md
       - off-policy.md

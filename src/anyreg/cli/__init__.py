@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from cyclopts import App, CycloptsError, Parameter
 
+from anyreg.cli.config import from_config
 from anyreg.cli.experiment_command import experiment
 from anyreg.cli.fit_command import fit
 from anyreg.cli.output import notify
@@ -33,7 +34,7 @@ app = App(
     result_action="return_value",
 )
 app.command(fit)
-app.command(experiment)
+app.command(experiment, config=from_config)
 app.command(plan)
 
 

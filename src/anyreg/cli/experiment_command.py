@@ -1,9 +1,11 @@
 """`anyreg experiment`."""
 
 import re
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -29,7 +31,9 @@ def experiment(
     *,
     arm: str,
     metric: Annotated[Names, Parameter(alias="--metrics")] = None,
+    secondary: Names = None,
     control: str | None = None,
+    by: Names = None,
     covariate: Annotated[Names, Parameter(alias="--covariates")] = None,
     propensity: str | None = None,
     split: str | None = None,
@@ -44,6 +48,9 @@ def experiment(
     margin: Names = None,
     correction: Literal["family-wise", "e-bh", "none"] = "family-wise",
     noise: str = "robust",
+    name: str | None = None,
+    table: Literal["summary", "segments", "verdict", "arms", "checks"] | None = None,
+    config: Path | None = None,
     aggregates: AggregateFlags = ROWS,
     monitoring: MonitoringFlags = MONITORING,
     reading: ReadingFlags = READING,
@@ -63,16 +70,22 @@ def experiment(
         The column that says which arm a row was given.
     metric
         Columns or expressions, such as "revenue / orders", "cap(revenue, 99%)",
+        "quantile(latency, 95%)",
         "coalesce(revenue, 0)" or "observed(rating)"; with --unit also "any(spend > 0)",
         "mean(rating)", "count()", sum, min and max.
+    secondary
+        Metrics that are shown, but take no alpha from the others and have no say in the verdict.
     control
         The arm to compare with. By default the one with a usual name, such as control, old or A.
+    by
+        Columns known before the arm was chosen, within whose levels the arms are compared too.
     covariate
         Columns known before the arm was chosen. They narrow the intervals.
     propensity
         A column with the chance that each row had of its own arm, for adaptive assignment.
     split
         The intended shares, for the sample-ratio check: a=95,b=5, or 95/5 with the control first.
+        For a ramp-up, "2027-02-01: 95/5; 2027-02-08: 50/50".
     unit
         A column that names who was randomised. A bare column is summed over its rows.
     events
@@ -96,8 +109,14 @@ def experiment(
         How decisions share alpha. e-bh controls the false discovery rate.
     noise
         robust, or bounded:LOW,HIGH for exact intervals on metrics that lie in that range.
+    name
+        The test's name, for --report.
+    table
+        Print only this one, as --format csv needs.
+    config
+        A TOML file whose keys are these flags' names. The command line overrides it.
     """
-    everything = [*(metric or ()), *(guardrail or ())]
+    everything = [*(metric or ()), *(guardrail or ()), *(secondary or ())]
     model = anyreg.Experiment(
         arm,
         metric or (),
@@ -110,6 +129,8 @@ def experiment(
         pooled=pooled,
         independent=independent,
         guardrails=guardrail,
+        secondary=secondary,
+        by=by,
         lower_is_better=lower_is_better,
         higher_is_better=higher_is_better,
         margin=_by_metric("--margin", margin or [], everything),
@@ -117,7 +138,9 @@ def experiment(
         noise=parse_noise(noise),
         **asdict(monitoring),
     )
-    answers = partial(_answers, guardrails=guardrail or [])
+    if table and (results.path or daily.follow):
+        raise OptionError("--table cannot be used with --path or --follow.")
+    answers = partial(_answers, name=name, only=table)
     run = ExperimentRun(
         reading.file(file),
         answers,
@@ -130,17 +153,30 @@ def experiment(
     return run(model)
 
 
-def _answers(model: "anyreg.Experiment", guardrails: list[str]) -> ModelCalls:
+def _answers(model: "anyreg.Experiment", name: str | None, only: str | None) -> ModelCalls:
     def decisions(summary: "anyreg.Table") -> list[str]:
         """A guardrail counts only once it shows harm, unless there are only guardrails."""
-        rows = summary.to_dicts()
-        goals = [
-            row for row in rows if row["metric"] not in guardrails or row["decision"] == "worse"
+        goals = model.protocol.goals
+        rows = [row for row in summary if not goals[row["metric"]].secondary]
+        own = [
+            row for row in rows if not goals[row["metric"]].guardrail or row["decision"] == "worse"
         ]
-        return [row["decision"] for row in goals or rows]
+        return [row["decision"] for row in own or rows]
 
+    def tables(*, simultaneous: bool) -> "dict[str, anyreg.Table]":
+        each: dict[str, Callable[[], anyreg.Table]] = {
+            "summary": partial(model.summary, simultaneous=simultaneous),
+            "segments": partial(model.segments, simultaneous=simultaneous),
+            "verdict": model.verdict,
+            "arms": model.arms,
+            "checks": model.checks,
+        }
+        usual = ["summary", *["segments"] * bool(model.settings["by"]), "verdict"]
+        return {kind: each[kind]() for kind in ([only] if only else usual)}
+
+    report = partial(model.report, name=name)
     return ModelCalls(
-        model.summary, model.path, model.report, decisions, partial(_lacking_arm, model)
+        model.summary, model.path, report, decisions, partial(_lacking_arm, model), tables
     )
 
 
@@ -156,12 +192,15 @@ def _lacking_arm(model: "anyreg.Experiment") -> str | None:
     return None
 
 
-def parse_split(text: str) -> dict[str, float] | list[float]:
-    """Shares by name or in order.
+def parse_split(text: str) -> dict[str, Any] | list[float]:
+    """Shares by name or in order, or a schedule of them.
 
     >>> parse_split("a=95, b=5"), parse_split("95/5")
     ({'a': 95.0, 'b': 5.0}, [95.0, 5.0])
     """
+    if re.match(r"\s*\d{4}-\d\d-\d\d\s*:|\s*\d+\s*:.*;", text):
+        phases = (part.partition(":") for part in text.strip("; ").split(";"))
+        return {day.strip(): parse_split(shares) for day, _, shares in phases}
     parts = [part.rpartition("=") for part in re.split("," if "=" in text else "[/,:]", text)]
     names = [name.strip() for name, _, _ in parts]
     problem = OptionError(f"Write --split as a=95,b=5 with each arm once, or 95/5, not {text!r}.")

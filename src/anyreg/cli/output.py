@@ -1,8 +1,10 @@
 """Where results go: tables to standard output, notices to standard error, the rest to files."""
 
+import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -36,6 +38,27 @@ def show(table: "Table", format: Format) -> None:
         Console().print(table)
     else:
         print(table)
+
+
+def show_all(tables: Mapping[str, "Table"], format: Format) -> None:
+    """The first as `show` does. The others follow it as text, or are further keys of its JSON."""
+    (_, first), *others = tables.items()
+    others = [
+        (
+            name,
+            replace(one, guarantee="", alerts=[it for it in one.alerts if it not in first.alerts]),
+        )
+        for name, one in others
+    ]
+    if format == "json" and others:
+        documents = {name: json.loads(one.to_json()) for name, one in others}
+        print(json.dumps(json.loads(first.to_json()) | documents))
+        notify(*(f"Alert: {alert}" for alert in first.alerts), *first.notes)
+        return
+    show(first, format)
+    for _, table in others if format == "table" else ():
+        print()
+        show(table, format)
 
 
 def check_file(flag: str, file: Path, suffixes: Sequence[str], source: str) -> None:

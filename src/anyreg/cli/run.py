@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 from anyreg.cli.continuing import M, State, resumed
 from anyreg.cli.live import Pace, display, stop_requests
-from anyreg.cli.output import check_file, notify, show
+from anyreg.cli.output import check_file, notify, show_all
 from anyreg.cli.progress import reading_progress
 from anyreg.cli.reading_flags import ReadingFlags
 from anyreg.cli.shared_flags import ModelCalls, ResultFlags
@@ -73,7 +73,7 @@ class CommandRun(Generic[M]):
     def __call__(self, fresh: M) -> int:
         """Read, save and print, and return the exit code."""
         self._check_flags()
-        table = None
+        tables = None
         with resumed(fresh, self.daily.state) as state:
             answers = self.answers(state.model)
             if self.daily.follow:
@@ -81,13 +81,13 @@ class CommandRun(Generic[M]):
             else:
                 self._read(state.model)
                 # Before the save, so that a misspelt name does not end up in the state.
-                table = self.results.table(answers) if state.model.n else None
+                tables = self.results.tables(answers) if state.model.n else None
                 self._check_rows(state.model, answers)
                 state.save()
         if state.model.n:
             self.results.write_files(answers)
-        if table is not None:
-            show(table, self.results.format)
+        if tables:
+            show_all(tables, self.results.format)
         if not self.daily.deciding:
             return 0
         if not state.model.n:

@@ -30,6 +30,7 @@ class ModelCalls(NamedTuple):
     report: Callable[..., str]
     decisions: Callable[["Table"], list[str]]  # for each row of a summary that counts
     lack: Callable[[], str | None] = lambda: None  # why the rows so far are not enough
+    tables: Callable[..., dict[str, "Table"]] | None = None  # to print, if not the summary alone
 
 
 @Parameter(name="*", group="Monitoring")
@@ -46,8 +47,8 @@ class MonitoringFlags:
     looks
         Look only when a period of --time ends, which decides sooner.
     stop_at
-        The planned last row or, with --looks, a last date or a duration such as 28d. Intervals are
-        narrowest there, and later rows are ignored.
+        The planned last row or unit or, with --looks, a last date or a duration such as 28d.
+        Intervals are narrowest there, and later rows are ignored.
     every
         Rows between looks. By default at most 10% of the rows so far.
     time
@@ -100,6 +101,11 @@ class ResultFlags:
 
     def table(self, answers: ModelCalls) -> "Table":
         return (answers.path if self.path else answers.summary)(simultaneous=self.simultaneous)
+
+    def tables(self, answers: ModelCalls) -> dict[str, "Table"]:
+        if self.path or answers.tables is None:
+            return {"summary": self.table(answers)}
+        return answers.tables(simultaneous=self.simultaneous)
 
     def write_files(self, answers: ModelCalls) -> None:
         """Call this before printing, since a closed pipe ends the command."""

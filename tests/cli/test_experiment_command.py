@@ -94,7 +94,7 @@ def test_a_file_with_nothing_to_compare_exits_2(run, tmp_path, lines, flags, mes
 def test_pictures_and_the_report_are_saved_beside_the_summary(run, tmp_path):
     report, plot = tmp_path / "report.html", tmp_path / "evidence.svg"
     assert run("--report", report, "--plot", plot, "--plot-kind", "evidence").out == run().out
-    assert "new is better than the control" in report.read_text(encoding="utf-8")
+    assert "It is better on spend." in report.read_text(encoding="utf-8")
     assert "threshold" in plot.read_text(encoding="utf-8")
 
 

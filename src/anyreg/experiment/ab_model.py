@@ -290,13 +290,24 @@ class Experiment(Updatable):
         """The health checks: a row for each, with `passed` and what was found."""
         return self._readout().checks()
 
-    def report(self, path: str | PathLike[str] | None = None, *, simultaneous: bool = False) -> str:
-        """One self-contained HTML page of the results, which is also written to `path`."""
-        from anyreg.report.page import page, written
+    def report(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        name: str | None = None,
+        simultaneous: bool = False,
+    ) -> str:
+        """One self-contained HTML page of the results, which is also written to `path`.
 
-        found = self._readout()
-        tables = found.summary(simultaneous), found.path(simultaneous), found.arms(), found.checks()
-        return written(page(*tables), path)
+        Its heading is `name`, by default that of the arm's column.
+        """
+        from anyreg.experiment.reporting import findings
+        from anyreg.report.experiment_page import experiment_page
+        from anyreg.report.page import written
+
+        analysis, levels = self._analysis(), [one.names for one in self._data.levels]
+        found = findings(analysis, Readout(self.arm, analysis), levels, simultaneous=simultaneous)
+        return written(experiment_page(name or self.arm, found), path)
 
     def _analysis(self) -> Analysis:
         plan = replace(self.protocol, control=self.protocol.control or self._earlier_control)

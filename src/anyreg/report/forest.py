@@ -5,30 +5,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from anyreg.report.columns import Columns, intervals, records, row_labels
-from anyreg.report.plots import (
-    BLUE,
-    DECISION_COLOURS,
-    GUIDE,
-    LITERAL,
-    NARROW,
-    describe,
-    limits,
-    wrap,
-)
+from anyreg.report.plots import BLUE, DECISION_COLOURS, GUIDE, LITERAL, describe, limits, wrap
 
 
-def draw_forest(figure: Figure, columns: Columns, *, narrow: bool = False) -> None:
-    """A bar for each row. A `narrow` picture has no numbers beside its bars."""
+def draw_forest(figure: Figure, columns: Columns) -> None:
+    """A bar for each row."""
     rows, name = records(columns), _scale(columns)
-    labels = [
-        wrap(label or f"row {row}", 18 if narrow else 52)
-        for row, label in enumerate(row_labels(columns))
-    ]
+    labels = [wrap(label or f"row {row}", 52) for row, label in enumerate(row_labels(columns))]
     lines = max(label.count("\n") + 1 for label in labels)
-    if narrow:
-        figure.set_size_inches(NARROW, 0.7 + len(rows) * (0.08 + 0.15 * lines))
-    else:
-        figure.set_size_inches(10, 1.3 + len(rows) * (0.17 + 0.17 * lines))
+    figure.set_size_inches(10, 1.3 + len(rows) * (0.17 + 0.17 * lines))
     axes = figure.add_subplot()
     estimate, lower, upper = (columns[column] for column in (name, *intervals(columns)[name]))
     low, high = limits(estimate, lower, upper, np.zeros(1))
@@ -48,12 +33,12 @@ def draw_forest(figure: Figure, columns: Columns, *, narrow: bool = False) -> No
             at = np.clip(values[drawn], low, high)
             axes.scatter(at, places[drawn], 25, colours[drawn], marker=marker, clip_on=False)
     axes.set(xlim=(low, high), ylim=(len(rows) - 0.5, -0.5), xlabel=name)
-    axes.xaxis.set_major_locator(MaxNLocator(3 if narrow else 7, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
     if name == "lift":
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.set_yticks(places, labels, fontsize=9, **LITERAL)
     # Terms in different units share the axis, so the small ones need their numbers beside them.
-    numbers = ["" if narrow else describe(row, name) for row in rows]
+    numbers = [describe(row, name) for row in rows]
     margin = axes.secondary_yaxis("right")
     words = [f"{a}  {b}".strip() for a, b in zip(numbers, decisions, strict=True)]
     margin.set_yticks(places, words, fontsize=9)

@@ -23,8 +23,6 @@ DECISION_COLOURS = {
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "--"}
 # Without this, matplotlib reads whatever lies between two dollar signs as mathematics.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
-# Inches at which text is still legible when a picture fills a phone's screen.
-NARROW = 4.0
 # matplotlib's settings, fonts and text layout are global.
 DRAWING = threading.RLock()
 

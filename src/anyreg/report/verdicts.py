@@ -1,4 +1,4 @@
-"""Each row of a summary in plain words."""
+"""Each term of a regression in plain words."""
 
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,14 +9,7 @@ from anyreg.report.formatting import format_rows
 if TYPE_CHECKING:
     from anyreg.report.table import Table
 
-HEADLINES = {
-    "better": "{arm} is better than the control on {metric}",
-    "worse": "{arm} is worse than the control on {metric}",
-    "equivalent": "{arm} is within the margin on {metric}",
-    "continue": "No decision yet for {arm} on {metric}",
-    "withheld": "No verdict for {arm} on {metric}: see the alerts",
-}
-RATIOS = {"lift": "relative change", "odds_ratio": "odds ratio", "rate_ratio": "rate ratio"}
+RATIOS = {"odds_ratio": "odds ratio", "rate_ratio": "rate ratio"}
 
 
 class Verdict(NamedTuple):
@@ -29,13 +22,8 @@ class Verdict(NamedTuple):
 
 
 def verdicts(table: "Table") -> list[Verdict]:
-    """A verdict for each comparison of an experiment, or each term of a regression.
-
-    A regression has no decisions of its own, so an alert withholds all of its verdicts.
-    """
+    """A regression has no decisions of its own, so an alert withholds all of its verdicts."""
     rows, labels = records(table.columns), row_labels(table.columns)
-    if "decision" in table.columns:
-        return list(map(_of_comparison, labels, rows, format_rows(rows)))
     found = list(map(_of_term, labels, rows, format_rows(rows)))
     withheld = (
         one._replace(decision="withheld", headline=f"No verdict on {one.label}: see the alerts")
@@ -44,31 +32,19 @@ def verdicts(table: "Table") -> list[Verdict]:
     return list(withheld) if table.alerts else found
 
 
-def _of_comparison(label: str, row: dict[str, Any], cells: dict[str, str]) -> Verdict:
-    decision, detail = row["decision"], _sizes(row, cells, "difference")
-    if decision == "withheld":
-        detail = "These rows can be read in more than one way. The figures below are one reading."
-    elif row.get("decided_at") is not None:
-        day = "" if row.get("decided_on") is None else f" ({cells['decided_on']})"
-        detail += f" First reached after {row['decided_at']:,} observations{day}."
-    elif _sign(row):
-        detail += " That range leaves out zero, but the rule for a decision asks for more."
-    return Verdict(label, decision, HEADLINES[decision].format_map(cells), detail)
-
-
 def _of_term(label: str, row: dict[str, Any], cells: dict[str, str]) -> Verdict:
     sign = _sign(row)
     headline = f"{label} is {sign}" if sign else f"{label} may be zero"
-    return Verdict(label, sign or "continue", headline, _sizes(row, cells, "coefficient"))
+    return Verdict(label, sign or "continue", headline, _sizes(row, cells))
 
 
 def _sign(row: dict[str, Any]) -> str:
     return "positive" if (row["lower"] or 0) > 0 else "negative" if (row["upper"] or 0) < 0 else ""
 
 
-def _sizes(row: dict[str, Any], cells: dict[str, str], noun: str) -> str:
+def _sizes(row: dict[str, Any], cells: dict[str, str]) -> str:
     if row["estimate"] is None:
-        return f"The data so far cannot estimate the {noun}."
+        return "The data so far cannot estimate the coefficient."
 
     def size(noun: str, name: str, prefix: str) -> str:
         ends = [
@@ -83,4 +59,4 @@ def _sizes(row: dict[str, Any], cells: dict[str, str], noun: str) -> str:
     ratios = [
         size(words, name, f"{name}_") for name, words in RATIOS.items() if row.get(name) is not None
     ]
-    return " ".join([size(noun, "estimate", ""), *ratios])
+    return " ".join([size("coefficient", "estimate", ""), *ratios])

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from anyreg.experiment.ab_model import Experiment
     from anyreg.experiment.aggregates import Aggregates
     from anyreg.experiment.planning import plan
+    from anyreg.experiment.sql.query import Query
     from anyreg.inference.declared import Bounded, SubGaussian
     from anyreg.loading import load
     from anyreg.reading.file import File
@@ -29,6 +30,7 @@ _NAMES = {
     "regression.array_model": "LinearModel",
     "inference.declared": "Bounded SubGaussian",
     "experiment.aggregates": "Aggregates",
+    "experiment.sql.query": "Query",
     "experiment.planning": "plan",
     "regression.formula_model": "Regression fit",
     "loading": "load",
@@ -50,6 +52,7 @@ __all__ = [
     "LinearModel",
     "OptionError",
     "PolicyValue",
+    "Query",
     "Regression",
     "StateError",
     "SubGaussian",

@@ -13,10 +13,11 @@ from anyreg.experiment.aggregates import Aggregates
 from anyreg.experiment.analysis import Analysis
 from anyreg.experiment.analysis_plan import AnalysisPlan, Margin, Split
 from anyreg.experiment.collector import Collector
-from anyreg.experiment.events import named_tables
+from anyreg.experiment.events import EXPOSURES, named_tables
 from anyreg.experiment.readout import Readout
 from anyreg.experiment.rows import ExperimentReader
 from anyreg.experiment.spreading import add_steady
+from anyreg.experiment.sql.query import Query
 from anyreg.experiment.windows import Span, spelt_windows
 from anyreg.inference.declared import Bounded
 from anyreg.inference.monitoring import Looks, Monitoring, StopAt
@@ -203,11 +204,25 @@ class Experiment(Updatable):
         """Add rows from a file, a frame, a dict of columns or one dict, or add `Aggregates`.
 
         With `events`, `data` holds the exposures, and the metrics come from that table, or from a
-        list or dict of them. `progress(rows_read, fraction)` is called as a file is read. After an
-        error the experiment is as it was.
+        list or dict of them. A `Query` is summed whole, and replaces the one before.
+        `progress(rows_read, fraction)` is called as a file is read. After an error the experiment
+        is as it was.
         """
         if events is None:
             return super().update(data, progress=progress)
+        self._update(data, progress, self._named(events))
+        return self
+
+    def sql(self, dialect: str, table: "str | Query", *, events: object = None) -> str:
+        """The query that sums these tables for every look, in a dialect such as "bigquery".
+
+        Each table is a name or a SELECT, whose columns' types are presumed, or else each is a
+        `Query`, whose columns are looked up.
+        """
+        tables = {} if events is None else self._named(events)
+        return self._data.sql(dialect, {EXPOSURES: table, **tables})
+
+    def _named(self, events: object) -> dict[str, object]:
         plan, unit = self.protocol, self.settings["unit"]
         if not (unit and self.settings["time"]):
             raise OptionError("events need unit and time, which both tables must hold.")
@@ -215,18 +230,19 @@ class Experiment(Updatable):
             raise OptionError(
                 "With events, a number for stop_at counts closed windows. Give window."
             )
-        self._update(data, progress, named_tables(events, unit))
-        return self
+        return named_tables(events, unit)
 
     def _update(
         self, data: object, progress: Progress | None, events: Mapping[str, object] | None = None
     ) -> None:
-        draft = self._data.copy()
+        draft, tables = self._data.copy(), {EXPOSURES: data, **(events or {})}
         if isinstance(data, Aggregates):
             for option in ("covariates", "propensity", "unit", "by", "every"):
                 if self.settings[option]:
                     raise OptionError(f"{option} needs rows, and cannot be used with Aggregates.")
             draft.read_aggregates(data)
+        elif any(isinstance(table, Query) for table in tables.values()):
+            draft.read_query(tables)
         else:
             draft.read_rows(data, events or {}, progress)
         self._data = draft

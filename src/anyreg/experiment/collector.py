@@ -19,6 +19,8 @@ from anyreg.experiment.levels import BLANK, check_levels
 from anyreg.experiment.monitor import Monitor, Outcomes
 from anyreg.experiment.record import Record
 from anyreg.experiment.rows import ExperimentReader, Observations
+from anyreg.experiment.sql.query import require_extra
+from anyreg.experiment.sql.query_monitor import QueryMonitor
 from anyreg.experiment.summaries import ArmRows
 from anyreg.experiment.unit_metrics import UnitMetrics
 from anyreg.experiment.unit_monitor import UnitMonitor, WindowMonitor
@@ -37,6 +39,7 @@ class Collector:
 
     def __init__(self, plan: AnalysisPlan, reader: ExperimentReader) -> None:
         self.plan, self.reader = plan, reader
+        self._unread = reader.copy()
         self.monitor: Monitor | None = None
         self.arms, self._units = Numbering(), Numbering()
         self.levels = [Numbering() for _ in reader.by]
@@ -90,9 +93,12 @@ class Collector:
             self.monitor.restore(monitor)
             self.monitor.sum(self.reader.intake, self.arms.names)
             return
-        if bool(monitor["units"]) != self.plan.has_units:
+        if monitor["kind"] == "query":
+            self.monitor = self._query_monitor()
+        elif bool(monitor["units"]) != self.plan.has_units:
             raise ValueError("its sums are not those of its unit")
-        self.monitor = self._new_monitor()
+        else:
+            self.monitor = self._new_monitor()
         self.monitor.restore(monitor)
 
     def read_rows(
@@ -140,6 +146,29 @@ class Collector:
         self._check_arms()
         self.monitor = monitor
 
+    def read_query(self, tables: Mapping[str, object]) -> None:
+        """The tables are summed whole, so nothing of an earlier query stays."""
+        from anyreg.experiment.sql.querying import Summing, connected
+
+        self._require(QueryMonitor)
+        self.reader, self.monitor = self._unread.copy(), None
+        self.levels = [Numbering() for _ in self.levels]
+        with connected(self.plan, self.reader, tables) as (blueprint, engine):
+            monitor, summing = self._query_monitor(), Summing(blueprint, engine)
+            self.arms = Numbering.of(summing.arms)
+            self._check_arms()
+            if summing.arms:
+                summing.fill(monitor)
+                self.arms, self.monitor = Numbering.of(summing.arms), monitor
+                self.levels = list(map(Numbering.of, summing.levels))
+
+    def sql(self, dialect: str, tables: Mapping[str, object]) -> str:
+        require_extra()
+        from anyreg.experiment.sql.querying import printed
+
+        reader = self._unread.copy()
+        return printed(self.plan, reader, dialect, tables, self.reader.events)
+
     def _check_arms(self) -> None:
         if self.arms.count > MOST_ARMS:
             raise DataError(
@@ -178,25 +207,35 @@ class Collector:
 
     def _outcomes(self) -> Outcomes:
         columns = dict(zip(self.plan.goals, self.reader.columns, strict=False))
+        for name, own in columns.items():
+            if self.plan.noise and len(own) > 1:
+                raise OptionError(
+                    f"Bounded is for means, and {name!r} is a ratio of totals. Leave out noise, or "
+                    f"write I({name}) for the mean of the ratios."
+                )
         return Outcomes(columns, self.plan.noise, len(self.levels))
 
     def _aggregate_monitor(self) -> AggregateMonitor:
         return AggregateMonitor(self._outcomes(), self.plan.monitoring)
 
-    def _new_monitor(self) -> Monitor:
-        metrics, plan, outcomes = self.reader.metrics, self.plan, self._outcomes()
-        for name, columns in outcomes.columns.items():
-            if plan.noise and len(columns) > 1:
-                raise OptionError(
-                    f"Bounded is for means, and {name!r} is a ratio of totals. Leave out noise, or "
-                    f"write I({name}) for the mean of the ratios."
-                )
+    def _query_monitor(self) -> QueryMonitor:
+        return QueryMonitor(self._outcomes(), self._caps(), self.plan.monitoring)
+
+    def _caps(self) -> list[Cap]:
         # Units' caps do not depend on their order, so that a database finds the same.
-        caps = [
-            Cap(np.inf if part.cap is None else part.cap, part.quantile, float(plan.has_units))
-            for metric in metrics
+        return [
+            Cap(np.inf if part.cap is None else part.cap, part.quantile, float(self.plan.has_units))
+            for metric in self.reader.metrics
             for part in metric.quantities
         ]
+
+    def _new_monitor(self) -> Monitor:
+        metrics, plan, outcomes, caps = (
+            self.reader.metrics,
+            self.plan,
+            self._outcomes(),
+            self._caps(),
+        )
         if not plan.has_units:
             return Monitor(outcomes, caps, plan.monitoring)
         own = UnitMetrics.of(metrics)

@@ -172,14 +172,15 @@ def _unequal(
 
 
 def _hidden_unit(analysis: Analysis) -> Iterator[Check]:
-    search, members = analysis.reader.search, "units" if analysis.reader.unit else "rows"
+    search = analysis.record.query or analysis.reader.search
+    members = "units" if analysis.reader.unit else "rows"
     if search and not analysis.plan.independent and (found := search.found):
         yield _doubt("Unit of randomisation", found.finding("unit", "arm", members))
 
 
 def _hidden_ramp(analysis: Analysis) -> Iterator[Check]:
     """Where the rows' order shows the changing split, both readings are covered already."""
-    search = analysis.reader.search
+    search = analysis.record.query or analysis.reader.search
     if not (search and search.ramped_along) or analysis.steady or search.found:
         return
     for one in analysis.comparisons:
@@ -282,7 +283,8 @@ def _rulings(analysis: Analysis) -> Iterator[Check]:
 
 def _caps(analysis: Analysis) -> Iterator[Check]:
     """A row's percentile cap comes from the rows before it, which a sort makes unlike it."""
-    for metric, columns in () if analysis.reader.unit else analysis.columns.items():
+    running = not (analysis.reader.unit or analysis.record.query)
+    for metric, columns in analysis.columns.items() if running else ():
         caps = [cap for column in columns if (cap := analysis.record.caps[column]).quantile]
         if caps and (metric in analysis.sorted_by or Blocks(analysis.history(metric)).sorted[-1]):
             yield _doubt(

@@ -21,6 +21,7 @@ from anyreg.experiment.timeline import (
     restored_tallies,
     saved_tallies,
 )
+from anyreg.reading.unit_search import FoundUnit
 
 
 @dataclass(frozen=True)
@@ -142,6 +143,18 @@ class AggregateFacts(NamedTuple):
     sizes: Integers
 
 
+class QueryFacts(NamedTuple):
+    """What a database `found` to be a hidden unit, and the times along which the split changes.
+
+    `coarsened` says that times which would each be a step share them, and `zoned` that they have a
+    zone."""
+
+    found: FoundUnit | None = None
+    ramped_along: str | None = None
+    coarsened: bool = False
+    zoned: bool = False
+
+
 @dataclass(frozen=True)
 class Record:
     """At each look, the `rows` so far and the time of the last.
@@ -159,6 +172,7 @@ class Record:
     row_arms: Stream | None = None
     units: UnitCounts | None = None
     aggregates: AggregateFacts | None = None
+    query: QueryFacts | None = None
     blanks: BlankCounts | None = None
     changing: bool = False
     waiting: int = 0  # rows of an unfinished period

@@ -84,6 +84,7 @@ def notes(analysis: Analysis, decisions: NDArray[np.object_]) -> list[str]:
         *_about_methods(analysis),
         *per_unit(analysis),
         *_about_aggregates(analysis),
+        *_about_query(analysis),
         *_about_plan(analysis),
         *_about_decisions(analysis, decisions),
         *_about_metrics(analysis),
@@ -134,6 +135,21 @@ def _about_aggregates(analysis: Analysis) -> list[str]:
         "How cumulative looks depend on each other is not known, so each is paid for in "
         "full.": facts.cumulative and analysis.plan.monitoring.looks,
         f"An earlier time stands for {listed(behind)}, as the last is not whole.": behind,
+    }
+    return list(compress(applies, applies.values()))
+
+
+def _about_query(analysis: Analysis) -> list[str]:
+    if not (facts := analysis.record.query):
+        return []
+    time = analysis.reader.intake.time
+    applies = {
+        "A table's rows have no order, so there is one look, and the checks for a split that "
+        "drifts and for arms that come in runs were not made. Give time for them.": not time,
+        f"{time} has too many different values to sum each apart, so close ones were summed "
+        "together, and a look may come a little later than from a file.": facts.coarsened,
+        f"The days of {time} are those of UTC. For local ones, convert it in a SELECT.": facts.zoned
+        and analysis.plan.monitoring.looks,
     }
     return list(compress(applies, applies.values()))
 
@@ -249,7 +265,7 @@ def _about_metrics(analysis: Analysis) -> list[str]:
                 early = " The rows before the first ten of those set it, and are not counted."
                 found.append(
                     f"The cap of {name} is now {cap.value:.4g}, from its positive values."
-                    + early * (not reader.unit)
+                    + early * (not (reader.unit or analysis.record.query))
                 )
     counts = {one.metric: int(one.n[-1]) for one in analysis.comparisons}
     if reader.unit or len(set(counts.values())) > 1:

@@ -86,7 +86,7 @@ class ExperimentReader(FormulaReader):
                 group_names=(),
             ),
         )
-        self._arm, self._propensity, self.unit = arm, propensity, unit
+        self._arm, self.propensity, self.unit = arm, propensity, unit
         self._texts, self._covariates, self._control = metrics, covariates, control
         self.by = by
         self.definitions: Sequence[str] = ()
@@ -174,7 +174,7 @@ class ExperimentReader(FormulaReader):
             yield from itertools.starmap(self._observations, parts)
 
     def _events(self, name: str, source: Source, since: Any) -> Iterator[Observations]:
-        own = self._aggregates_of(name)
+        own = self.aggregates_of(name)
         with blamed(name):
             for rows in self.events.rows(
                 name, source, own, since=since, ordered=not self._windowed
@@ -185,7 +185,7 @@ class ExperimentReader(FormulaReader):
                     Labels(np.full(len(rows), -1, np.int32), []),
                     rows.ids(self.unit),
                     rows.numbers(self.intake.time),
-                    np.ones(len(rows)) if self._propensity else None,
+                    np.ones(len(rows)) if self.propensity else None,
                     np.zeros((0, len(rows))),
                     *aggregated_cells(own, rows),
                     rows.index,
@@ -210,7 +210,8 @@ class ExperimentReader(FormulaReader):
         kept &= times >= first
         return events if kept.all() else events[kept]
 
-    def _aggregates_of(self, table: str) -> list[Aggregate | None]:
+    def aggregates_of(self, table: str) -> list[Aggregate | None]:
+        """All the metrics' aggregates, with None for those that read another table."""
         homes = self.events.homes or [EXPOSURES] * len(self._aggregates)
         each = zip(self._aggregates, homes, strict=True)
         return [within(one, table) if home == table else None for one, home in each]
@@ -311,7 +312,7 @@ class ExperimentReader(FormulaReader):
     def _measured_uses(self) -> dict[Use, tuple[str, ...]]:
         """What the metrics read from the exposures."""
         if self.unit:
-            return uses_of(one.argument for one in self._aggregates_of(EXPOSURES) if one)
+            return uses_of(one.argument for one in self.aggregates_of(EXPOSURES) if one)
         return uses_of(itertools.chain(*self._sides))
 
     def _uses(self) -> Uses:
@@ -320,8 +321,8 @@ class ExperimentReader(FormulaReader):
             uses[Use(self._arm, "label")] = (self._control,) if self._control else ()
         for name in self.by:
             uses.setdefault(Use(name, "label"), ())
-        if self._propensity:
-            uses[Use(self._propensity, "number")] = ()
+        if self.propensity:
+            uses[Use(self.propensity, "number")] = ()
         if self.unit:
             uses[Use(self.unit, "id")] = uses.get(Use(self.unit, "label"), ())
         return uses
@@ -331,7 +332,7 @@ class ExperimentReader(FormulaReader):
             used = [use.column for use in (*self._uses(), *uses_of(self.design.factors))]
             source.require([*used, *filter(None, [self.intake.time])])  # which settles the header
             later = {use.column for use in self._measured_uses() if use.role != "either"}
-            ignore = {*later, self._propensity or ""}
+            ignore = {*later, self.propensity or ""}
             self.search = self.search.after(
                 source, arm=self._arm, ignore=ignore, unit=self.unit, time=self.intake.time
             )
@@ -364,11 +365,11 @@ class ExperimentReader(FormulaReader):
 
     def _observations(self, rows: Rows, covariates: Floats) -> Observations:
         arms, weights = self._arms(rows), None
-        if self._propensity:
-            weights = 1 / read_propensities(rows, self._propensity)
+        if self.propensity:
+            weights = 1 / read_propensities(rows, self.propensity)
             arms = Labels(np.where(np.isnan(weights), np.int32(-1), arms.codes), arms.names)
         outcomes, present = (
-            aggregated_cells(self._aggregates_of(EXPOSURES), rows)
+            aggregated_cells(self.aggregates_of(EXPOSURES), rows)
             if self.unit
             else measured(self._sides, rows)
         )

@@ -366,25 +366,41 @@ AGGREGATES = {
     "arm": integers("n", below="arm_names"),
     **{name: floats("n") for name in ("count", "mean", "variance")},
 }
-MONITOR = Kinds(
-    {
-        "rows": {
-            "rows": int,
-            "calendar": CALENDAR,
-            "caps": ListOf(CAP),
-            "weighted": bool,
-            "members": Own(STREAM),
-            "units": Maybe(UNITS),
-        },
-        "aggregates": {"cumulative": Maybe(bool), "table": Maybe(AGGREGATES)},
-    }
-)
 BLANKS = {
     "doubtful": ListOf(ByName(int)),  # for each metric, by arm
     "rows": ByName(int),  # by arm
     "blanks": ByName(int),  # by column
     "zeros": ByName(int),
 }
+SUMMED = {
+    "rows": int,
+    "calendar": CALENDAR,
+    "caps": ListOf(CAP),
+    "weighted": bool,
+    "members": Own(STREAM),
+    "units": Maybe(UNITS),
+}
+UNIT_COUNTS = {
+    **dict.fromkeys(("seen", "entered", "crossed", "matched"), int),
+    "undefined": ListOf(int),  # by metric
+    "open": ByName(int),  # by arm
+}
+QUERY = {
+    **SUMMED,
+    "row_arms": Maybe(Own(STREAM)),
+    # Without the last period, and with it.
+    "standings": ListOf({"blanks": BLANKS, "units": Maybe(UNIT_COUNTS), "caps": ListOf(CAP)}),
+    "found": Maybe({"column": str, "period": Maybe(str), "rows_each": float}),  # a hidden unit
+    "ramped_along": Maybe(str),
+    **dict.fromkeys(("changing", "coarsened", "zoned"), bool),
+}
+MONITOR = Kinds(
+    {
+        "rows": SUMMED,
+        "aggregates": {"cumulative": Maybe(bool), "table": Maybe(AGGREGATES)},
+        "query": QUERY,
+    }
+)
 EXPERIMENT_READER = {
     **READER,
     "definitions": ListOf(str),  # what each metric means, once the columns are known

@@ -1,0 +1,1 @@
+"""Experiments whose rows stay in a database, which sends back only sums."""

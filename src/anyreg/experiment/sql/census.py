@@ -1,0 +1,222 @@
+"""A first pass over each table: its arms, times, blanks and faults, as the reader counts a file's."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from anyreg.errors import DataError, OptionError
+from anyreg.experiment.events import EXPOSURES, blamed
+from anyreg.experiment.sql.blueprint import Blueprint
+from anyreg.experiment.sql.dialects import Chain, aliased, double, every, flag, negated, only
+from anyreg.experiment.sql.engines import Answer, Engine
+from anyreg.experiment.sql.measures import Measures
+from anyreg.experiment.sql.relations import DATED, DAY, Relation
+from anyreg.experiment.sql.scalars import Scalars
+from anyreg.formula.syntax import Expression, uses_of
+from anyreg.reading.counts import RowCounts, added
+from anyreg.reading.intake import Intake, Use
+from anyreg.reading.propensities import LEAST_PROPENSITY
+from anyreg.reading.spelling import label, spelt_as
+
+# More than any experiment's arms, and few enough that an id given as the arm fills no memory.
+MOST_SPELLINGS = 1000
+# With more different times than this, numbers share steps as timestamps do.
+MOST_MOMENTS = 100_000
+
+
+class Census:
+    """Fills in the blueprint's `known`, and the reader's counts. `rows` counts all that are used."""
+
+    def __init__(self, blueprint: Blueprint, engine: Engine) -> None:
+        self._blueprint, self._engine = blueprint, engine
+        self._known, self._reader = blueprint.known, blueprint.reader
+        self.arms: list[str] = []
+        self.rows = self._moments = 0
+        for name in blueprint.tables:
+            with blamed(name):
+                if name == EXPOSURES:
+                    self._exposures()
+                elif self._known.opening is not None:
+                    self._events(name)
+        self._known.coarsened = self._moments > MOST_MOMENTS
+
+    def _exposures(self) -> None:
+        blueprint, known, intake = self._blueprint, self._known, self._reader.intake
+        found, uses = self._counted(EXPOSURES)
+        found = found.where(np.lexsort([-found["kept"], found.numbers["opening"]]))
+        spellings = found.labels["arm"]
+        labels = [label(one) for one in spellings]
+        names = dict(zip(labels, spelt_as((), (one or "" for one in labels)), strict=True))
+        named = [names[one] for one in labels]
+        enrolled = zip(named, found["armed"], strict=True)
+        self.arms = list(dict.fromkeys(name for name, rows in enrolled if name and rows))
+        if found.size > MOST_SPELLINGS:
+            self.arms = [str(one) for one in labels]
+        numbers = {name: at for at, name in enumerate(self.arms)}
+        each = zip(spellings, named, strict=True)
+        known.arms = {spelling: numbers[name] for spelling, name in each if name in numbers}
+        intake.group_names = tuple(self.arms)
+        lost: Mapping[str, int] = {}
+        for name, rows in zip(named, found["n"] - found["usable"], strict=True):
+            lost = added(lost, {name: int(rows)} if name and rows else {})
+        used = found.total("kept")
+        if intake.room is not None:
+            if used > intake.room and not blueprint.time:
+                raise OptionError(
+                    "A table has no order, so stop_at needs time to say which rows count."
+                )
+            used = min(used, intake.room)
+            intake.room -= used
+        self._note(intake, EXPOSURES, found, uses, lost, found.total("measured") - used)
+        self.rows = known.rows = used
+        known.armless = found.total("timely") - found.total("armed")
+        if found.total("timely") or found.total("usable"):
+            known.opening = float(np.nanmin(found.numbers["opening"]))
+            known.first = float(np.nanmin(found.numbers["first_kept"], initial=np.inf))
+            known.latest = float(np.nanmax(found.numbers["latest"]))
+            if blueprint.time:
+                times = as_times(blueprint, [known.opening, known.latest])
+                self._reader.events.first_exposure, intake.last_time = times
+                if intake.periods:
+                    intake.periods = intake.periods.reaching(blueprint.time, times, intake.zone)
+
+    def _events(self, name: str) -> None:
+        known, intake = self._known, self._reader.intake
+        found, uses = self._counted(name)
+        own = self._reader.events.readers[name].intake
+        self._note(own, name, found, uses, {}, 0)
+        if late := found.total("usable") - found.total("timely"):
+            intake.counts += RowCounts(read=late, past_stop=late)
+        self.rows += found.total("kept")
+        if found.total("usable"):
+            known.latest = max(known.latest or -np.inf, float(found["latest"][0]))
+            own.last_time = as_times(self._blueprint, found["latest"])[0]
+            intake.reach(own.last_time)
+
+    def _note(
+        self,
+        intake: Intake,
+        name: str,
+        found: Answer,
+        uses: list[Use],
+        lost: Mapping[str, int],
+        past_stop: int,
+    ) -> None:
+        table = self._blueprint.tables[name]
+        missing = {use.column: found.total(f"missing_{at}") for at, use in enumerate(uses)}
+        intake.counts = RowCounts(
+            read=found.total("n"),
+            left_out=found.total("n") - found.total("measured"),
+            past_stop=past_stop,
+            missing={column: count for column, count in missing.items() if count},
+            left_out_by=lost,
+        )
+        if self._blueprint.time and found.total("usable"):
+            intake.whole_days = self._blueprint.dated and not found.total("timed")
+        intake.kinds = {use: "flag" for use in uses if table.kind(use.column) == "flag"}
+        lacking = {use.column for at, use in enumerate(uses) if found.total(f"blank_{at}")}
+        table.complete = {use.column for use in uses} - lacking
+        self._moments += found.total("moments")
+
+    def _expressions(self, name: str) -> tuple[list[Expression], list[Expression]]:
+        """Those whose cells a table's rows give, and those of them that must be finite."""
+        blueprint, reader = self._blueprint, self._reader
+        own = [one.expression for one in blueprint.covariates if name == EXPOSURES]
+        if not blueprint.unit:
+            own += [one.expression for one in blueprint.quantities]
+            return own, own
+        aggregates = [one for one in reader.aggregates_of(name) if one]
+        summed = [one.argument for one in aggregates if one.name != "count"]
+        return own + [one.argument for one in aggregates], own + summed
+
+    def _counted(self, name: str) -> tuple[Answer, list[Use]]:
+        """A row for each spelling of an arm. `missing_0` and `blank_0` are of the first use."""
+        blueprint, reader, table = self._blueprint, self._reader, self._blueprint.tables[name]
+        arm, chance = (reader.intake.groups, reader.propensity) if name == EXPOSURES else ("", "")
+        expressions, computed = self._expressions(name)
+        keys = {Use(blueprint.unit or "", "label"), Use(arm or "", "label")}
+        keys = {use for use in (*keys, Use(chance or "", "number")) if use.column}
+        uses = list(dict.fromkeys([*sorted(keys), *uses_of(expressions)]))
+        has = {use: table.has(use) for use in uses}
+        faults = self._faults(table, uses, computed, chance)
+        if blueprint.time:
+            has = {Use(blueprint.time, "time"): f"{blueprint.moment(table)} IS NOT NULL", **has}
+        required = reader.intake.required or ()
+        needed = {
+            use for use in has if use.column in required and (use in keys or use.role == "time")
+        }
+        sides = [] if blueprint.unit else [metric.expressions for metric in reader.metrics]
+        measured = Measures.of(sides, table, units=False).any_known if sides else "TRUE"
+        columns = {
+            "arm": table.label(arm) if arm else "''",
+            "moment": blueprint.moment(table),
+            "has_metric": measured,
+            **{f"has_{at}": text for at, text in enumerate(has.values())},
+            **{f"fault_{at}": text for at, text in enumerate(faults.values())},
+        }
+        names = {use: f"has_{at}" for at, use in enumerate(has)}
+        chain, usable = Chain(), every(*(names[use] for use in has if use in needed))
+        given = chain.add("given", f"SELECT {aliased(columns)} FROM {table.source}")
+        opening = f"(SELECT MIN(moment) FROM {given} WHERE {usable})"
+        if self._known.opening is not None:
+            opening = blueprint.literal(self._known.opening)
+        timely = every("is_usable", blueprint.in_time("moment", opening))
+        chain.extend("usable", {"is_usable": usable})
+        chain.extend("timely", {"is_timely": timely})
+        since = "TRUE" if name == EXPOSURES else f"moment >= {opening}"
+        kept = every("is_timely", "has_metric", since)
+        counts = {
+            "usable": "is_usable",
+            "timely": "is_timely",
+            "measured": "is_usable AND has_metric",
+            "kept": kept,
+            "armed": every("is_timely", *(names[use] for use in sorted(keys))),
+            "timed": f"is_usable AND moment % {DAY} <> 0" if blueprint.dated else "FALSE",
+            **{f"wrong_{at}": f"fault_{at}" for at in range(len(faults))},
+        }
+        of_metrics = uses_of(side for own in sides for side in own)
+        for at, use in enumerate(has):
+            counts[f"blank_{at}"] = lacks = negated(names[use])
+            if use in needed or use in of_metrics:
+                dropped = "TRUE" if use in needed else "is_usable AND NOT has_metric"
+                counts[f"missing_{at}"] = every(dropped, lacks)
+        sums = {"n": "COUNT(*)"} | {key: f"SUM({flag(text)})" for key, text in counts.items()}
+        sums["opening"] = f"MIN({only('is_usable', 'moment')})"
+        sums["first_kept"] = f"MIN({only(kept, 'moment')})"
+        sums["latest"] = f"MAX({only('is_usable', 'moment')})"
+        if blueprint.time and blueprint.keeps_moments:
+            sums["moments"] = "COUNT(DISTINCT moment)"
+        select = f"SELECT arm, {aliased(sums)} FROM {chain.last} GROUP BY arm"
+        found = self._engine.answer(chain.ending(f"{select} LIMIT {MOST_SPELLINGS + 1}"), 1)
+        for at, fault in enumerate(faults):
+            if count := found.total(f"wrong_{at}"):
+                raise DataError(
+                    f"{fault} in {count:,} of {found.total('n'):,} rows. Correct them, or leave "
+                    "them out with a SELECT."
+                )
+        return found, list(has)
+
+    def _faults(
+        self, table: Relation, uses: list[Use], computed: list[Expression], chance: str | None
+    ) -> dict[str, str]:
+        faults, scalars = {}, Scalars(table)
+        if time := self._blueprint.time:
+            faults |= table.faults(Use(time, "number"), is_time=True)
+        for use in uses:
+            faults |= table.faults(use)
+        for one in computed:
+            undefined = every(scalars.known(one.root), negated(scalars.finite(one)))
+            faults[f"{one.text} has no finite value, as after log(0) or a division by 0,"] = (
+                undefined
+            )
+        if chance:
+            value = table.number(Use(chance, "number"))
+            outside = f"({value} < {double(LEAST_PROPENSITY)} OR {value} > 1)"
+            fault = f"Column {chance!r} is not a propensity, which is above 0 and at most 1,"
+            faults[fault] = "TRUE" if table.kind(chance) in DATED else outside
+        return {fault: text for fault, text in faults.items() if text != "FALSE"}
+
+
+def as_times(blueprint: Blueprint, moments: object) -> np.ndarray:
+    numbers = np.asarray(moments, np.float64)
+    return numbers.astype(np.int64).view("datetime64[us]") if blueprint.dated else numbers

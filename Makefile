@@ -4,9 +4,11 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 SYNC := $(UV) sync --locked --inexact --compile-bytecode --quiet
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
-BENCHMARKS := linear_speed streaming_speed glm_speed experiment_peers bandit_peers command_speed
+ENGINES ?= postgres spark
+APT := $(if $(filter 0,$(shell id -u)),,sudo) sh -c 'apt-get update && apt-get install -y "$$0"'
+BENCHMARKS := linear_speed streaming_speed glm_speed experiment_peers bandit_peers command_speed database_speed
 
-.PHONY: demo test simulations validate lint docs bench setup
+.PHONY: demo test test-engines simulations validate lint docs bench setup
 
 demo: setup
 	@echo "Simulated data. True effects: new page +3, phone -4, history +0.2."
@@ -15,6 +17,13 @@ demo: setup
 # One BLAS thread for each worker, or they fight over the cores.
 test: setup
 	$(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 4 -m "not simulation"
+
+# The SQL tests on PostgreSQL and on Spark's local cluster, which they start and stop themselves.
+test-engines: $(UV)
+	@command -v initdb || ls /usr/lib/postgresql/*/bin/initdb || $(APT) postgresql
+	@command -v java || $(APT) default-jre-headless
+	$(SYNC) --group engines
+	ANYREG_TEST_ENGINES="$(ENGINES)" $(ONE_THREAD) $(BIN)/pytest -q tests/experiment/test_query*.py
 
 # The tests that simulate joint tests, bands, plans and stopping rules, among others.
 simulations: setup

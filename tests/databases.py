@@ -21,7 +21,7 @@ import pytest
 
 import anyreg as ar
 
-SERVERS = ["postgres", "spark"] if os.environ.get("ANYREG_TEST_ENGINES") else []
+SERVERS = os.environ.get("ANYREG_TEST_ENGINES", "").split()
 _NUMBERS = itertools.count()
 
 

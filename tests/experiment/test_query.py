@@ -125,7 +125,7 @@ def test_dates_alone_keep_the_tables_first_exposure(database):
     ids=str,
 )
 def test_rows(database, options):
-    metrics = ["spend / items", "paid", "rating", "cap(spend, 20)", "country in ['de', 'uk']"]
+    metrics = ["spend / items", "paid", "rating", "cap(spend, 20)", "(spend > 9) & paid"]
     assert_agree(database, partial(ar.Experiment, "arm", metrics, time="at", **options), VISITS)
 
 
@@ -143,7 +143,13 @@ def test_every_function(database):
         *("power(spend, before)", "minimum(rating, 3)", "maximum(rating, 3)", "clip(age, 30, 50)"),
         *("where(paid, rating, 0)", "coalesce(rating, age, 0)", "observed(rating)", "-items // 2"),
         *("before % 2", "items ** 40", "(rating > 2) | paid", "paid & (rating != 2)", "~paid"),
-        *("country != 'de'", "tier in [0, 2]", "at > '2026-03-05'", "minimum(I(1 / tier), 5)"),
+        *(
+            "country != 'de'",
+            "country in ['de', 'uk']",
+            "tier in [0, 2]",
+            "at > '2026-03-05'",
+            "minimum(I(1 / tier), 5)",
+        ),
     ]
     make = partial(ar.Experiment, "arm", metrics, time="at", looks="week")
     assert_agree(database, make, VISITS[:500])

@@ -8,7 +8,15 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import anyreg
-from anyreg.cli.experiment_sources import ROWS, AggregateFlags, ExperimentRun, event_files
+from anyreg.cli.experiment_sources import (
+    FILES,
+    ROWS,
+    AggregateFlags,
+    DatabaseFlags,
+    DatabaseRun,
+    ExperimentRun,
+    event_texts,
+)
 from anyreg.cli.reading_flags import ReadingFlags
 from anyreg.cli.run import DAILY, READING, DailyFlags
 from anyreg.cli.shared_flags import (
@@ -45,6 +53,7 @@ def experiment(
     correction: Literal["family-wise", "e-bh", "none"] = "family-wise",
     noise: str = "robust",
     aggregates: AggregateFlags = ROWS,
+    database: DatabaseFlags = FILES,
     monitoring: MonitoringFlags = MONITORING,
     reading: ReadingFlags = READING,
     daily: DailyFlags = DAILY,
@@ -58,7 +67,7 @@ def experiment(
     ----------
     file
         A CSV, Parquet, xlsx or JSON Lines file, a folder or a glob; - for standard input.
-        Rows are in order of arrival.
+        Rows are in order of arrival. With --database, a table or a SELECT.
     arm
         The column that says which arm a row was given.
     metric
@@ -118,16 +127,12 @@ def experiment(
         **asdict(monitoring),
     )
     answers = partial(_answers, guardrails=guardrail or [])
-    run = ExperimentRun(
-        reading.file(file),
-        answers,
-        reading,
-        daily,
-        results,
-        event_files(events or [], reading),
-        aggregates,
-    )
-    return run(model)
+    tables, flags = event_texts(events or []), (reading, daily, results)
+    if database != FILES:
+        source = anyreg.File("The query")
+        return DatabaseRun(source, answers, *flags, file, tables, database, aggregates)(model)
+    files = {name: reading.file(path) for name, path in tables.items()}
+    return ExperimentRun(reading.file(file), answers, *flags, files, aggregates)(model)
 
 
 def _answers(model: "anyreg.Experiment", guardrails: list[str]) -> ModelCalls:

@@ -54,7 +54,7 @@ class LookSums:
 
     def running(self, combine: np.ufunc, array: Any) -> Any:
         """Accumulated along each series."""
-        series = array.reshape(-1, self.length, *array.shape[1:])
+        series = array.reshape(len(array) // self.length, self.length, *array.shape[1:])
         return combine.accumulate(series, axis=1).reshape(array.shape)
 
     def totals(self, arms: Iterable[int] = ()) -> Moments:

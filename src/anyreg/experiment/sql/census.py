@@ -46,7 +46,8 @@ class Census:
         found = found.where(np.lexsort([-found["kept"], found.numbers["opening"]]))
         spellings = found.labels["arm"]
         labels = [label(one) for one in spellings]
-        names = dict(zip(labels, spelt_as((), (one or "" for one in labels)), strict=True))
+        common = [labels[at] for at in np.argsort(-found["n"], kind="stable")]
+        names = dict(zip(common, spelt_as((), (one or "" for one in common)), strict=True))
         named = [names[one] for one in labels]
         enrolled = zip(named, found["armed"], strict=True)
         self.arms = list(dict.fromkeys(name for name, rows in enrolled if name and rows))

@@ -295,7 +295,7 @@ class Summing:
             for one in values
         ]
         try:
-            rows = Rows({}, np.arange(max(map(len, given))))
+            rows = Rows({}, np.arange(max(len(getattr(one, "codes", one)) for one in given)))
             self._reader.design = self._reader.design.admitting(given, rows)
         except DataError as error:  # a table's rows have no numbers
             raise DataError(re.sub(r"(,| in) row [\d,]*\d", "", str(error))) from None

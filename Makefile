@@ -6,7 +6,7 @@ SYNC := $(UV) sync --locked --inexact --compile-bytecode --quiet
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 ENGINES ?= postgres spark
 APT := $(if $(filter 0,$(shell id -u)),,sudo) sh -c 'apt-get update && apt-get install -y "$$0"'
-BENCHMARKS := linear_speed streaming_speed glm_speed experiment_peers bandit_peers command_speed database_speed
+BENCHMARKS := linear_speed streaming_speed glm_speed experiment_peers bandit_peers command_speed
 
 .PHONY: demo test test-engines simulations validate lint docs bench setup
 
@@ -48,6 +48,7 @@ bench: $(UV)
 	@set -e; for name in $(BENCHMARKS); do \
 		echo "== $$name"; $(ONE_THREAD) $(BIN)/python benchmarks/$$name.py; \
 	done
+	$(ONE_THREAD) $(UV) run --locked --isolated --python ">=3.12" --group bench benchmarks/database_speed.py
 
 setup: $(UV)
 	$(SYNC)

@@ -168,7 +168,8 @@ class Summing:
     def _count_units(self) -> None:
         """If each has one row, nothing needs to be joined, and no total can change."""
         blueprint, known = self._blueprint, self._blueprint.known
-        if not blueprint.unit or len(blueprint.tables) > 1:
+        needless = len(blueprint.tables) > 1 or (blueprint.plan.windows and not known.armless)
+        if needless or not blueprint.unit:
             return
         table = blueprint.exposures
         timely = blueprint.in_time(blueprint.moment(table), blueprint.literal(known.opening or 0))

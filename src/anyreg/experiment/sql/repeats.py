@@ -51,11 +51,7 @@ class RepeatSearch:
         days = [key for key in keys if seeks_ramp and key[1] == "day"]
         found = self._patterns(dict.fromkeys(keys, "TRUE"), SAMPLE_ROWS)
         if rows > SAMPLE_ROWS:
-            open_ = [
-                key
-                for key in keys
-                if key in days or not self._tallied(key, found[key]).loyalty.hopeless
-            ]
+            open_ = [key for key in keys if key in days or not self._is_cleared(key, found)]
             found = self._patterns({key: self._thinning(key, found[key], rows) for key in open_})
         tallied = {key: self._tallied(key, own) for key, own in found.items()}
         ramped = (key[0] for key in days if self._is_ramped(key, found[key]))
@@ -91,6 +87,18 @@ class RepeatSearch:
             elif kind in ("whole", "text"):
                 found[name, None] = table.label(name)
         return found
+
+    def _is_cleared(self, key: Candidate, sample: dict[Candidate, Answer]) -> bool:
+        """A period mixes the arms if a shorter one does, and a row's own time seldom recurs."""
+        (name, period), table, time = key, self._blueprint.exposures, self._blueprint.time
+        if (
+            time
+            and key == (table.spelt(time), None)
+            and self._table(sample[key]).sum(0).max(initial=0) < 2
+        ):
+            return True
+        finer = [(name, one) for one in PERIODS if period and PERIODS[one] < PERIODS[period]]
+        return any(self._tallied(one, sample[one]).loyalty.hopeless for one in (*finer, key))
 
     def _thinning(self, key: Candidate, sample: Answer, rows: int) -> str:
         """A share of the values, or else of the units, so that the engine's table stays small."""

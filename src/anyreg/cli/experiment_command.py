@@ -10,7 +10,15 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import anyreg
-from anyreg.cli.experiment_sources import ROWS, AggregateFlags, ExperimentRun, event_files
+from anyreg.cli.experiment_sources import (
+    FILES,
+    ROWS,
+    AggregateFlags,
+    DatabaseFlags,
+    DatabaseRun,
+    ExperimentRun,
+    event_texts,
+)
 from anyreg.cli.reading_flags import ReadingFlags
 from anyreg.cli.run import DAILY, READING, DailyFlags
 from anyreg.cli.shared_flags import (
@@ -52,6 +60,7 @@ def experiment(
     table: Literal["summary", "segments", "verdict", "arms", "checks"] | None = None,
     config: Path | None = None,
     aggregates: AggregateFlags = ROWS,
+    database: DatabaseFlags = FILES,
     monitoring: MonitoringFlags = MONITORING,
     reading: ReadingFlags = READING,
     daily: DailyFlags = DAILY,
@@ -65,7 +74,7 @@ def experiment(
     ----------
     file
         A CSV, Parquet, xlsx or JSON Lines file, a folder or a glob; - for standard input.
-        Rows are in order of arrival.
+        Rows are in order of arrival. With --database, a table or a SELECT.
     arm
         The column that says which arm a row was given.
     metric
@@ -141,16 +150,12 @@ def experiment(
     if table and (results.path or daily.follow):
         raise OptionError("--table cannot be used with --path or --follow.")
     answers = partial(_answers, name=name, only=table)
-    run = ExperimentRun(
-        reading.file(file),
-        answers,
-        reading,
-        daily,
-        results,
-        event_files(events or [], reading),
-        aggregates,
-    )
-    return run(model)
+    tables, flags = event_texts(events or []), (reading, daily, results)
+    if database != FILES:
+        source = anyreg.File("The query")
+        return DatabaseRun(source, answers, *flags, file, tables, database, aggregates)(model)
+    files = {name: reading.file(path) for name, path in tables.items()}
+    return ExperimentRun(reading.file(file), answers, *flags, files, aggregates)(model)
 
 
 def _answers(model: "anyreg.Experiment", name: str | None, only: str | None) -> ModelCalls:

@@ -23,6 +23,7 @@ from anyreg.experiment.timeline import (
     restored_tallies,
     saved_tallies,
 )
+from anyreg.reading.unit_search import FoundUnit
 
 
 @dataclass(frozen=True)
@@ -177,6 +178,18 @@ class AggregateFacts(NamedTuple):
     sizes: Integers
 
 
+class QueryFacts(NamedTuple):
+    """What a database `found` to be a hidden unit, and the times along which the split changes.
+
+    `coarsened` says that times which would each be a step share them, and `zoned` that they have a
+    zone."""
+
+    found: FoundUnit | None = None
+    ramped_along: str | None = None
+    coarsened: bool = False
+    zoned: bool = False
+
+
 @dataclass(frozen=True)
 class Record:
     """At each look, the `rows` so far and the time of the last.
@@ -194,6 +207,7 @@ class Record:
     row_arms: Stream | None = None
     units: UnitCounts | None = None
     aggregates: AggregateFacts | None = None
+    query: QueryFacts | None = None
     blanks: BlankCounts | None = None
     changing: bool = False
     counts_units: bool = False  # whether `stop_at` and `horizon` do, where they are not the `rows`

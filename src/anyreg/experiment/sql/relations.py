@@ -11,7 +11,7 @@ from sqlglot.errors import SqlglotError
 
 from anyreg.arrays import LARGEST
 from anyreg.errors import DataError, OptionError
-from anyreg.experiment.sql.dialects import Writer, double, every, only
+from anyreg.experiment.sql.dialects import Writer, double, every
 from anyreg.experiment.sql.engines import Engine
 from anyreg.reading.cells import ColumnError
 from anyreg.reading.intake import Use

@@ -223,3 +223,12 @@ def test_too_little_data_gives_a_page_without_pictures(arms):
     assert ("nothing to compare yet" in page.in_view) == (len(arms) < 2)
     assert "figure" not in page.tags
     assert "0.00%" not in page.text
+
+
+@pytest.mark.usefixtures("_no_paths")
+def test_a_quantile_shows_each_arms_own_and_is_never_a_percentage():
+    rows, metrics = visits(), ["quantile(load, 95%)", "quantile(bought, 99%)"]
+    text = Page(ar.Experiment("arm", metrics).update(rows).report()).section("scorecard").text
+    shown = re.search(r"95%\) (\S+) (\S+)", text.replace(",", "")).groups()
+    assert np.array(shown, float) == pytest.approx(rows.groupby("arm").load.quantile(0.95), 0.005)
+    assert "99%) 1.000 1.000" in text

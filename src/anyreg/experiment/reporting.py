@@ -34,7 +34,7 @@ def findings(
 def _facts(analysis: Analysis, name: str, arms: Table) -> MetricFacts:
     goal, metric, own = analysis.plan.goals[name], analysis.metrics[name], arms["metric"] == name
     values = dict(zip(arms["arm"][own], arms["mean"][own].tolist(), strict=True))
-    yes_no = all(
+    yes_no = not metric.quantile and all(
         analysis.pairing(name, arm).yes_no(analysis.own_columns(name))[0][-1]
         for arm in analysis.others
     )

@@ -39,7 +39,7 @@ class Call(NamedTuple):
     arms: list[str]
 
 
-class Check(NamedTuple):
+class HealthLine(NamedTuple):
     state: str
     name: str
     finding: str
@@ -124,15 +124,16 @@ def _calls(verdict: Table, every: list[Score]) -> list[Call]:
     )
 
 
-def _checks(checks: Table, *, withheld: bool) -> list[Check]:
+def _checks(checks: Table, *, withheld: bool) -> list[HealthLine]:
     """The worst come first. If nothing is withheld, a check that did not pass is only flagged."""
     bad = "failed" if withheld else "flagged"
     found = [
-        Check("passed" if row["passed"] else bad, row["check"], row["finding"]) for row in checks
+        HealthLine("passed" if row["passed"] else bad, row["check"], row["finding"])
+        for row in checks
     ]
     if "Sample ratio" not in checks["check"]:
         finding = "No split was given, so the arms’ sizes went unchecked."
-        found.append(Check("unchecked", "Sample ratio", finding))
+        found.append(HealthLine("unchecked", "Sample ratio", finding))
     return sorted(found, key=lambda check: (bad, "unchecked", "passed").index(check.state))
 
 

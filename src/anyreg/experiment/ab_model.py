@@ -13,10 +13,11 @@ from anyreg.experiment.aggregates import Aggregates
 from anyreg.experiment.analysis import Analysis
 from anyreg.experiment.analysis_plan import AnalysisPlan, Margin, Split
 from anyreg.experiment.collector import Collector
-from anyreg.experiment.events import named_tables
+from anyreg.experiment.events import EXPOSURES, named_tables
 from anyreg.experiment.readout import Readout
 from anyreg.experiment.rows import ExperimentReader
 from anyreg.experiment.spreading import add_steady
+from anyreg.experiment.sql.query import Query
 from anyreg.experiment.windows import Span, spelt_windows
 from anyreg.inference.declared import Bounded
 from anyreg.inference.monitoring import Looks, Monitoring, StopAt
@@ -45,6 +46,7 @@ class Experiment(Updatable):
         The column that says which arm a row was given.
     metrics
         Columns or expressions: "revenue", "revenue / orders", "cap(revenue, 99%)",
+        "quantile(latency, 95%)",
         "coalesce(revenue, 0)", "observed(rating)", and with `unit` aggregates of its rows, as in
         "any(spend > 0)", "mean(rating)" and "sum(spend) / count()".
     control
@@ -54,7 +56,8 @@ class Experiment(Updatable):
     propensity
         A column with the chance that each row had of its own arm, for adaptive assignment.
     split
-        The intended shares, such as {"a": 95, "b": 5}, for the sample-ratio check.
+        The intended shares, such as {"a": 95, "b": 5}, for the sample-ratio check. For a ramp-up,
+        a dict of these by the date on which each began.
     unit
         A column that names who was randomised. A bare column is summed over its rows.
     time
@@ -84,7 +87,7 @@ class Experiment(Updatable):
         "robust", or `Bounded(low, high)` for metrics that always lie in that range, which makes
         the intervals exact.
     alpha, looks, horizon, stop_at, every
-        As for `Regression`. Their numbers count rows, also when there are units.
+        As for `Regression`. With `unit`, `horizon` and `stop_at` count units.
 
     >>> import numpy as np
     >>> rng = np.random.default_rng(0)
@@ -168,6 +171,7 @@ class Experiment(Updatable):
             monitoring=monitoring,
             independent=independent,
             windowed=window is not None,
+            scheduled=bool(self.protocol.schedule),
             by=self.settings["by"],
         )
         self._data = Collector(self.protocol, reader)
@@ -203,30 +207,41 @@ class Experiment(Updatable):
         """Add rows from a file, a frame, a dict of columns or one dict, or add `Aggregates`.
 
         With `events`, `data` holds the exposures, and the metrics come from that table, or from a
-        list or dict of them. `progress(rows_read, fraction)` is called as a file is read. After an
-        error the experiment is as it was.
+        list or dict of them. A `Query` is summed whole, and replaces the one before.
+        `progress(rows_read, fraction)` is called as a file is read. After an error the experiment
+        is as it was.
         """
         if events is None:
             return super().update(data, progress=progress)
-        plan, unit = self.protocol, self.settings["unit"]
+        self._update(data, progress, self._named(events))
+        return self
+
+    def sql(self, dialect: str, table: "str | Query", *, events: object = None) -> str:
+        """The query that sums these tables for every look, in a dialect such as "bigquery".
+
+        Each table is a name or a SELECT, whose columns' types are presumed, or else each is a
+        `Query`, whose columns are looked up.
+        """
+        tables = {} if events is None else self._named(events)
+        return self._data.sql(dialect, {EXPOSURES: table, **tables})
+
+    def _named(self, events: object) -> dict[str, object]:
+        unit = self.settings["unit"]
         if not (unit and self.settings["time"]):
             raise OptionError("events need unit and time, which both tables must hold.")
-        if plan.monitoring.last_row and not plan.windows:
-            raise OptionError(
-                "With events, a number for stop_at counts closed windows. Give window."
-            )
-        self._update(data, progress, named_tables(events, unit))
-        return self
+        return named_tables(events, unit)
 
     def _update(
         self, data: object, progress: Progress | None, events: Mapping[str, object] | None = None
     ) -> None:
-        draft = self._data.copy()
+        draft, tables = self._data.copy(), {EXPOSURES: data, **(events or {})}
         if isinstance(data, Aggregates):
             for option in ("covariates", "propensity", "unit", "by", "every"):
                 if self.settings[option]:
                     raise OptionError(f"{option} needs rows, and cannot be used with Aggregates.")
             draft.read_aggregates(data)
+        elif any(isinstance(table, Query) for table in tables.values()):
+            draft.read_query(tables)
         else:
             draft.read_rows(data, events or {}, progress)
         self._data = draft
@@ -290,13 +305,24 @@ class Experiment(Updatable):
         """The health checks: a row for each, with `passed` and what was found."""
         return self._readout().checks()
 
-    def report(self, path: str | PathLike[str] | None = None, *, simultaneous: bool = False) -> str:
-        """One self-contained HTML page of the results, which is also written to `path`."""
-        from anyreg.report.page import page, written
+    def report(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        name: str | None = None,
+        simultaneous: bool = False,
+    ) -> str:
+        """One self-contained HTML page of the results, which is also written to `path`.
 
-        found = self._readout()
-        tables = found.summary(simultaneous), found.path(simultaneous), found.arms(), found.checks()
-        return written(page(*tables), path)
+        Its heading is `name`, by default that of the arm's column.
+        """
+        from anyreg.experiment.reporting import findings
+        from anyreg.report.experiment_page import experiment_page
+        from anyreg.report.page import written
+
+        analysis, levels = self._analysis(), [one.names for one in self._data.levels]
+        found = findings(analysis, Readout(self.arm, analysis), levels, simultaneous=simultaneous)
+        return written(experiment_page(name or self.arm, found), path)
 
     def _analysis(self) -> Analysis:
         plan = replace(self.protocol, control=self.protocol.control or self._earlier_control)

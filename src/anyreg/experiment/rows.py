@@ -17,6 +17,7 @@ from anyreg.experiment.blanks import BlankCounts, columns_of, complete, measured
 from anyreg.experiment.covariates import Indicators, with_gaps
 from anyreg.experiment.events import EXPOSURES, EventTables, blamed, within
 from anyreg.experiment.metrics import Metric, parse_metric
+from anyreg.experiment.sample_ratio import DayCounts, counted_by_day, days_of
 from anyreg.experiment.unit_metrics import Aggregate, UnitMetrics, aggregated_cells
 from anyreg.formula.batches import FormulaReader
 from anyreg.formula.design import Design
@@ -25,7 +26,7 @@ from anyreg.formula.syntax import spelt_column, uses_of
 from anyreg.inference.monitoring import Monitoring
 from anyreg.reading.cells import Source
 from anyreg.reading.column_types import Ids, Labels, is_missing
-from anyreg.reading.counts import RowCounts
+from anyreg.reading.counts import RowCounts, added
 from anyreg.reading.intake import Intake, Progress, Rows, Use, Uses, quote
 from anyreg.reading.periods import Periods
 from anyreg.reading.propensities import read_propensities
@@ -71,6 +72,7 @@ class ExperimentReader(FormulaReader):
         independent: bool = False,
         windowed: bool = False,
         by: Sequence[str] = (),
+        scheduled: bool = False,
     ) -> None:
         monitoring = monitoring or Monitoring()
         needed = (time, unit) if unit else (time, arm, propensity)
@@ -79,16 +81,17 @@ class ExperimentReader(FormulaReader):
             Terms((), ((),)),
             Intake(
                 time,
-                room=None if windowed else monitoring.last_row,
+                room=None if unit else monitoring.last_row,
                 periods=Periods.of(monitoring, time),
                 required=required,
                 groups=arm,
                 group_names=(),
             ),
         )
-        self._arm, self._propensity, self.unit = arm, propensity, unit
+        self._arm, self.propensity, self.unit = arm, propensity, unit
         self._texts, self._covariates, self._control = metrics, covariates, control
-        self.by = by
+        self.by, self._scheduled = by, scheduled
+        self.by_day: DayCounts = {}
         self.definitions: Sequence[str] = ()
         self.metrics: tuple[Metric, ...] = ()
         self.blanks, self.indicators = BlankCounts(({},) * len(metrics)), Indicators()
@@ -174,7 +177,7 @@ class ExperimentReader(FormulaReader):
             yield from itertools.starmap(self._observations, parts)
 
     def _events(self, name: str, source: Source, since: Any) -> Iterator[Observations]:
-        own = self._aggregates_of(name)
+        own = self.aggregates_of(name)
         with blamed(name):
             for rows in self.events.rows(
                 name, source, own, since=since, ordered=not self._windowed
@@ -185,7 +188,7 @@ class ExperimentReader(FormulaReader):
                     Labels(np.full(len(rows), -1, np.int32), []),
                     rows.ids(self.unit),
                     rows.numbers(self.intake.time),
-                    np.ones(len(rows)) if self._propensity else None,
+                    np.ones(len(rows)) if self.propensity else None,
                     np.zeros((0, len(rows))),
                     *aggregated_cells(own, rows),
                     rows.index,
@@ -210,7 +213,8 @@ class ExperimentReader(FormulaReader):
         kept &= times >= first
         return events if kept.all() else events[kept]
 
-    def _aggregates_of(self, table: str) -> list[Aggregate | None]:
+    def aggregates_of(self, table: str) -> list[Aggregate | None]:
+        """All the metrics' aggregates, with None for those that read another table."""
         homes = self.events.homes or [EXPOSURES] * len(self._aggregates)
         each = zip(self._aggregates, homes, strict=True)
         return [within(one, table) if home == table else None for one, home in each]
@@ -225,6 +229,7 @@ class ExperimentReader(FormulaReader):
         """A copy that reads as this one does, but has counted nothing yet."""
         twin = self.copy()
         twin.intake, twin.search = self.intake.blank(), self.search and self.search.blank()
+        twin.by_day = {}
         twin.blanks = twin._earlier_blanks = BlankCounts(({},) * len(self._texts))
         return twin
 
@@ -234,6 +239,8 @@ class ExperimentReader(FormulaReader):
         if later._period > self._period:
             self._period, self._earlier_blanks = later._period, self.blanks + later._earlier_blanks
         self.blanks += later.blanks
+        more = {day: added(self.by_day.get(day, {}), own) for day, own in later.by_day.items()}
+        self.by_day = {**self.by_day, **more}
         if self.search and later.search:
             self.search += later.search
 
@@ -244,6 +251,7 @@ class ExperimentReader(FormulaReader):
             "events": self.events.saved(),
             "blanks": self.blanks.saved(),
             "period": self._period,
+            "by_day": dict(self.by_day),
             "earlier_blanks": self._earlier_blanks.saved(),
             "unit_search": self.search and self.search.saved(),
             "indicators": [{"factor": factor, "place": place} for factor, place in gaps],
@@ -254,7 +262,7 @@ class ExperimentReader(FormulaReader):
         self._define(saved["definitions"])
         self.events.restore(saved["events"])
         self.blanks = BlankCounts.restored(saved["blanks"])
-        self._period = saved["period"]
+        self._period, self.by_day = saved["period"], saved["by_day"]
         self._earlier_blanks = BlankCounts.restored(saved["earlier_blanks"])
         if self.search and saved["unit_search"]:
             self.search = UnitSearch.restored(saved["unit_search"])
@@ -311,7 +319,7 @@ class ExperimentReader(FormulaReader):
     def _measured_uses(self) -> dict[Use, tuple[str, ...]]:
         """What the metrics read from the exposures."""
         if self.unit:
-            return uses_of(one.argument for one in self._aggregates_of(EXPOSURES) if one)
+            return uses_of(one.argument for one in self.aggregates_of(EXPOSURES) if one)
         return uses_of(itertools.chain(*self._sides))
 
     def _uses(self) -> Uses:
@@ -320,8 +328,8 @@ class ExperimentReader(FormulaReader):
             uses[Use(self._arm, "label")] = (self._control,) if self._control else ()
         for name in self.by:
             uses.setdefault(Use(name, "label"), ())
-        if self._propensity:
-            uses[Use(self._propensity, "number")] = ()
+        if self.propensity:
+            uses[Use(self.propensity, "number")] = ()
         if self.unit:
             uses[Use(self.unit, "id")] = uses.get(Use(self.unit, "label"), ())
         return uses
@@ -331,7 +339,7 @@ class ExperimentReader(FormulaReader):
             used = [use.column for use in (*self._uses(), *uses_of(self.design.factors))]
             source.require([*used, *filter(None, [self.intake.time])])  # which settles the header
             later = {use.column for use in self._measured_uses() if use.role != "either"}
-            ignore = {*later, self._propensity or ""}
+            ignore = {*later, self.propensity or ""}
             self.search = self.search.after(
                 source, arm=self._arm, ignore=ignore, unit=self.unit, time=self.intake.time
             )
@@ -346,6 +354,11 @@ class ExperimentReader(FormulaReader):
         if (room := self.intake.room) is not None:
             seen = rows[np.cumsum(np.broadcast_to(kept, len(rows))) - kept < room]
         self._count_blanks(seen)
+        # A schedule of splits may be declared later, but numbers need not be days until it is.
+        times = seen.numbers(self.intake.time)
+        if times is not None and (self._scheduled or times.dtype.kind == "M"):
+            days = days_of(times, self.intake.zone)
+            self.by_day = counted_by_day(days, self._arms(seen), self.by_day)
         if kept.all():
             return rows
         dropped, uses = rows[~kept], uses_of(itertools.chain(*self._sides))
@@ -364,11 +377,11 @@ class ExperimentReader(FormulaReader):
 
     def _observations(self, rows: Rows, covariates: Floats) -> Observations:
         arms, weights = self._arms(rows), None
-        if self._propensity:
-            weights = 1 / read_propensities(rows, self._propensity)
+        if self.propensity:
+            weights = 1 / read_propensities(rows, self.propensity)
             arms = Labels(np.where(np.isnan(weights), np.int32(-1), arms.codes), arms.names)
         outcomes, present = (
-            aggregated_cells(self._aggregates_of(EXPOSURES), rows)
+            aggregated_cells(self.aggregates_of(EXPOSURES), rows)
             if self.unit
             else measured(self._sides, rows)
         )

@@ -254,6 +254,7 @@ def test_too_few_rows_detect_nothing(noise):
         ({"per_day": 9, "days": 1000, "looks": "hour"}, "limit for looks"),
         ({"per_day": 9, "days": 14, "power": 0.9}, "effect and days settle"),
         ({"time": "day"}, "give pilot"),
+        ({"sd": None, "pilot": PILOT, "metric": "quantile(y, 95%)"}, "not a quantile"),
         ({"margin": 0}, "A margin is"),
         ({"margin": "2%"}, "needs a baseline"),
         ({"margin": 0.1, "lower_is_better": True}, "not within the margin"),

@@ -66,6 +66,11 @@ class Pilot(Experiment):
         if not self.n:
             raise DataError("The pilot has no usable rows.")
         analysis = self._analysis()
+        if any(one.quantile for one in analysis.metrics.values()):
+            raise OptionError(
+                "A plan is for a mean or a rate, not a quantile. Plan for the share of rows beyond "
+                "it instead, as in 'latency > 300'."
+            )
         if self.protocol.windows and not analysis.record.rows[-1]:
             raise DataError("No unit's window closes within the pilot. Give a longer pilot.")
         (arm,), (metric,) = self.arms(), analysis.columns

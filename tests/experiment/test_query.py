@@ -47,7 +47,8 @@ VISITS = visits()
         {"window": "3d", "stop_at": 700},
         {"looks": "day", "covariates": ["before", "country"], "by": "country"},
         {"looks": "week", "stop_at": "2026-03-15"},
-        {"split": [1, 1]},
+        {"split": [1, 1], "stop_at": 900},
+        {"window": "36h", "looks": "day", "split": {"2026-03-02": [1, 1], "2026-03-09": [3, 1]}},
     ],
     ids=str,
 )
@@ -96,7 +97,7 @@ def test_units_with_several_rows_in_one_table(database):
     rows.loc[rng.random(len(rows)) < 0.01, "at"] = pd.NaT
     rows["user"] = ("u" + rows["user"].astype(str)).where(rng.random(len(rows)) > 0.01)
     assert_agree(database, partial(of_users, OF_USERS, looks="day", covariates="before"), rows)
-    assert_agree(database, partial(of_users, "revenue", stop_at=1500), rows)
+    assert_agree(database, partial(of_users, "revenue", stop_at=700), rows)
 
 
 def test_units_with_one_row_each(database):

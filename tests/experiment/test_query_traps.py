@@ -186,8 +186,9 @@ def test_what_comes_back_hardly_grows_with_the_rows(monkeypatch):
     with duckdb.connect() as connection:
         for rows in (30_000, 300_000):
             connection.execute(
-                f"CREATE OR REPLACE TEMP TABLE t AS SELECT range AS id, hash(range // 3) % 2 AS arm, "
-                f"make_timestamp(range * {10**12 // rows}) AS at, sin(range // 3) AS y FROM range({rows})"
+                f"CREATE OR REPLACE TEMP TABLE t AS SELECT hash(range // 3) % 2 AS arm, "
+                f"make_timestamp(range * {10**12 // rows}) AS at, sin(range // 3) AS y "
+                f"FROM range({rows})"
             )
             test = daily("y").update(ar.Query(connection, "t"))
             assert test.n == rows

@@ -399,7 +399,8 @@ QUERY = {
     "standings": ListOf({"blanks": BLANKS, "units": Maybe(UNIT_COUNTS), "caps": ListOf(CAP)}),
     "found": Maybe({"column": str, "period": Maybe(str), "rows_each": float}),  # a hidden unit
     "ramped_along": Maybe(str),
-    **dict.fromkeys(("changing", "coarsened", "zoned"), bool),
+    **dict.fromkeys(("changing", "ended", "coarsened", "zoned"), bool),
+    "by_day": ByName(ByName(int)),
 }
 MONITOR = Kinds(
     {

@@ -78,6 +78,11 @@ class Blueprint:
     def keeps_moments(self) -> bool:
         return not self.dated or bool(self.plan.monitoring.every)
 
+    @property
+    def has_ticks(self) -> bool:
+        """Numbers need not be days, unless the plan says so."""
+        return bool(self.dated or self.plan.monitoring.looks or self.plan.schedule)
+
     def moment(self, table: Relation) -> str:
         return table.time(self.time) if self.time else "0"
 
@@ -103,7 +108,7 @@ class Blueprint:
         """The keys by which `timeline.Clock` tells one step from the next."""
         if not self.time:
             return {"tick": "0", "step": "0"}
-        tick = self.tick_of("moment") if self.dated or self.plan.monitoring.looks else "0"
+        tick = self.tick_of("moment") if self.has_ticks else "0"
         if self.keeps_moments and not self.known.coarsened:
             return {"tick": tick, "step": "moment"}
         ends = [f"CAST({one} AS DOUBLE)" for one in ("moment", first)]

@@ -1,10 +1,10 @@
-"""A first pass over each table: its arms, times, blanks and faults, as the reader counts a file's."""
+"""A first pass over each table, for its arms, times, blanks and faults."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from anyreg.errors import DataError, OptionError
+from anyreg.errors import DataError
 from anyreg.experiment.events import EXPOSURES, blamed
 from anyreg.experiment.sql.blueprint import Blueprint
 from anyreg.experiment.sql.dialects import Chain, aliased, double, every, flag, negated, only
@@ -25,7 +25,7 @@ MOST_MOMENTS = 100_000
 
 
 class Census:
-    """Fills in the blueprint's `known`, and the reader's counts. `rows` counts all that are used."""
+    """Fills in the blueprint's `known` and the reader's counts. `rows` are those of all tables."""
 
     def __init__(self, blueprint: Blueprint, engine: Engine) -> None:
         self._blueprint, self._engine = blueprint, engine
@@ -62,10 +62,6 @@ class Census:
             lost = added(lost, {name: int(rows)} if name and rows else {})
         used = found.total("kept")
         if intake.room is not None:
-            if used > intake.room and not blueprint.time:
-                raise OptionError(
-                    "A table has no order, so stop_at needs time to say which rows count."
-                )
             used = min(used, intake.room)
             intake.room -= used
         self._note(intake, EXPOSURES, found, uses, lost, found.total("measured") - used)

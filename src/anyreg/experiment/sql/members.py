@@ -9,8 +9,9 @@ from numbers import Number
 
 from anyreg.experiment.events import EXPOSURES
 from anyreg.experiment.sql.blueprint import Blueprint
-from anyreg.experiment.sql.dialects import Chain, aliased, double, every, flag, only
+from anyreg.experiment.sql.dialects import Chain, aliased, double, every, flag, floor, only
 from anyreg.experiment.sql.measures import Measures, UnitLeaves, aggregated_cell
+from anyreg.experiment.sql.relations import DAY
 from anyreg.experiment.timeline import LATE
 from anyreg.reading.intake import Use
 
@@ -110,12 +111,24 @@ class Members:
             "TRUE" if known.latest is None else f"moment <= {blueprint.literal(known.latest)}",
         )
         chain.add(f"rows_{at}", f"SELECT * FROM {given} WHERE {wanted}")
-        if name == EXPOSURES and self._most and not blueprint.plan.windows:
-            chain.extend(
-                "counted", {"so_far": f"SUM(kept) OVER (ORDER BY moment, place {_SO_FAR})"}
-            )
-            chain.add("planned", f"SELECT * FROM {chain.last} WHERE so_far - kept < {self._most}")
+        if self._most and not blueprint.plan.windows:
+            self._until_planned(at, name)
         return chain.last
+
+    def _until_planned(self, at: int, name: str) -> None:
+        """The rows up to the planned last one, or until one unit too many would enter."""
+        chain, most, order = self.chain, self._most, "ORDER BY moment, place"
+        if name != EXPOSURES:
+            end = f"(SELECT MIN(moment) FROM anyreg_counted WHERE so_far > {most})"
+            wanted = f"moment < COALESCE({end}, {self._blueprint.literal(2**62)})"
+        else:
+            enters, wanted = "kept", f"so_far - kept < {most}"
+            if self._blueprint.unit:
+                visit = f"ROW_NUMBER() OVER (PARTITION BY unit_id, {flag('arm IS NULL')} {order})"
+                chain.extend("entries", {"enters": flag(f"arm IS NOT NULL AND {visit} = 1")})
+                enters, wanted = "enters", f"so_far <= {most}"
+            chain.extend("counted", {"so_far": f"SUM({enters}) OVER ({order} {_SO_FAR})"})
+        chain.add(f"planned_{at}", f"SELECT * FROM {chain.last} WHERE {wanted}")
 
     def _moment(self, known: float | None, select: str) -> str:
         return f"(SELECT {select})" if known is None else self._blueprint.literal(known)
@@ -152,12 +165,13 @@ class Members:
             for at in range(len(self._tables))
         )
         latest = self._moment(self._known.latest, f"MAX(moment) FROM ({ends}) AS ends")
+        day = floor(f"CAST(began AS DOUBLE) / {double(DAY if blueprint.dated else 1)}")
         closes = f"began + {self._longest}"
         closed = every(f"{closes} <= {latest}", blueprint.in_time(closes, self._opening))
         if self._most:
             chain.extend("queued", {"so_far": "ROW_NUMBER() OVER (ORDER BY began, place)"})
             closed = every(closed, f"so_far <= {self._most}")
-        return chain.extend("units", {"moment": closes, "kept": flag(closed)})
+        return chain.extend("units", {"moment": closes, "kept": flag(closed), "entry_day": day})
 
     def _first_of_unit(self) -> Callable[[str], str]:
         order = "PARTITION BY unit_id ORDER BY moment, place"
@@ -231,7 +245,8 @@ class Members:
             )
             looks = self._looks(chain.add("times", times))
             parts.append(
-                f"SELECT unit_id, l.moment, 0, {nothing} FROM anyreg_entered CROSS JOIN {looks} AS l"
+                f"SELECT unit_id, l.moment, 0, {nothing} "
+                f"FROM anyreg_entered CROSS JOIN {looks} AS l"
             )
         elif changing and len(parts) < len(self._tables):
             parts.append(f"SELECT unit_id, began, 0, {nothing} FROM anyreg_entered")

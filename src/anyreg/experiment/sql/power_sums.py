@@ -73,6 +73,8 @@ class SumsQuery:
         if members.weighted and blueprint.time:
             self._keys["cohort"] = "cohort"
             self._extremes |= {"last_nth": "MAX(nth)", "late_nth": "MAX(late * nth)"}
+        if blueprint.plan.windows and blueprint.has_ticks:
+            self._keys["entry_day"] = "entry_day"
         if members.by_look:
             self._keys["look"] = "look"
         self.sums = {metric: self._metric_sums(metric) for metric in metrics}
@@ -134,7 +136,8 @@ class SumsQuery:
         )
         chain.add(
             f"capped_{name}",
-            f"SELECT m.*, cap_{name} FROM {members} AS m LEFT JOIN {caps} AS c ON m.{look} = c.{look}",
+            f"SELECT m.*, cap_{name} FROM {members} AS m "
+            f"LEFT JOIN {caps} AS c ON m.{look} = c.{look}",
         )
         return f"CASE WHEN {name} > cap_{name} THEN cap_{name} ELSE {name} END"
 

@@ -26,7 +26,7 @@ class Query:
     >>> from anyreg import Experiment
     >>> database = sqlite3.connect(":memory:")
     >>> _ = database.execute("CREATE TABLE visits (arm, paid)")
-    >>> rows = [("a", at % 10 == 0) for at in range(900)] + [("b", at % 3 == 0) for at in range(900)]
+    >>> rows = [(arm, at % k == 0) for arm, k in [("a", 10), ("b", 3)] for at in range(900)]
     >>> _ = database.executemany("INSERT INTO visits VALUES (?, ?)", rows)
     >>> Experiment("arm", "paid").update(Query(database, "visits")).summary()[0]["decision"]
     'better'

@@ -8,6 +8,7 @@ from anyreg.experiment.blanks import BlankCounts
 from anyreg.experiment.caps import Cap
 from anyreg.experiment.monitor import Monitor, Outcomes
 from anyreg.experiment.record import QueryFacts, Record, Stream, UnitCounts
+from anyreg.experiment.sample_ratio import DayCounts
 from anyreg.inference.monitoring import Monitoring
 from anyreg.reading.unit_search import FoundUnit
 
@@ -44,6 +45,7 @@ class QueryMonitor(Monitor):
         self.row_arms: Stream | None = None
         self.standings: list[Standing] = []
         self.facts, self.changing = QueryFacts(), False
+        self.by_day: DayCounts = {}
 
     def record(self, names: list[str], *, finished: bool) -> Record:
         row_arms, standing = self.row_arms, self.standings[finished]
@@ -54,6 +56,9 @@ class QueryMonitor(Monitor):
             **standing._asdict(),
             row_arms=row_arms if row_arms and row_arms.tallies else None,
             changing=self.changing,
+            counts_units=standing.units is not None,
+            ended=self.ended,
+            by_day=self.by_day,
             query=self.facts,
         )
 
@@ -64,6 +69,8 @@ class QueryMonitor(Monitor):
             "row_arms": self.row_arms and self.row_arms.saved(),
             "standings": [one.saved() for one in self.standings],
             "changing": self.changing,
+            "ended": self.ended,
+            "by_day": dict(self.by_day),
             **self.facts._asdict(),
             "found": found and found._asdict(),
         }
@@ -75,4 +82,5 @@ class QueryMonitor(Monitor):
         if [len(one.caps) for one in self.standings] != [len(self.caps)] * 2:
             raise ValueError("its sums are not those of its metrics")
         found, self.changing = saved["found"] and FoundUnit(**saved["found"]), saved["changing"]
+        self.ended, self.by_day = saved["ended"], saved["by_day"]
         self.facts = QueryFacts(found, *(saved[name] for name in QueryFacts._fields[1:]))

@@ -17,6 +17,7 @@ from anyreg.experiment.keeping import Kept
 from anyreg.experiment.levels import BLANK, check_levels, joined_blocks
 from anyreg.experiment.record import QueryFacts, UnitCounts
 from anyreg.experiment.rows import ExperimentReader
+from anyreg.experiment.sample_ratio import DayCounts, days_of
 from anyreg.experiment.sql.blueprint import Blueprint, presumed_columns
 from anyreg.experiment.sql.census import Census, as_times
 from anyreg.experiment.sql.dialects import Writer, dialect_named
@@ -27,10 +28,11 @@ from anyreg.experiment.sql.query_monitor import QueryMonitor, Standing
 from anyreg.experiment.sql.relations import Relation
 from anyreg.experiment.sql.repeats import RepeatSearch
 from anyreg.experiment.sql.summed_cells import Spread, Steps, far_origins, summaries_of
-from anyreg.experiment.summaries import SEGMENT, Summaries
+from anyreg.experiment.summaries import SEGMENT, Summaries, added
 from anyreg.experiment.units import as_numbers
 from anyreg.formula.syntax import uses_of
 from anyreg.reading.column_types import Labels
+from anyreg.reading.counts import RowCounts
 from anyreg.reading.intake import Rows
 from anyreg.reading.spelling import label
 
@@ -101,6 +103,7 @@ class Summing:
         """It leaves out of `arms` those that have come only after the planned end."""
         blueprint, known = self._blueprint, self._blueprint.known
         self._count_units()
+        self._check_plan()
         monitor.facts = self._facts()
         monitor.rows, monitor.weighted = self.rows, bool(self._reader.propensity)
         monitor.changing = bool(blueprint.unit and not blueprint.plan.windows)
@@ -124,6 +127,8 @@ class Summing:
         if timeline is None:
             monitor.calendar = steps.calendar(blueprint)
         ends = self._ends(monitor)
+        self._note_end(monitor, answers[0][1])
+        monitor.by_day = self._by_day(answers[0][1])
         if monitor.changing:
             monitor.row_arms = Steps((timeline or steps).cells, len(self.arms)).arms_alone(ends)
         members, blocks = steps.stream(ends)
@@ -145,6 +150,41 @@ class Summing:
         monitor.standings = [
             self._standing(monitor, answers, with_last) for with_last in (False, True)
         ]
+
+    def _check_plan(self) -> None:
+        most = self._blueprint.plan.monitoring.last_row
+        members = self._units or self.rows + self._reader.intake.counts.past_stop
+        if most and members > most and not self._blueprint.time:
+            raise OptionError(
+                "A table has no order, so stop_at needs time to say which rows count."
+            )
+
+    def _note_end(self, monitor: QueryMonitor, everyone: Answer) -> None:
+        """A planned number counts the units."""
+        if self._blueprint.unit:
+            monitor.ended = _kept(everyone).total("n") == self._blueprint.plan.monitoring.last_row
+        if monitor.ended and monitor.changing:
+            self._reader.intake.counts += RowCounts(past_stop=self.rows - monitor.calendar.rows)
+            monitor.rows = monitor.calendar.rows
+
+    def _by_day(self, everyone: Answer) -> DayCounts:
+        """The members by the day of their first exposure, for a schedule of splits."""
+        if not (self._blueprint.time and self._blueprint.has_ticks):
+            return {}
+        day = (
+            everyone["entry_day"]
+            if "entry_day" in everyone.numbers
+            else days_of(
+                as_times(self._blueprint, everyone["last_moment"]), self._reader.intake.zone
+            )
+        )
+        keys, (sizes,) = added(
+            np.column_stack([day, everyone["arm"]]).astype(np.int64), everyone["n"]
+        )
+        found: dict[str, dict[str, int]] = {}
+        for (own, arm), size in zip(keys.tolist(), sizes, strict=True):
+            found.setdefault(str(own), {})[self.arms[arm]] = round(size)
+        return found
 
     def _levels(self, at: int, cells: Answer) -> list[str]:
         """Of one column of `by`, in order of arrival."""

@@ -11,7 +11,7 @@ from sqlglot.errors import SqlglotError
 
 from anyreg.arrays import LARGEST
 from anyreg.errors import DataError, OptionError
-from anyreg.experiment.sql.dialects import Writer, double, every, only
+from anyreg.experiment.sql.dialects import Writer, double, every
 from anyreg.experiment.sql.engines import Engine
 from anyreg.reading.cells import ColumnError
 from anyreg.reading.intake import Use
@@ -107,7 +107,7 @@ class Relation:
         return self._writer.verbatim(getattr(self._writer.dialect, kind).format(native))
 
     def number(self, use: Use) -> str:
-        """A double, whatever the type: whole numbers overflow and decimals round. Dates are days."""
+        """A double, since whole numbers overflow and decimals round. Dates are days."""
         column, writer = use.column, self._writer
         kind, cell = self.kind(column), self._cell(column)
         if kind in DATED:

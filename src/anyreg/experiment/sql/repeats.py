@@ -143,12 +143,14 @@ class RepeatSearch:
             rows = (
                 f"{'anyreg_sample' if limit else whole} WHERE {every('arm IS NOT NULL', thinned)}"
             )
-            each = f"SELECT {only(f'{value} IS NULL', '1')} AS blank, {counts} FROM {rows} GROUP BY {value}"
+            each = f"SELECT {only(f'{value} IS NULL', '1')} AS blank, {counts} "
+            each += f"FROM {rows} GROUP BY {value}"
             parts.append(
                 chain.add(
                     f"patterns_{places.index(key)}",
                     f"SELECT {places.index(key)} AS candidate, blank, {arms}, COUNT(*) AS times "
-                    f"FROM ({each}) AS v GROUP BY blank, {arms} ORDER BY COUNT(*) DESC LIMIT {_MOST_VALUES}",
+                    f"FROM ({each}) AS v GROUP BY blank, {arms} "
+                    f"ORDER BY COUNT(*) DESC LIMIT {_MOST_VALUES}",
                 )
             )
         found = self._engine.answer(

@@ -19,11 +19,13 @@ test: setup
 	$(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 4 -m "not simulation"
 
 # The SQL tests on PostgreSQL and on Spark's local cluster, which they start and stop themselves.
+# For a part of it: make test-engines ENGINES=spark ARGS="-k pandas"
 test-engines: $(UV)
 	@command -v initdb || ls /usr/lib/postgresql/*/bin/initdb || $(APT) postgresql
 	@command -v java || $(APT) default-jre-headless
 	$(SYNC) --group engines
-	ANYREG_TEST_ENGINES="$(ENGINES)" $(ONE_THREAD) $(BIN)/pytest -q tests/experiment/test_query*.py
+	ANYREG_TEST_ENGINES="$(ENGINES)" $(ONE_THREAD) $(BIN)/pytest -q \
+		tests/experiment/test_query*.py $(ARGS)
 
 # The tests that simulate joint tests, bands, plans and stopping rules, among others.
 simulations: setup

@@ -23,6 +23,7 @@ nav:
       - glm.md
       - experiments.md
       - events.md
+      - databases.md
       - planning.md
       - bandits.md
       - off-policy.md

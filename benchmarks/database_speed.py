@@ -21,7 +21,8 @@ FROM (SELECT range, -10 * ln(1 - random()) AS earlier FROM range({users}));
 CREATE OR REPLACE TABLE exposures AS SELECT user_id, arm, seen, earlier FROM users;
 CREATE OR REPLACE TABLE events AS SELECT
     floor(random() * {users})::BIGINT AS user_id,
-    TIMESTAMP '2026-03-02' + to_microseconds((range * 21.1 * 86400e6 // {users} // 2)::BIGINT) AS seen,
+    TIMESTAMP '2026-03-02' + to_microseconds((range * 21.1 * 86400e6 // {users} // 2)::BIGINT)
+        AS seen,
     30 * random() AS revenue, (random() < 0.3)::INT AS orders, 1 AS sessions
 FROM range(2 * {users});
 """

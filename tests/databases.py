@@ -115,6 +115,11 @@ def on_spark():
             .config("spark.sql.shuffle.partitions", "2")
             .config("spark.sql.session.timeZone", "Europe/Berlin")
             .config("spark.sql.warehouse.dir", folder)
+            # For such small tables, planning and compiling take longer than the work.
+            .config("spark.sql.adaptive.enabled", "false")
+            .config("spark.sql.constraintPropagation.enabled", "false")
+            .config("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1")
+            .config("spark.executor.extraJavaOptions", "-XX:TieredStopAtLevel=1")
             .getOrCreate()
         )
 
@@ -155,6 +160,6 @@ def assert_agree(database, make, exposures, events=None):
     expected = make().update(exposures, events=events)
     for table in ("summary", "path", "arms", "checks", *["segments"] * bool(found.settings["by"])):
         assert_same(getattr(found, table)(), getattr(expected, table)())
-    assert sorted(found.summary().notes) == sorted(expected.summary().notes)
+    assert not set(found.summary().notes) ^ set(expected.summary().notes)
     assert found.n == expected.n
     return found

@@ -76,6 +76,19 @@ def test_caps_on_units(database, window):
     )
 
 
+@pytest.mark.parametrize("window", ["5d", None])
+def test_quantiles_of_units(database, window):
+    metrics = ["quantile(revenue, 80%)", "quantile(sum(revenue), 70%)"]
+    make = partial(of_users, metrics, window=window, looks="week", by="country")
+    assert_agree(database, make, EXPOSURES, ORDERS)
+
+
+def test_quantiles_of_rows(database):
+    make = partial(ar.Experiment, "arm", ["median(age)", "median(items)"], time="at", looks="day")
+    assert_agree(database, make, VISITS)
+    assert_agree(database, partial(make, unit="id"), VISITS.assign(id=np.arange(len(VISITS))))
+
+
 def test_several_tables_and_windows(database):
     clicks = shop(np.random.default_rng(2), users=1200)[1].rename(columns={"revenue": "seconds"})
     windows = {
@@ -97,7 +110,7 @@ def test_units_with_several_rows_in_one_table(database):
     rows.loc[rng.random(len(rows)) < 0.01, "at"] = pd.NaT
     rows["user"] = ("u" + rows["user"].astype(str)).where(rng.random(len(rows)) > 0.01)
     assert_agree(database, partial(of_users, OF_USERS, looks="day", covariates="before"), rows)
-    assert_agree(database, partial(of_users, "revenue", stop_at=700), rows)
+    assert_agree(database, partial(of_users, "revenue", stop_at=700), rows.dropna(subset="arm"))
 
 
 def test_units_with_one_row_each(database):

@@ -11,7 +11,6 @@ from cyclopts import Parameter
 import anyreg
 from anyreg.cli.output import notify
 from anyreg.cli.progress import reading_progress
-from anyreg.cli.reading_flags import ReadingFlags
 from anyreg.cli.run import READING, CommandRun
 from anyreg.errors import AnyregError, OptionError
 from anyreg.reading.file import File

@@ -23,15 +23,16 @@ _COMBINED = {"min": "MIN", "max": "MAX", "any": "MAX"}
 class Members:
     """Builds one statement's `chain`. `counts` names the columns that are simply added up.
 
-    With `runs`, they include the neighbours in time, and those of them whose arms differ.
+    With `runs`, they include the neighbours in time, and those of them whose arms differ. With
+    `every_look`, a unit has a row for each look since it entered.
     """
 
-    def __init__(self, blueprint: Blueprint, *, runs: bool) -> None:
+    def __init__(self, blueprint: Blueprint, *, runs: bool, every_look: bool = False) -> None:
         self._blueprint, self._known, self._runs = blueprint, blueprint.known, runs
         self._reader, self._most = blueprint.reader, blueprint.plan.monitoring.last_row
         self.chain, self.counts = Chain(), list[str]()
         self.weighted = bool(self._reader.propensity)
-        self.by_look = False
+        self.by_look, self._every_look = False, every_look
         # What a unit takes from its first exposure.
         self._traits = {"arm": arm_number(blueprint), **self._weight()} | {
             f"x{at}": one.cell(blueprint.exposures) for at, one in enumerate(blueprint.covariates)
@@ -61,13 +62,13 @@ class Members:
         if not blueprint.unit:
             self._arrive(self._tables[EXPOSURES])
             return
-        self.by_look = blueprint.is_changing or blueprint.is_recapped
+        self.by_look = blueprint.is_changing or self._every_look
         self.counts += ["crossed", "followed"]
         members = self._arrive(self._units())
         if not self._known.one_row_each:
             self._totals(members)
         self.chain.extend("measured", self.measures.values | self.measures.counts)
-        if blueprint.is_recapped and not blueprint.is_changing:
+        if self._every_look and not blueprint.is_changing:
             measured, looks = self.chain.last, self._looks(members)
             self.chain.add(
                 "states",
@@ -239,7 +240,7 @@ class Members:
                 parts.append(
                     f"SELECT unit_id, moment, {event} AS is_event, {', '.join(names)} FROM {rows}"
                 )
-        if changing and blueprint.is_recapped:
+        if changing and self._every_look:
             times = " UNION ALL ".join(
                 f"SELECT moment, 1 AS kept FROM {one}" for one in self._tables.values()
             )
@@ -262,8 +263,8 @@ class Members:
             columns["look"] = blueprint.look_of("r.moment")
         chain.add(
             "since",
-            f"SELECT {aliased(columns)} FROM ({' UNION ALL '.join(parts)}) AS r JOIN anyreg_entered "
-            "AS e ON r.unit_id = e.unit_id AND r.moment >= e.began",
+            f"SELECT {aliased(columns)} FROM ({' UNION ALL '.join(parts)}) AS r "
+            "JOIN anyreg_entered AS e ON r.unit_id = e.unit_id AND r.moment >= e.began",
         )
         sums = {"followed": ("SUM", "SUM", "is_event")}
         for at, one in enumerate(aggregates):

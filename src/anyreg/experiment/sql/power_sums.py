@@ -52,7 +52,7 @@ class SumsQuery:
         runs: bool,
     ) -> None:
         self._blueprint, self._origins = blueprint, origins
-        self._members = members = Members(blueprint, runs=runs)
+        self._members = members = Members(blueprint, runs=runs, every_look=blueprint.is_recapped)
         self._terms: dict[str, str] = {}
         self._factors: dict[str, str] = {}
         members.values()

@@ -13,11 +13,13 @@ from anyreg.experiment.analysis_plan import AnalysisPlan
 from anyreg.experiment.blanks import BlankCounts
 from anyreg.experiment.covariates import Indicators
 from anyreg.experiment.events import EXPOSURES, EventTables, blamed
+from anyreg.experiment.histograms import Histogram
 from anyreg.experiment.keeping import Kept
 from anyreg.experiment.levels import BLANK, check_levels, joined_blocks
 from anyreg.experiment.record import QueryFacts, UnitCounts
 from anyreg.experiment.rows import ExperimentReader
 from anyreg.experiment.sample_ratio import DayCounts, days_of
+from anyreg.experiment.sql.bin_sums import BIN_SUMS, histogram_statement
 from anyreg.experiment.sql.blueprint import Blueprint, presumed_columns
 from anyreg.experiment.sql.census import Census, as_times
 from anyreg.experiment.sql.dialects import Writer, dialect_named
@@ -145,8 +147,12 @@ class Summing:
                     summaries_of(cells, keys, sums, spread, self._origins, len(self.arms))
                     for sums in query.sums.values()
                 ]
+        known.look_ends, binned = ends.tolist(), monitor.outcomes.binned
+        histograms = {column: self._histogram(column, at) for column, at in binned.items()}
         kept, *segments = map(Kept.of, each)
-        monitor.members = replace(members, kept=kept, segments=tuple(segments), stride=stride)
+        monitor.members = replace(
+            members, kept=kept, segments=tuple(segments), stride=stride, histograms=histograms
+        )
         monitor.standings = [
             self._standing(monitor, answers, with_last) for with_last in (False, True)
         ]
@@ -195,12 +201,31 @@ class Summing:
 
     def _divided(self, at: int, cells: Answer, keys: Integers, stride: int) -> Integers:
         """The keys by segment, whose looks and blocks are longer."""
-        levels, own = self.levels[at], cells.labels[f"by{at}"]
-        numbers = {one: levels.index(label(one) or BLANK) for one in set(own)}
-        lengths = np.array([stride, 1, 1, 1, joined_blocks(max(len(levels), 1))])
+        lengths = np.array([stride, 1, 1, 1, joined_blocks(max(len(self.levels[at]), 1))])
         divided: Integers = keys // lengths * lengths
-        divided[:, SEGMENT] = [numbers[one] for one in own]
+        divided[:, SEGMENT] = self._segments(at, cells)
         return divided
+
+    def _segments(self, at: int, cells: Answer) -> list[int]:
+        own = cells.labels[f"by{at}"]
+        numbers = {one: self.levels[at].index(label(one) or BLANK) for one in set(own)}
+        return [numbers[one] for one in own]
+
+    def _histogram(self, column: int, aggregate: int | None) -> Histogram:
+        cells = self._cells(
+            histogram_statement(self._blueprint, column, aggregate), len(self.levels)
+        )
+        look, arm = (cells[name].astype(np.int64) for name in ("look", "arm"))
+        bins = (cells["bin"] + 0.0).view(np.int64)  # with no negative zero
+        sums = np.column_stack([cells[name] for name in BIN_SUMS])
+        cuts = [
+            0 * look,
+            *(np.array(self._segments(at, cells), np.int64) for at in range(len(self.levels))),
+        ]
+        keys = (
+            np.column_stack([look, own, arm, 0 * arm + at, bins]) for at, own in enumerate(cuts)
+        )
+        return Histogram(tuple((own, sums) for own in keys))
 
     def _ends(self, monitor: QueryMonitor) -> Floats:
         return as_numbers(np.array(monitor.calendar.look_times))
@@ -383,7 +408,7 @@ class Summing:
             arm: count - sizes.get(arm, 0) for arm, count in by_arm(everyone, "n").items()
         }
         units = UnitCounts(
-            seen=entered if blueprint.plan.monitoring.last_row else max(self._units, entered),
+            seen=entered if monitor.ended else max(self._units, entered),
             entered=entered,
             crossed=everyone.total("crossed"),
             undefined=[cells.total(f"undefined_{at}") for at in range(len(sides))],

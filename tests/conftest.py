@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from databases import database  # noqa: F401
+from databases import database, engine  # noqa: F401
 
 from anyreg.regression.blocks import BlockReader
 

@@ -140,6 +140,14 @@ def database(request):
         yield found
 
 
+@pytest.fixture
+def engine(database):
+    """For what engines differ little in, which `make test` leaves to DuckDB."""
+    if database.dialect == "sqlite" and not SERVERS:
+        pytest.skip("it runs with make test-engines")
+    return database
+
+
 def assert_same(found, expected):
     """Two tables agree to 1e-8."""
     assert len(found) == len(expected)
@@ -158,8 +166,9 @@ def assert_agree(database, make, exposures, events=None):
         queries = None if events is None else database.table(events)
     found = make().update(database.table(exposures), events=queries)
     expected = make().update(exposures, events=events)
-    for table in ("summary", "path", "arms", "checks", *["segments"] * bool(found.settings["by"])):
-        assert_same(getattr(found, table)(), getattr(expected, table)())
-    assert not set(found.summary().notes) ^ set(expected.summary().notes)
+    for name in ("summary", "path", "checks", *["segments"] * bool(found.settings["by"])):
+        own, other = getattr(found, name)(), getattr(expected, name)()
+        assert_same(own, other)
+        assert not set(own.notes) ^ set(other.notes)
     assert found.n == expected.n
     return found

@@ -52,8 +52,8 @@ VISITS = visits()
     ],
     ids=str,
 )
-def test_exposures_and_events(database, options):
-    assert_agree(database, partial(of_users, OF_USERS, **options), EXPOSURES, ORDERS)
+def test_exposures_and_events(engine, options):
+    assert_agree(engine, partial(of_users, OF_USERS, **options), EXPOSURES, ORDERS)
 
 
 @pytest.mark.parametrize("closes", [7, None])
@@ -69,27 +69,25 @@ def test_it_matches_plain_pandas(database, closes):
 
 
 @pytest.mark.parametrize("window", ["5d", None])
-def test_caps_on_units(database, window):
+def test_caps_on_units(engine, window):
     metrics = ["cap(revenue, 90%)", "cap(revenue, 40)", "cap(revenue, 95%) / count()"]
-    assert_agree(
-        database, partial(of_users, metrics, window=window, looks="day"), EXPOSURES, ORDERS
-    )
+    assert_agree(engine, partial(of_users, metrics, window=window, looks="day"), EXPOSURES, ORDERS)
 
 
 @pytest.mark.parametrize("window", ["5d", None])
-def test_quantiles_of_units(database, window):
+def test_quantiles_of_units(engine, window):
     metrics = ["quantile(revenue, 80%)", "quantile(sum(revenue), 70%)"]
     make = partial(of_users, metrics, window=window, looks="week", by="country")
-    assert_agree(database, make, EXPOSURES, ORDERS)
+    assert_agree(engine, make, EXPOSURES, ORDERS)
 
 
-def test_quantiles_of_rows(database):
+def test_quantiles_of_rows(engine):
     make = partial(ar.Experiment, "arm", ["median(age)", "median(items)"], time="at", looks="day")
-    assert_agree(database, make, VISITS)
-    assert_agree(database, partial(make, unit="id"), VISITS.assign(id=np.arange(len(VISITS))))
+    assert_agree(engine, make, VISITS)
+    assert_agree(engine, partial(make, unit="id"), VISITS.assign(id=np.arange(len(VISITS))))
 
 
-def test_several_tables_and_windows(database):
+def test_several_tables_and_windows(engine):
     clicks = shop(np.random.default_rng(2), users=1200)[1].rename(columns={"revenue": "seconds"})
     windows = {
         "revenue / count(clicks)": "7d",
@@ -99,7 +97,7 @@ def test_several_tables_and_windows(database):
         "max(before)": "1d",
     }
     make = partial(of_users, list(windows), window=windows, looks="day")
-    test = assert_agree(database, make, EXPOSURES, {"orders": ORDERS, "clicks": clicks})
+    test = assert_agree(engine, make, EXPOSURES, {"orders": ORDERS, "clicks": clicks})
     assert list(test.summary()["decision"][2:4]) == ["withheld"] * 2
 
 
@@ -113,11 +111,11 @@ def test_units_with_several_rows_in_one_table(database):
     assert_agree(database, partial(of_users, "revenue", stop_at=700), rows.dropna(subset="arm"))
 
 
-def test_units_with_one_row_each(database):
+def test_units_with_one_row_each(engine):
     rows = VISITS.assign(user=np.arange(len(VISITS)))
     metrics = ["spend", "mean(rating)", "any(paid)", "count(rating)"]
-    assert_agree(database, partial(of_users, metrics, looks="day", covariates="age"), rows)
-    assert_agree(database, partial(of_users, "cap(spend, 90%)", looks="day"), rows)
+    assert_agree(engine, partial(of_users, metrics, looks="day", covariates="age"), rows)
+    assert_agree(engine, partial(of_users, "cap(spend, 90%)", looks="day"), rows)
 
 
 def test_dates_alone_keep_the_tables_first_exposure(database):
@@ -138,9 +136,9 @@ def test_dates_alone_keep_the_tables_first_exposure(database):
     ],
     ids=str,
 )
-def test_rows(database, options):
+def test_rows(engine, options):
     metrics = ["spend / items", "paid", "rating", "cap(spend, 20)", "(spend > 9) & paid"]
-    assert_agree(database, partial(ar.Experiment, "arm", metrics, time="at", **options), VISITS)
+    assert_agree(engine, partial(ar.Experiment, "arm", metrics, time="at", **options), VISITS)
 
 
 def test_every_function(database):
@@ -178,21 +176,21 @@ def test_numbers_as_times(database):
     assert_agree(database, partial(ar.Experiment, "arm", "spend", time="at"), rows)
 
 
-def test_an_unfinished_day_waits(database, monkeypatch):
+def test_an_unfinished_day_waits(engine, monkeypatch):
     today = (START + 9.5 * DAY).to_pydatetime()
     monkeypatch.setattr("anyreg.reading.periods.now", lambda: today)
     exposures, orders, rows = (it[it["at"] < today] for it in (EXPOSURES, ORDERS, VISITS))
     for window in ("2d", None):
         make = partial(of_users, ["cap(revenue, 90%)", "max(revenue)"], window=window, looks="day")
-        assert_agree(database, make, exposures, orders)
-    assert_agree(database, partial(ar.Experiment, "arm", "rating", time="at", looks="day"), rows)
+        assert_agree(engine, make, exposures, orders)
+    assert_agree(engine, partial(ar.Experiment, "arm", "rating", time="at", looks="day"), rows)
 
 
-def test_no_window_has_closed(database):
-    assert_agree(database, partial(of_users, "revenue", window="60d"), EXPOSURES, ORDERS)
+def test_no_window_has_closed(engine):
+    assert_agree(engine, partial(of_users, "revenue", window="60d"), EXPOSURES, ORDERS)
 
 
-def test_propensities_with_a_late_arm_and_a_retired_one(database):
+def test_propensities_with_a_late_arm_and_a_retired_one(engine):
     rng, late = np.random.default_rng(4), np.arange(len(VISITS))[:, None]
     chances = np.where(
         late < 400, [0.4, 0.6, 0], np.where(late < 1100, [0.3, 0.3, 0.4], [0.5, 0, 0.5])
@@ -200,37 +198,37 @@ def test_propensities_with_a_late_arm_and_a_retired_one(database):
     arm = (rng.random((len(late), 1)) > chances.cumsum(axis=1)).sum(axis=1)
     rows = VISITS.assign(arm=np.array([*"abc"])[arm], chance=chances[late[:, 0], arm])
     make = partial(ar.Experiment, "arm", "spend", time="at", propensity="chance", covariates="tier")
-    assert_agree(database, make, rows)
+    assert_agree(engine, make, rows)
     exposures = EXPOSURES.assign(chance=0.4 + EXPOSURES["user"] % 3 / 10)
     make = partial(of_users, "revenue", looks="day", propensity="chance")
-    assert_agree(database, make, exposures, ORDERS)
+    assert_agree(engine, make, exposures, ORDERS)
 
 
-def test_a_ramp_is_compared_within_blocks_and_runs_widen(database):
+def test_a_ramp_is_compared_within_blocks_and_runs_widen(engine):
     rng, make = np.random.default_rng(5), partial(ar.Experiment, "arm", "spend", time="at")
     rising = np.linspace(0.1, 0.7, len(VISITS))
     ramp = VISITS.assign(arm=np.where(rng.random(len(VISITS)) < rising, "b", "a"))
-    test = assert_agree(database, partial(make, covariates="country"), ramp)
+    test = assert_agree(engine, partial(make, covariates="country"), ramp)
     assert "within blocks" in " ".join(test.summary().notes)
     runs = VISITS.assign(arm=rng.choice(["a", "b"], 300).repeat(5), spend=rng.random(300).repeat(5))
-    found = make(independent=True).update(database.table(runs)).summary()
+    found = make(independent=True).update(engine.table(runs)).summary()
     assert_same(found, make(independent=True).update(runs).summary())
 
 
-def test_bounded(database):
+def test_bounded(engine):
     make = partial(of_users, "any(revenue > 0)", noise=ar.Bounded(0, 1), looks="day")
-    assert_agree(database, make, EXPOSURES, ORDERS)
+    assert_agree(engine, make, EXPOSURES, ORDERS)
     with pytest.raises(ar.DataError, match="'items' reaches 4, outside"):
-        ar.Experiment("arm", "items", noise=ar.Bounded(0, 3)).update(database.table(VISITS))
+        ar.Experiment("arm", "items", noise=ar.Bounded(0, 3)).update(engine.table(VISITS))
 
 
-def test_without_time_there_is_one_look(database):
+def test_without_time_there_is_one_look(engine):
     rows = pd.concat([EXPOSURES, ORDERS]).drop(columns="at").sample(frac=1, random_state=1)
     for make, frame in [
         (partial(ar.Experiment, "arm", ["spend", "rating"], covariates="before"), VISITS),
         (partial(ar.Experiment, "arm", ["revenue", "cap(revenue, 90%)"], unit="user"), rows),
     ]:
-        test = make().update(database.table(frame))
+        test = make().update(engine.table(frame))
         found, expected = test.summary(), make().update(frame).summary()
         np.testing.assert_allclose(found["estimate"], expected["estimate"], rtol=1e-8)
         # A file's clock starts some rows later, once both arms have begun.
@@ -240,8 +238,8 @@ def test_without_time_there_is_one_look(database):
         assert "no order" in " ".join(found.notes)
 
 
-def test_a_rows_percentile_is_one_cap_for_all(database):
-    found = ar.Experiment("arm", "cap(spend, 90%)").update(database.table(VISITS)).arms()
+def test_a_rows_percentile_is_one_cap_for_all(engine):
+    found = ar.Experiment("arm", "cap(spend, 90%)").update(engine.table(VISITS)).arms()
     cap = np.quantile(VISITS["spend"], 0.9, method="inverted_cdf")
     low, high = (
         VISITS["spend"].clip(upper=one).groupby(VISITS["arm"]).mean() for one in (cap, 1.01 * cap)
@@ -267,14 +265,14 @@ def test_a_rows_percentile_is_one_cap_for_all(database):
         ),
     ],
 )
-def test_health_checks_withhold(database, change, finding):
+def test_health_checks_withhold(engine, change, finding):
     make = partial(of_users, "revenue", window="3d", looks="week", split=[1, 1])
-    found = assert_agree(database, make, *change(EXPOSURES, ORDERS)).summary()
+    found = assert_agree(engine, make, *change(EXPOSURES, ORDERS)).summary()
     assert found[0]["decision"] == "withheld"
     assert finding in " ".join(found.alerts)
 
 
-def test_a_hidden_unit_or_ramp_is_found_beyond_the_sample(database, monkeypatch):
+def test_a_hidden_unit_or_ramp_is_found_beyond_the_sample(engine, monkeypatch):
     monkeypatch.setattr("anyreg.experiment.sql.repeats.SAMPLE_ROWS", 700)
     rng = np.random.default_rng(6)
     user = rng.integers(1500, size=len(VISITS))
@@ -285,14 +283,14 @@ def test_a_hidden_unit_or_ramp_is_found_beyond_the_sample(database, monkeypatch)
         (VISITS.assign(arm=VISITS["at"].dt.hour % 2), "hour of at repeats"),
         (VISITS.assign(arm=rng.random(len(VISITS)) < rising), "split changes with at"),
     ]:
-        alerts = ar.Experiment("arm", "spend").update(database.table(rows)).summary().alerts
+        alerts = ar.Experiment("arm", "spend").update(engine.table(rows)).summary().alerts
         assert finding in " ".join(alerts) if finding else not alerts
 
 
-def test_a_query_replaces_the_last_and_is_saved(database, tmp_path):
+def test_a_query_replaces_the_last_and_is_saved(engine, tmp_path):
     make = partial(of_users, OF_USERS, looks="day", covariates="country", by="country")
-    exposures, orders = database.table(EXPOSURES), database.table(ORDERS)
-    test = make().update(database.table(EXPOSURES[:300]), events=orders).save(tmp_path / "state")
+    exposures, orders = engine.table(EXPOSURES), engine.table(ORDERS)
+    test = make().update(engine.table(EXPOSURES[:300]), events=orders).save(tmp_path / "state")
     loaded = ar.load(tmp_path / "state")
     assert_same(loaded.path(), test.path())
     assert_same(loaded.segments(), test.segments())
@@ -308,12 +306,12 @@ def test_a_query_replaces_the_last_and_is_saved(database, tmp_path):
 
 
 @pytest.mark.parametrize("window", ["7d", None])
-def test_the_printed_query_runs(database, window):
+def test_the_printed_query_runs(engine, window):
     test = of_users(
         ["revenue", "cap(count(), 90%)"], window=window, looks="day", covariates="before"
     )
-    exposures, orders = (database.table(it).table for it in (EXPOSURES, ORDERS))
-    cells = database.run(test.sql(database.dialect, exposures, events=orders)).query("kept == 1")
+    exposures, orders = (engine.table(it).table for it in (EXPOSURES, ORDERS))
+    cells = engine.run(test.sql(engine.dialect, exposures, events=orders)).query("kept == 1")
     expected = per_user(EXPOSURES, ORDERS, closes=window and 7).groupby("arm")["revenue"]
     sums = cells.filter(regex="^sum_").astype(float).groupby(cells["arm"]).sum()
     np.testing.assert_allclose(sums[["sum_0", "sum_1"]], expected.agg(["size", "sum"]))

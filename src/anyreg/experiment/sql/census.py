@@ -7,7 +7,7 @@ import numpy as np
 from anyreg.errors import DataError
 from anyreg.experiment.events import EXPOSURES, blamed
 from anyreg.experiment.sql.blueprint import Blueprint
-from anyreg.experiment.sql.dialects import Chain, aliased, double, every, flag, negated, only
+from anyreg.experiment.sql.dialects import Chain, aliased, double, every, negated, only
 from anyreg.experiment.sql.engines import Answer, Engine
 from anyreg.experiment.sql.measures import Measures
 from anyreg.experiment.sql.relations import DATED, DAY, Relation
@@ -177,7 +177,9 @@ class Census:
             if use in needed or use in of_metrics:
                 dropped = "TRUE" if use in needed else "is_usable AND NOT has_metric"
                 counts[f"missing_{at}"] = every(dropped, lacks)
-        sums = {"n": "COUNT(*)"} | {key: f"SUM({flag(text)})" for key, text in counts.items()}
+        sums = {"n": "COUNT(*)"} | {
+            key: f"COUNT({only(text, '1')})" for key, text in counts.items()
+        }
         sums["opening"] = f"MIN({only('is_usable', 'moment')})"
         sums["first_kept"] = f"MIN({only(kept, 'moment')})"
         sums["latest"] = f"MAX({only('is_usable', 'moment')})"
@@ -196,7 +198,7 @@ class Census:
     def _faults(
         self, table: Relation, uses: list[Use], computed: list[Expression], chance: str | None
     ) -> dict[str, str]:
-        faults, scalars = {}, Scalars(table)
+        faults, scalars = dict[str, str](), Scalars(table)
         if time := self._blueprint.time:
             faults |= table.faults(Use(time, "number"), is_time=True)
         for use in uses:

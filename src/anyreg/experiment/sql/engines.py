@@ -36,7 +36,12 @@ class Answer:
         return np.where(np.isnan(found), 0.0, found)
 
     def total(self, name: str) -> int:
-        return round(self[name].sum())
+        return round(float(self[name].sum()))
+
+    @property
+    def kept(self) -> "Answer":
+        """The cells of the members that count."""
+        return self.where(self["kept"] == 1)
 
     def where(self, rows: Any) -> "Answer":
         return Answer(

@@ -1,6 +1,5 @@
 """One update from a database: the queries in turn, and their answers as a `QueryMonitor`."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,32 +9,29 @@ import numpy as np
 from anyreg.arrays import Floats, Integers
 from anyreg.errors import DataError, OptionError
 from anyreg.experiment.analysis_plan import AnalysisPlan
-from anyreg.experiment.blanks import BlankCounts
-from anyreg.experiment.covariates import Indicators
 from anyreg.experiment.events import EXPOSURES, EventTables, blamed
 from anyreg.experiment.histograms import Histogram
 from anyreg.experiment.keeping import Kept
 from anyreg.experiment.levels import BLANK, check_levels, joined_blocks
-from anyreg.experiment.record import QueryFacts, UnitCounts
+from anyreg.experiment.record import QueryFacts
 from anyreg.experiment.rows import ExperimentReader
 from anyreg.experiment.sample_ratio import DayCounts, days_of
 from anyreg.experiment.sql.bin_sums import BIN_SUMS, histogram_statement
 from anyreg.experiment.sql.blueprint import Blueprint, presumed_columns
 from anyreg.experiment.sql.census import Census, as_times
+from anyreg.experiment.sql.covariate_columns import spread_of
 from anyreg.experiment.sql.dialects import Writer, dialect_named
 from anyreg.experiment.sql.engines import Answer, Engine
 from anyreg.experiment.sql.power_sums import MOST_CELLS, SumsQuery, timeline_statement
 from anyreg.experiment.sql.query import Query
-from anyreg.experiment.sql.query_monitor import QueryMonitor, Standing
+from anyreg.experiment.sql.query_monitor import QueryMonitor
 from anyreg.experiment.sql.relations import Relation
 from anyreg.experiment.sql.repeats import RepeatSearch
-from anyreg.experiment.sql.summed_cells import Spread, Steps, far_origins, summaries_of
+from anyreg.experiment.sql.standings import standing_of
+from anyreg.experiment.sql.summed_cells import Steps, far_origins, summaries_of
 from anyreg.experiment.summaries import SEGMENT, Summaries, added
 from anyreg.experiment.units import as_numbers
-from anyreg.formula.syntax import uses_of
-from anyreg.reading.column_types import Labels
 from anyreg.reading.counts import RowCounts
-from anyreg.reading.intake import Rows
 from anyreg.reading.spelling import label
 
 # PostgreSQL gives at most 1,664 columns, so more sums than this take several queries.
@@ -125,7 +121,7 @@ class Summing:
             self._sums(metrics) for metrics in self._batches(range(len(self._reader.metrics)))
         ]
         self.arms = self.arms[: int(answers[0][1]["arm"].max(initial=-1)) + 1]
-        steps = Steps(_kept(answers[0][1]), len(self.arms))
+        steps = Steps(answers[0][1].kept, len(self.arms))
         if timeline is None:
             monitor.calendar = steps.calendar(blueprint)
         ends = self._ends(monitor)
@@ -138,8 +134,8 @@ class Summing:
         stride = monitor.members.stride
         each: list[list[Summaries]] = [[] for _ in range(1 + len(self.levels))]
         for query, everyone in answers:
-            self._check_bounds(cells := _kept(everyone))
-            spread = self._spread(cells)
+            self._check_bounds(cells := everyone.kept)
+            spread = spread_of(blueprint, cells)
             whole = steps.keys(cells, ends, blocks)
             divided = (self._divided(at, cells, whole, stride) for at in range(len(self.levels)))
             for own, keys in zip(each, [whole, *divided], strict=True):
@@ -154,7 +150,15 @@ class Summing:
             members, kept=kept, segments=tuple(segments), stride=stride, histograms=histograms
         )
         monitor.standings = [
-            self._standing(monitor, answers, with_last) for with_last in (False, True)
+            standing_of(
+                blueprint,
+                monitor,
+                [own for _, own in answers],
+                self.arms,
+                self._units,
+                with_last=with_last,
+            )
+            for with_last in (False, True)
         ]
 
     def _check_plan(self) -> None:
@@ -168,7 +172,7 @@ class Summing:
     def _note_end(self, monitor: QueryMonitor, everyone: Answer) -> None:
         """A planned number counts the units."""
         if self._blueprint.unit:
-            monitor.ended = _kept(everyone).total("n") == self._blueprint.plan.monitoring.last_row
+            monitor.ended = everyone.kept.total("n") == self._blueprint.plan.monitoring.last_row
         if monitor.ended and monitor.changing:
             self._reader.intake.counts += RowCounts(past_stop=self.rows - monitor.calendar.rows)
             monitor.rows = monitor.calendar.rows
@@ -293,12 +297,10 @@ class Summing:
 
         timed, arms = bool(self._blueprint.time), len(self.arms)
         query, cells = summed(runs := timed and self.rows <= FEW_ROWS)
-        far = far_origins(_kept(cells), list(query.sums.values()), arms)
+        far = far_origins(cells.kept, list(query.sums.values()), arms)
         # An earlier query's sums were taken with the covariates' origins as they were.
         far = {name: own for name, own in far.items() if metrics[0] == 0 or name[0] == "y"}
-        suspect = (
-            timed and not runs and metrics[0] == 0 and Steps(_kept(cells), arms).may_have_runs()
-        )
+        suspect = timed and not runs and metrics[0] == 0 and Steps(cells.kept, arms).may_have_runs()
         self._origins |= far
         return summed(runs or suspect) if far or suspect else (query, cells)
 
@@ -315,108 +317,3 @@ class Summing:
                         f"The outcome {name!r} reaches {outside[0]:g}, outside the declared bounds "
                         f"[{bounds.low:g}, {bounds.high:g}]."
                     )
-
-    def _spread(self, cells: Answer) -> Spread:
-        """Also gives the reader's design the levels, in order of arrival."""
-        reader, covariates = self._reader, self._blueprint.covariates
-        order, values = np.argsort(cells["last_moment"], kind="stable"), list[Labels | Floats]()
-        for at, one in enumerate(covariates):
-            if not one.categorical:
-                values.append(np.zeros(cells.size))
-                continue
-            own = cells.labels[f"x{at}"]
-            spelt = {cell: label(cell) for cell in dict.fromkeys(own[order])}
-            names = {name: 0 for name in spelt.values() if name is not None}
-            names = {name: code for code, name in enumerate(names)}
-            codes = np.array([names.get(spelt[cell] or "", -1) for cell in own], np.int32)
-            values.append(Labels(codes, list(names)))
-        if cells.size and covariates:
-            self._admit(values)
-        layout, lacking = reader.design.layout, reader.indicators.factors
-        lacking += tuple(
-            at for at in range(len(covariates)) if cells.total(f"lacks_{at}") and at not in lacking
-        )
-        width = reader.design.width - 1
-        reader.indicators = Indicators(lacking, (width,) * len(lacking))
-        places = {(product[0][0], *own): at for at, (product, own) in enumerate(layout.columns[1:])}
-        numeric, levels = {}, [np.zeros((cells.size, 0), np.int64)]
-        for at, value in enumerate(values):
-            indicator = width + lacking.index(at) if at in lacking else -1
-            if isinstance(value, Labels):
-                known = [places.get((at, layout.positions[at][name]), -1) for name in value.names]
-                levels.append(np.array([*known, indicator])[value.codes, None])
-            else:
-                numeric |= {f"x{at}": places.get((at, 0), -1), f"lacks_{at}": indicator}
-        return Spread(width + len(lacking), numeric, np.hstack(levels))
-
-    def _admit(self, values: list[Labels | Floats]) -> None:
-        given = [
-            (
-                Labels(np.arange(len(one.names), dtype=np.int32), one.names)
-                if one.names
-                else np.zeros((1, 0))
-            )
-            if isinstance(one, Labels)
-            else one
-            for one in values
-        ]
-        try:
-            rows = Rows({}, np.arange(max(len(getattr(one, "codes", one)) for one in given)))
-            self._reader.design = self._reader.design.admitting(given, rows)
-        except DataError as error:  # a table's rows have no numbers
-            raise DataError(re.sub(r"(,| in) row [\d,]*\d", "", str(error))) from None
-
-    def _standing(
-        self, monitor: QueryMonitor, answers: list[tuple[SumsQuery, Answer]], with_last: bool
-    ) -> Standing:
-        blueprint, everyone, calendar = self._blueprint, answers[0][1], monitor.calendar
-        last, intake = len(calendar.look_rows), self._reader.intake
-        counted = (everyone["kept"] == 1) | (not blueprint.unit)
-        if not with_last and "look" in everyone.numbers:
-            counted &= everyone["look"] < last
-        elif not with_last and intake.periods and calendar.rows:
-            periods = intake.period_numbers(as_times(blueprint, everyone["last_moment"]))
-            counted &= np.less(periods, intake.period_numbers(np.array([calendar.clock.time])))  # type: ignore[arg-type]
-        cells = everyone.where(counted)
-
-        def by_arm(cells: Answer, name: str) -> dict[str, int]:
-            sums = np.bincount(cells["arm"].astype(np.int64), cells[name], len(self.arms))
-            return {arm: round(one) for arm, one in zip(self.arms, sums, strict=True) if one}
-
-        metrics = [one.expressions for one in self._reader.metrics]
-        sides = blueprint.unit_metrics.sides if blueprint.unit else metrics
-        uses = list(enumerate(uses_of(side for own in sides for side in own)))
-        blanks = BlankCounts(
-            tuple(by_arm(cells, f"doubtful_{at}") for at in range(len(sides))),
-            by_arm(cells, "n"),
-            *(
-                {use.column: cells.total(f"{kind}_{at}") for at, use in uses}
-                for kind in ("blank", "zero")
-            ),
-        )
-        caps = monitor.caps[:]
-        for _, own in answers:
-            own = _kept(own)
-            own = own.where(own["look"] == last - (not with_last)) if "look" in own.numbers else own
-            for column, cap in enumerate(caps):
-                if limit := own[f"limit_y{column}"].max(initial=0):
-                    caps[column] = replace(cap, value=float(limit))
-        if not blueprint.unit:
-            return Standing(blanks, None, caps)
-        entered, sizes = everyone.total("n"), blanks.rows
-        still_open = {
-            arm: count - sizes.get(arm, 0) for arm, count in by_arm(everyone, "n").items()
-        }
-        units = UnitCounts(
-            seen=entered if monitor.ended else max(self._units, entered),
-            entered=entered,
-            crossed=everyone.total("crossed"),
-            undefined=[cells.total(f"undefined_{at}") for at in range(len(sides))],
-            open=still_open if blueprint.plan.windows else {},
-            matched=everyone.total("followed"),
-        )
-        return Standing(blanks, units, caps)
-
-
-def _kept(cells: Answer) -> Answer:
-    return cells.where(cells["kept"] == 1)

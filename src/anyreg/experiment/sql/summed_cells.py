@@ -178,7 +178,7 @@ def far_origins(cells: Answer, each: Sequence[MetricSums], arms: int) -> dict[st
             if (far := np.abs(mean) > FAR * spread).any():
                 # Yes and no are known by an origin of 0 or 1.
                 near = np.abs(mean - mean.round()) <= spread
-                found.setdefault(name, far * np.where(near, mean.round(), mean))
+                found.setdefault(name, np.where(near, mean.round(), mean) * far)
     return found
 
 

@@ -24,6 +24,7 @@ nav:
       - experiments.md
       - events.md
       - readout.md
+      - databases.md
       - planning.md
       - bandits.md
       - off-policy.md

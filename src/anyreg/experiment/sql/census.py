@@ -1,13 +1,13 @@
-"""A first pass over each table: its arms, times, blanks and faults, as the reader counts a file's."""
+"""A first pass over each table, for its arms, times, blanks and faults."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from anyreg.errors import DataError, OptionError
+from anyreg.errors import DataError
 from anyreg.experiment.events import EXPOSURES, blamed
 from anyreg.experiment.sql.blueprint import Blueprint
-from anyreg.experiment.sql.dialects import Chain, aliased, double, every, flag, negated, only
+from anyreg.experiment.sql.dialects import Chain, aliased, double, every, negated, only
 from anyreg.experiment.sql.engines import Answer, Engine
 from anyreg.experiment.sql.measures import Measures
 from anyreg.experiment.sql.relations import DATED, DAY, Relation
@@ -25,7 +25,7 @@ MOST_MOMENTS = 100_000
 
 
 class Census:
-    """Fills in the blueprint's `known`, and the reader's counts. `rows` counts all that are used."""
+    """Fills in the blueprint's `known` and the reader's counts. `rows` are those of all tables."""
 
     def __init__(self, blueprint: Blueprint, engine: Engine) -> None:
         self._blueprint, self._engine = blueprint, engine
@@ -62,10 +62,6 @@ class Census:
             lost = added(lost, {name: int(rows)} if name and rows else {})
         used = found.total("kept")
         if intake.room is not None:
-            if used > intake.room and not blueprint.time:
-                raise OptionError(
-                    "A table has no order, so stop_at needs time to say which rows count."
-                )
             used = min(used, intake.room)
             intake.room -= used
         self._note(intake, EXPOSURES, found, uses, lost, found.total("measured") - used)
@@ -181,7 +177,9 @@ class Census:
             if use in needed or use in of_metrics:
                 dropped = "TRUE" if use in needed else "is_usable AND NOT has_metric"
                 counts[f"missing_{at}"] = every(dropped, lacks)
-        sums = {"n": "COUNT(*)"} | {key: f"SUM({flag(text)})" for key, text in counts.items()}
+        sums = {"n": "COUNT(*)"} | {
+            key: f"COUNT({only(text, '1')})" for key, text in counts.items()
+        }
         sums["opening"] = f"MIN({only('is_usable', 'moment')})"
         sums["first_kept"] = f"MIN({only(kept, 'moment')})"
         sums["latest"] = f"MAX({only('is_usable', 'moment')})"
@@ -200,7 +198,7 @@ class Census:
     def _faults(
         self, table: Relation, uses: list[Use], computed: list[Expression], chance: str | None
     ) -> dict[str, str]:
-        faults, scalars = {}, Scalars(table)
+        faults, scalars = dict[str, str](), Scalars(table)
         if time := self._blueprint.time:
             faults |= table.faults(Use(time, "number"), is_time=True)
         for use in uses:

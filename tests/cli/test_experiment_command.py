@@ -50,7 +50,9 @@ def test_the_example_recovers_its_true_effect(run):
 )
 def test_flags_are_the_python_options(run, flags, options):
     test = anyreg.Experiment("page", **{"metrics": "spend"} | options).update(FILE)
-    assert run(*flags.split()).out == f"{test.summary()}\n"
+    printed = run(*flags.split()).out
+    assert printed.startswith(f"{test.summary()}\n\npage: the verdict")
+    assert test.verdict()[0]["reason"] in printed
 
 
 @pytest.mark.parametrize("format", ["json", "csv"])

@@ -27,7 +27,7 @@ def test_one_arm_under_its_first_spelling(cut, unit, tmp_path):
 
 def test_saved_arms_that_differ_in_case_stay_apart(tmp_path):
     earlier = ar.Experiment("arm", "y", "old")
-    earlier._reader.intake.group_names = None  # as release 0.1.0 read
+    earlier._data.reader.intake.group_names = None  # as release 0.1.0 read
     earlier.update({"arm": ["Old", "old"] * 150, "y": Y}).save(tmp_path / "state")
     arms = ar.load(tmp_path / "state").update({"arm": ["old", "OLD", "old"], "y": Y[:3]}).arms()
     assert dict(zip(arms["arm"], arms["n"], strict=True)) == {"old": 152, "Old": 151}

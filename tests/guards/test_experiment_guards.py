@@ -13,7 +13,6 @@ from guards.written_out import (
     best_grid,
     ends_of,
     guard_of_sides,
-    least_tail,
     mixture_z,
     wallace,
 )
@@ -56,7 +55,7 @@ class Comparison:
         self.plain = np.array([arm.scale * arm.variance for arm in arms])
         self.factor, self.freedom = guard_of_sides(
             [(arm.shares, own) for arm, own in zip(arms, residuals, strict=True)],
-            least_tail(self.n),
+            1 - self.n / 20 + 6 / self.n if self.n < 20 else 0,
             [arm.variance for arm in arms],
         )
 

@@ -17,7 +17,9 @@ from anyreg.state.archive import VERSION
 OTHER_INTERVALS = {"linear", "fixed", "poisson", "counted_fit", "exact"}
 # These have another variance guard than in release 0.1.0, which moves what rests on it.
 GUARDED = {"stop_at", "stopped", "dot", "clustered", "clustered_logistic", "bandit", "pending"}
-GUARDED |= {"experiment", "weighted", "units", "unit_sums", "counted_experiment", "policy"}
+GUARDED |= {"weighted", "policy"}
+# So have these, which a new experiment would also read otherwise: its blanks, or its stop_at.
+READ_AS_THEN = {"experiment", "units", "unit_sums", "counted_experiment"}
 MOVED = ("std_error", "lower", "upper", "p_value", "log_e_value")
 # Release 0.1.0 withheld nothing, but here the split is off, or users repeat with no unit.
 DOUBTFUL = {"units", "experiment", "weighted", "counted_experiment"}
@@ -27,7 +29,7 @@ def released_answer(saved):
     rows = json.loads(saved.with_suffix(".json").read_text())
     if saved.parent.name == "version-1" and saved.stem in OTHER_INTERVALS:
         return [{name: row[name] for name in ("term", "n", "estimate")} for row in rows]
-    if saved.parent.name == "version-1" and saved.stem in GUARDED:
+    if saved.parent.name == "version-1" and saved.stem in GUARDED | READ_AS_THEN:
         rows = [{name: row[name] for name in row if not name.endswith(MOVED)} for row in rows]
     return [row | {"decision": "withheld"} for row in rows] if saved.stem in DOUBTFUL else rows
 

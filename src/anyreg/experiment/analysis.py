@@ -14,10 +14,10 @@ from anyreg.experiment.arm_pairs import Pairing
 from anyreg.experiment.comparisons import Comparison, Reading, Wagers
 from anyreg.experiment.control import first_regular_arm, recognised_control
 from anyreg.experiment.deciding import Ruling
-from anyreg.experiment.look_sums import LookSums, Series
+from anyreg.experiment.look_sums import LookSums, SegmentSeries
 from anyreg.experiment.measuring import PairMeasure
 from anyreg.experiment.pairs import Method
-from anyreg.experiment.percentiles import Bins, QuantileReading, Quantiles, quantiles
+from anyreg.experiment.percentiles import BinChoice, QuantileReading, Quantiles, quantiles
 from anyreg.experiment.record import Record
 from anyreg.experiment.rows import ExperimentReader
 from anyreg.experiment.splits import Blocks, Choice
@@ -50,7 +50,7 @@ class Analysis:
     each arm's members at the last look, and `enrolled` also those whose window is open.
     """
 
-    series, cut = Series(), 0
+    series, cut = SegmentSeries(), 0
 
     def __init__(
         self,
@@ -211,7 +211,9 @@ class Analysis:
     def _row_history(self) -> LookSums | None:
         rows = self.record.row_arms
         return (
-            LookSums(rows.kept.columns[0].summaries, rows, self._arms, Series()) if rows else None
+            LookSums(rows.kept.columns[0].summaries, rows, self._arms, SegmentSeries())
+            if rows
+            else None
         )
 
     def _scatter(self, metric: str) -> float:
@@ -243,9 +245,9 @@ class Analysis:
             return [found, pairing.measure(columns, pool=True)]
         return [found]
 
-    def bins(self, metric: str, *, strata: bool = False) -> Bins:
+    def bins(self, metric: str, *, strata: bool = False) -> BinChoice:
         histogram = self.record.members.histograms[self.columns[metric][0]]
-        return Bins(histogram, self.cut, self.series, self.looks, self.record.changing, strata)
+        return BinChoice(histogram, self.cut, self.series, self.looks, self.record.changing, strata)
 
     def _measured(self, metric: str, arm: str, found: PairMeasure) -> _Measured:
         if (share := self.metrics[metric].quantile) is None:

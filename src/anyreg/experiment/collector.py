@@ -14,10 +14,10 @@ from anyreg.errors import DataError, OptionError
 from anyreg.experiment.aggregate_monitor import AggregateMonitor
 from anyreg.experiment.aggregates import Aggregates
 from anyreg.experiment.analysis_plan import AnalysisPlan
-from anyreg.experiment.batches import Batch, merged
 from anyreg.experiment.caps import Cap
 from anyreg.experiment.levels import BLANK, check_levels
 from anyreg.experiment.monitor import Monitor, Outcomes
+from anyreg.experiment.numbered_rows import NumberedRows, merged
 from anyreg.experiment.record import Record
 from anyreg.experiment.rows import ExperimentReader, Observations
 from anyreg.experiment.sql.query import require_extra
@@ -126,7 +126,7 @@ class Collector:
         data: object,
         events: Mapping[str, object] | None = None,
         progress: Progress | None = None,
-    ) -> Generator[Batch, None, None]:
+    ) -> Generator[NumberedRows, None, None]:
         with ExitStack() as tables:
             blocks = self.reader.read(data, events or {}, progress, tables)
             streams = [map(self._numbered, one) for one in blocks]
@@ -180,7 +180,7 @@ class Collector:
         plan.shares(self.arms.names, None)
         plan.phases(self.arms.names, None)
 
-    def _numbered(self, block: Observations) -> Batch:
+    def _numbered(self, block: Observations) -> NumberedRows:
         known, arms = self.arms.count, self.arms.number(block.arms)
         if self.arms.count > known:
             self._check_arms()
@@ -196,7 +196,9 @@ class Collector:
                     )
         rows = ArmRows(arms, np.vstack([outcomes, block.covariates]), block.weights)
         units = None if block.units is None else self._units.number(block.units)
-        return Batch(rows, present, block.index, units, block.time, self._levels(block, arms >= 0))
+        return NumberedRows(
+            rows, present, block.index, units, block.time, self._levels(block, arms >= 0)
+        )
 
     def _levels(self, block: Observations, armed: Flags) -> Integers | None:
         found = np.zeros((len(self.levels), len(armed)), np.int64)

@@ -14,7 +14,7 @@ from anyreg.experiment.timeline import SHORTEST_BLOCK, saved_tallies
 from anyreg.inference.moments import Moments
 
 
-class Series(NamedTuple):
+class SegmentSeries(NamedTuple):
     """The series that each segment belongs to, and how many looks make one of theirs."""
 
     of_segment: Integers = np.zeros(1, np.int64)
@@ -42,7 +42,9 @@ class LookSums:
     The `looks` run through each of the `series` in turn, which has `length` of them.
     """
 
-    def __init__(self, summaries: Summaries, stream: Stream, arms: int, series: Series) -> None:
+    def __init__(
+        self, summaries: Summaries, stream: Stream, arms: int, series: SegmentSeries
+    ) -> None:
         self._summaries, self._arrivals, self._series = summaries, stream.arrivals, series
         self.length, self.arms = len(stream.tallies), arms
         self.looks = self.length * series.number

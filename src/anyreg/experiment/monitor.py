@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anyreg.arrays import Flags, Integers
-from anyreg.experiment.batches import Batch
 from anyreg.experiment.caps import Cap
+from anyreg.experiment.numbered_rows import NumberedRows
 from anyreg.experiment.record import Record, Stream
 from anyreg.experiment.summaries import ArmRows
 from anyreg.experiment.timeline import Clock, Ticks, look_ends
@@ -139,13 +139,13 @@ class Monitor:
     def copy(self) -> Self:
         return copy.copy(self)
 
-    def add(self, batch: Batch, intake: Intake) -> None:
+    def add(self, batch: NumberedRows, intake: Intake) -> None:
         self.check(batch)
         self.members = self.members.adding(
             batch.rows, batch.present, *self._advance(batch, intake), batch.levels
         )
 
-    def check(self, batch: Batch) -> None:
+    def check(self, batch: NumberedRows) -> None:
         """Cap its values, and refuse those outside the declared bounds."""
         self._cap(batch.rows, batch.present)
         self.outcomes.check(batch.rows, batch.present, batch.index)
@@ -181,7 +181,7 @@ class Monitor:
             raise ValueError("its sums are not those of its metrics")
         self.rows, self.caps = saved["rows"], list(map(Cap.restored, caps))
 
-    def _advance(self, batch: Batch, intake: Intake) -> tuple[Ticks, list[int]]:
+    def _advance(self, batch: NumberedRows, intake: Intake) -> tuple[Ticks, list[int]]:
         self.rows, self.weighted = self.rows + len(batch), batch.rows.weights is not None
         periods = intake.period_numbers(batch.time)
         self.calendar, ticks, ends = self.calendar.after(len(batch), batch.time, periods)

@@ -11,7 +11,7 @@ from anyreg.arrays import Floats, Integers
 from anyreg.experiment import histograms as columns
 from anyreg.experiment.comparisons import ORDINARY_SQUARE, Reading
 from anyreg.experiment.histograms import BIN, CUT, HALF_BIN, Histogram
-from anyreg.experiment.look_sums import Series
+from anyreg.experiment.look_sums import SegmentSeries
 from anyreg.experiment.summaries import ARM, LOOK
 from anyreg.inference.bounded_means import Ends
 from anyreg.inference.effects import Effects
@@ -28,7 +28,7 @@ FREEDOM_EACH = 6.0
 _KNOWN = 1e9
 
 
-class Bins(NamedTuple):
+class BinChoice(NamedTuple):
     """Which cells of a histogram count, and how. With `snapshots` a look's cells are all there is.
 
     The last of `looks` is the latest of the experiment's own. With `strata`, arms are compared
@@ -37,7 +37,7 @@ class Bins(NamedTuple):
 
     histogram: Histogram
     cut: int
-    series: Series
+    series: SegmentSeries
     looks: Integers
     snapshots: bool
     strata: bool
@@ -66,7 +66,7 @@ class Quantiles(NamedTuple):
         )
 
 
-def quantiles(bins: Bins, share: float, arms: list[int]) -> Quantiles:
+def quantiles(bins: BinChoice, share: float, arms: list[int]) -> Quantiles:
     found = [_at_look(values, sums, share) for values, sums in _totals(bins, arms)]
     estimates, ends, rows, freedom = (
         np.stack(parts, axis=1).reshape(-1, *parts[0].shape[1:])
@@ -76,7 +76,7 @@ def quantiles(bins: Bins, share: float, arms: list[int]) -> Quantiles:
     return Quantiles(QuantilePair(estimates, ends), information, freedom.min(axis=1) * len(arms))
 
 
-def _totals(bins: Bins, arms: list[int]) -> Iterator[tuple[Floats, Floats]]:
+def _totals(bins: BinChoice, arms: list[int]) -> Iterator[tuple[Floats, Floats]]:
     """The bins' values, and at each look their sums (series, arms, sums, bins)."""
     keys, sums = bins.histogram.cells
     own = np.flatnonzero((keys[:, CUT] == bins.cut) & np.isin(keys[:, ARM], arms))

@@ -11,9 +11,9 @@ from anyreg.experiment import health
 from anyreg.experiment.ab_model import Experiment
 from anyreg.experiment.analysis import Analysis
 from anyreg.experiment.analysis_plan import AnalysisPlan, names
-from anyreg.experiment.batches import Batch
 from anyreg.experiment.collector import Collector
 from anyreg.experiment.measuring import measure
+from anyreg.experiment.numbered_rows import NumberedRows
 from anyreg.experiment.outcome import Bins, Outcome
 from anyreg.experiment.pairs import pooled
 from anyreg.experiment.rows import ExperimentReader
@@ -30,9 +30,9 @@ class _KeepingCollector(Collector):
 
     def __init__(self, plan: AnalysisPlan, reader: ExperimentReader) -> None:
         super().__init__(plan, reader)
-        self.kept: list[Batch] = []
+        self.kept: list[NumberedRows] = []
 
-    def batches(self, *args: Any, **options: Any) -> Generator[Batch, None, None]:
+    def batches(self, *args: Any, **options: Any) -> Generator[NumberedRows, None, None]:
         for batch in super().batches(*args, **options):
             if not self.plan.has_units:
                 self.kept.append(batch)  # which the monitor caps in place

@@ -19,7 +19,7 @@ from anyreg.experiment.outcome import Outcome
 from anyreg.experiment.pilot import Pilot
 from anyreg.experiment.planned_looks import HOURS, MOST_ROWS, PeriodLooks, RowLooks, Timetable
 from anyreg.experiment.power import Contest, normal_power
-from anyreg.experiment.sizing import LARGEST_EFFECT, Answer, Sizer
+from anyreg.experiment.sizing import LARGEST_EFFECT, Sizer, Sizes
 from anyreg.experiment.windows import Span, Window
 from anyreg.inference.monitoring import Looks, Monitoring
 from anyreg.reading.periods import MOST_PERIODS
@@ -255,7 +255,7 @@ class _Pace:
 
 
 def _columns(
-    answers: list[Answer], timetable: Timetable, pace: _Pace, outcome: Outcome, smallest: float
+    answers: list[Sizes], timetable: Timetable, pace: _Pace, outcome: Outcome, smallest: float
 ) -> dict[str, Any]:
     _, effects, powers, at_end = np.transpose(answers)
     rows = np.array([timetable.rows(answer.length) for answer in answers])
@@ -272,7 +272,7 @@ def _columns(
     }
 
 
-def _loses_by_looking(contest: Contest, timetable: Timetable, found: Answer, alpha: float) -> bool:
+def _loses_by_looking(contest: Contest, timetable: Timetable, found: Sizes, alpha: float) -> bool:
     """Whether the default looks have more open-ended power at the same rows."""
     if not found.power > 0:
         return False

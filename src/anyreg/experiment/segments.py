@@ -10,7 +10,7 @@ from anyreg.arrays import Flags, Floats
 from anyreg.experiment.analysis import Analysis
 from anyreg.experiment.comparisons import Comparison
 from anyreg.experiment.levels import pooled_levels
-from anyreg.experiment.look_sums import LookSums, Series
+from anyreg.experiment.look_sums import LookSums, SegmentSeries
 from anyreg.experiment.splits import Choice
 from anyreg.inference.heterogeneity import log_evidence
 from anyreg.inference.numerics import or_one
@@ -39,12 +39,12 @@ class SegmentAnalysis(Analysis):
         super().__init__(whole.plan, whole.boundary, whole.reader, own, whole.names, [])
         self.sorted_by, each = (
             whole.sorted_by,
-            Series(np.arange(max(len(names), 1)), members.stride),
+            SegmentSeries(np.arange(max(len(names), 1)), members.stride),
         )
         shared = dict.fromkeys(own.members.kept.columns)
         sizes = np.max([each.sizes(one.summaries, len(tallies)) for one in shared], axis=0)
         self.levels, of_segment = pooled_levels(names or [""], sizes)
-        self.series, self.cut, self.looks = Series(of_segment, members.stride), at + 1, looks
+        self.series, self.cut, self.looks = SegmentSeries(of_segment, members.stride), at + 1, looks
 
     def last(self, array: Any) -> Any:
         """At each segment's last look."""

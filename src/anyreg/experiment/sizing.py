@@ -25,7 +25,7 @@ SECANT_STEPS = 6
 _Method = Callable[[float, PlannedLooks], tuple[float, float]]
 
 
-class Answer(NamedTuple):
+class Sizes(NamedTuple):
     """The length or the effect is NaN if none has the power."""
 
     length: float
@@ -41,7 +41,7 @@ class Sizer:
 
     def solve(
         self, monitoring: str, effect: float | None, length: float | None, power: float
-    ) -> Answer:
+    ) -> Sizes:
         """Find the effect or the length, if one is None. The normal answer starts the other."""
         contest, timetable, outcome = self._contest, self._timetable, self._contest.outcome
         # The searches start where the effect is four standard errors.
@@ -70,7 +70,7 @@ class Sizer:
         slack: float,
         size: float,
         span: float,
-    ) -> Answer:
+    ) -> Sizes:
         """From an effect of this `size` and a length of this `span`."""
         outcome = self._contest.outcome
 
@@ -86,7 +86,7 @@ class Sizer:
             limit = self._timetable.longest
             span = least(lambda span: power(size, span)[0], wanted, span, limit, slack, whole=True)
         powers = (math.nan, math.nan) if math.isnan(size + span) else power(size, span)
-        return Answer(span, size, *powers)
+        return Sizes(span, size, *powers)
 
 
 def least(

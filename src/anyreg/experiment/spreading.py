@@ -13,10 +13,10 @@ import numpy as np
 
 from anyreg.arrays import Integers
 from anyreg.errors import AnyregError
-from anyreg.experiment.batches import Batch
 from anyreg.experiment.collector import Collector
 from anyreg.experiment.keeping import Kept, Shared
 from anyreg.experiment.monitor import Calendar, Monitor
+from anyreg.experiment.numbered_rows import NumberedRows
 from anyreg.experiment.record import Stream
 from anyreg.experiment.rows import ExperimentReader
 from anyreg.experiment.summaries import ENTRY, LOOK, Summaries
@@ -75,7 +75,7 @@ class _Steps:
 
     def outline(self, checker: Monitor, at: int, partition: object) -> _Outline | None:
         """None for a partition that brings something new, an error included."""
-        data, rows, ends = copy.deepcopy(self.blank), 0, list[Batch]()
+        data, rows, ends = copy.deepcopy(self.blank), 0, list[NumberedRows]()
         reader = data.reader
         if reader.search:
             reader.search = replace(reader.search, rows=reader.search.rows + at * _PARTITION_ROWS)

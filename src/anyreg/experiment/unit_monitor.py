@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from anyreg.arrays import Flags, Integers
-from anyreg.experiment.batches import Batch
 from anyreg.experiment.caps import Cap
 from anyreg.experiment.monitor import Monitor, Outcomes
+from anyreg.experiment.numbered_rows import NumberedRows
 from anyreg.experiment.record import Record, Stream
 from anyreg.experiment.sample_ratio import DayCounts, counted_by_day, days_of
 from anyreg.experiment.summaries import ArmRows
@@ -45,7 +45,7 @@ class UnitMonitor(Monitor):
         twin.table = self.table.copy()
         return twin
 
-    def add(self, batch: Batch, intake: Intake) -> None:
+    def add(self, batch: NumberedRows, intake: Intake) -> None:
         if self._most and self._counts_units:
             kept = 0 if self.ended else self.table.rows_before(batch, self._most)
             intake.counts += RowCounts(past_stop=len(batch) - kept)
@@ -184,7 +184,7 @@ def _capped(caps: Sequence[Cap], rows: ArmRows, present: Flags) -> tuple[ArmRows
 class WindowMonitor(UnitMonitor):
     """A unit is like a row that arrives when its window closes. Events may come in any order."""
 
-    def add(self, batch: Batch, intake: Intake) -> None:
+    def add(self, batch: NumberedRows, intake: Intake) -> None:
         self.rows += len(batch)
         self.weighted = batch.rows.weights is not None
         self._values = self._values.adding(batch, self.table.add(batch))

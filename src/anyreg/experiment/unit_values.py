@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from anyreg.arrays import Floats, Integers
-from anyreg.experiment.batches import Batch
 from anyreg.experiment.keeping import LOOSE_PARTS
+from anyreg.experiment.numbered_rows import NumberedRows
 from anyreg.experiment.units import as_numbers
 
 
@@ -40,7 +40,7 @@ class UnitValues:
         levels = Growing([np.zeros((by, 0), np.int16)])
         return cls(levels, {at: Growing([np.zeros((3, 0))]) for at in aggregates})
 
-    def adding(self, batch: Batch, entering: Integers) -> "UnitValues":
+    def adding(self, batch: NumberedRows, entering: Integers) -> "UnitValues":
         levels, rows = self.levels, dict(self.rows)
         if batch.levels is not None and len(entering):
             levels = levels.plus(batch.levels[:, entering].astype(np.int16))

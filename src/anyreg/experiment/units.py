@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anyreg.arrays import Flags, Floats, Integers, grown, stable_order
-from anyreg.experiment.batches import Batch
 from anyreg.experiment.blanks import BlankCounts, Counts
+from anyreg.experiment.numbered_rows import NumberedRows
 from anyreg.experiment.record import UnitCounts
 from anyreg.experiment.summaries import ArmRows
 from anyreg.experiment.unit_arrays import UnitArrays
@@ -71,7 +71,7 @@ class UnitTable:
         twin._settled = self._settled.copy()
         return twin
 
-    def add(self, batch: Batch) -> Integers:
+    def add(self, batch: NumberedRows) -> Integers:
         """The rows at which units enter. Rows with an arm must come in time order."""
         rows, present, own = batch.rows, batch.present, self._by_unit
         units = batch.index if batch.units is None else batch.units
@@ -100,7 +100,7 @@ class UnitTable:
         own["changed"][_among(present.any(axis=0), units)[0]] = True
         return new
 
-    def rows_before(self, batch: Batch, count: int) -> int:
+    def rows_before(self, batch: NumberedRows, count: int) -> int:
         """How many of these rows come before more than `count` units would have entered."""
         units, arms = batch.index if batch.units is None else batch.units, self._by_unit["arms"]
         entered = np.append(arms[: self.seen], 0)[np.minimum(units, self.seen)] > 0

@@ -17,7 +17,7 @@ RUN_CELLS = 1 << 23
 _RUN_PIECES, _MERGED_PIECES = 128, 32
 
 
-class _Piece(NamedTuple):
+class _Run(NamedTuple):
     """These sort as their first rows do."""
 
     first_time: Any
@@ -39,7 +39,7 @@ def in_time_order(chunks: Iterable[Rows], time: str | None) -> Iterator[Rows]:
     if not _is_full(len(run), run):
         yield from sorted_whole(run, time)
         return
-    pieces: list[_Piece] = []
+    pieces: list[_Run] = []
     with tempfile.TemporaryFile() as file:
         while run is not None:
             pieces += _spilled(run, time, len(pieces), file)
@@ -67,13 +67,13 @@ def _next_run(chunks: Iterator[Rows]) -> Rows | None:
     return gather(held)
 
 
-def _spilled(run: Rows, time: str | None, number: int, file: IO[bytes]) -> Iterator[_Piece]:
+def _spilled(run: Rows, time: str | None, number: int, file: IO[bytes]) -> Iterator[_Run]:
     """The file has no name, so nothing else can write what is unpickled."""
     run, step = _sorted(run, time), -(-len(run) // _RUN_PIECES)
     for start in range(0, len(run), step):
         rows = run[start : start + step]
         rows.values.update({use: _compact(column) for use, column in rows.values.items()})
-        yield _Piece(rows.numbers(time)[0], number, file.tell())
+        yield _Run(rows.numbers(time)[0], number, file.tell())
         try:
             pickle.dump(rows, file, pickle.HIGHEST_PROTOCOL)
             file.flush()
@@ -93,10 +93,10 @@ def _compact(column: Column) -> Column:
     return concatenate([column]) if isinstance(column, Ids) else column
 
 
-def _merged(pieces: list[_Piece], time: str | None, file: IO[bytes]) -> Iterator[Rows]:
+def _merged(pieces: list[_Run], time: str | None, file: IO[bytes]) -> Iterator[Rows]:
     """Each step takes the rows that come before the first piece that it leaves on disk."""
     step = max(_MERGED_PIECES, len({piece.run for piece in pieces}))
-    held: list[tuple[_Piece, Rows]] = []
+    held: list[tuple[_Run, Rows]] = []
     for start in range(0, len(pieces), step):
         for piece in pieces[start : start + step]:
             file.seek(piece.position)

@@ -16,7 +16,7 @@ from anyreg.formula.syntax import uses_of
 
 
 @dataclass
-class Known:
+class Counted:
     """From the census. With no database to ask, the query finds the times itself.
 
     `arms` numbers each spelling. `opening` is the first exposure's time, `first` that of the first
@@ -42,7 +42,7 @@ class Blueprint:
     reader: ExperimentReader
     writer: Writer
     tables: Mapping[str, Relation]
-    known: Known = field(default_factory=Known)
+    known: Counted = field(default_factory=Counted)
 
     def __post_init__(self) -> None:
         reader, self.exposures = self.reader, self.tables[EXPOSURES]

@@ -12,7 +12,7 @@ from anyreg.experiment.summaries import ArmRows
 
 
 @dataclass(frozen=True)
-class Batch:
+class NumberedRows:
     """`present` (outcomes, rows) says where each has a value, and `index` is each row's place in
     its table. An event has the arm -1. `levels` (columns, rows) numbers its segments."""
 
@@ -26,13 +26,13 @@ class Batch:
     def __len__(self) -> int:
         return len(self.index)
 
-    def __getitem__(self, which: Any) -> "Batch":
+    def __getitem__(self, which: Any) -> "NumberedRows":
         parts: list[Any] = [self.present, self.index, self.units, self.time, self.levels]
         parts = [None if part is None else part[..., which] for part in parts]
-        return Batch(self.rows[which], *parts)
+        return NumberedRows(self.rows[which], *parts)
 
 
-def merged(streams: Sequence[Iterator[Batch]]) -> Iterator[Batch]:
+def merged(streams: Sequence[Iterator[NumberedRows]]) -> Iterator[NumberedRows]:
     """Of streams that are each in time order. At one time, the first stream's rows come first."""
     heads: dict[int, Any] = dict.fromkeys(range(len(streams)))
     while True:
@@ -52,7 +52,7 @@ def merged(streams: Sequence[Iterator[Batch]]) -> Iterator[Batch]:
         yield joined[np.argsort(joined.time, kind="stable")] if len(parts) > 1 else joined
 
 
-def _joined(parts: Sequence[Batch]) -> Batch:
+def _joined(parts: Sequence[NumberedRows]) -> NumberedRows:
     def each(arrays: Sequence[Any]) -> Any:
         if arrays[0] is None:
             return None
@@ -61,4 +61,4 @@ def _joined(parts: Sequence[Batch]) -> Batch:
 
     rows = zip(*(vars(part.rows).values() for part in parts), strict=True)
     rest = zip(*(list(vars(part).values())[1:] for part in parts), strict=True)
-    return Batch(ArmRows(*map(each, rows)), *map(each, rest))
+    return NumberedRows(ArmRows(*map(each, rows)), *map(each, rest))

@@ -53,7 +53,7 @@ def test_a_win_reads_from_the_verdict_down_to_the_assumptions(tmp_path):
     assert file.read_text("utf-8") == page.html
     assert_in_order(
         page.in_view,
-        *("Checkout", "1 Mar 2025 to 14 Mar 2025 (14 days)", "40,000 rows"),
+        *("Checkout", "2025-03-01 to 2025-03-14 (14 days)", "40,000 rows"),
         *("Ship new", test.verdict()[0]["reason"], "worse on stay", "Passed Sample ratio"),
         *("Harm", "stay secondary", "Worse", "Primary", "bought 2.80% 4.00% +42.9%", "Better"),
         *("Guardrails", "margin 2% 1,5", "Within margin", "As the data arrived", "e-values"),
@@ -205,9 +205,9 @@ def test_the_page_is_self_contained_and_names_stay_text():
 @pytest.mark.parametrize(
     ("options", "dates"),
     [
-        ({"looks": "week"}, "1 Mar 2025 to 14 Mar 2025"),
-        ({"looks": "hour"}, "1 Mar 2025 to 14 Mar 2025"),
-        ({"every": 500}, "Until 14 Mar 2025"),
+        ({"looks": "week"}, "2025-03-01 to 2025-03-14"),
+        ({"looks": "hour"}, "2025-03-01 to 2025-03-14"),
+        ({"every": 500}, "Until 2025-03-14"),
     ],
 )
 def test_the_first_date_is_the_first_rows_and_not_the_first_looks(options, dates):

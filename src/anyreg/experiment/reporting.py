@@ -4,6 +4,7 @@ from datetime import date, datetime, timedelta
 
 from anyreg.experiment.analysis import Analysis
 from anyreg.experiment.readout import Readout
+from anyreg.experiment.segment_table import differing
 from anyreg.report.findings import Findings, MetricFacts
 from anyreg.report.table import Table
 
@@ -27,7 +28,7 @@ def findings(
         summary=readout.summary(simultaneous),
         path=readout.path(simultaneous),
         segments=segments,
-        differing=_differing(analysis, segments) if segments else (),
+        differing=set(differing(analysis, segments.columns)) if segments else (),
     )
 
 
@@ -50,12 +51,6 @@ def _facts(analysis: Analysis, name: str, arms: Table) -> MetricFacts:
         relative=goal.relative,
         one_sided=goal.guardrail and goal.declared,
     )
-
-
-def _differing(analysis: Analysis, segments: Table) -> set[tuple[str, str, str]]:
-    tests = len(analysis.reader.by) * len(analysis.comparisons)
-    differ = segments["differ_p_value"] < segments.alpha / tests
-    return set(zip(*(segments[name][differ] for name in ("by", "metric", "arm")), strict=True))
 
 
 def _days(analysis: Analysis) -> tuple[date | None, date | None]:

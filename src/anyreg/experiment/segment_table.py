@@ -1,6 +1,6 @@
 """The table of every segment's comparisons. They share an alpha of their own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ def segment_table(
             *(check.finding for check in checks if any(map(check.withholds, whole.comparisons))),
             *shifts,
         ],
-        notes=list(_notes(whole, columns, len(cuts))),
+        notes=list(_notes(whole, columns)),
         alpha=alpha,
     )
 
@@ -92,17 +92,23 @@ def _empty() -> Columns:
     return {name: np.zeros(0, kind) for name, kind in (kinds | {"differ_p_value": float}).items()}
 
 
-def _notes(whole: Analysis, columns: Columns, cuts: int) -> Iterator[str]:
-    alpha, tests = whole.plan.monitoring.alpha, max(cuts * len(whole.comparisons), 1)
+def differing(whole: Analysis, columns: Mapping[str, NDArray[Any]]) -> list[tuple[str, str, str]]:
+    """Each column, metric and arm whose segments are shown to differ. The tests share alpha."""
+    tests = max(len(whole.reader.by) * len(whole.comparisons), 1)
+    differ = columns["differ_p_value"] < whole.plan.monitoring.alpha / tests
+    names = (columns[name][differ] for name in ("by", "metric", "arm"))
+    return list(dict.fromkeys(zip(*names, strict=True)))
+
+
+def _notes(whole: Analysis, columns: Columns) -> Iterator[str]:
+    alpha = whole.plan.monitoring.alpha
     if whole.plan.correction != "none":
         again = ", and as much again for secondary metrics"
         again *= any(goal.secondary for goal in whole.plan.goals.values())
         yield f"The chance that any decision in a segment is ever wrong is at most {alpha}{again}."
-    differ = columns["differ_p_value"] < alpha / tests
-    names = zip(*(columns[name][differ] for name in ("metric", "arm", "by")), strict=True)
-    if found := list(dict.fromkeys(f"{metric} in {arm} by {by}" for metric, arm, by in names)):
+    if found := [f"{metric} in {arm} by {by}" for by, metric, arm in differing(whole, columns)]:
         yield f"The effect differs between segments for {listed(found)}."
-    elif len(differ):
+    elif len(columns["by"]):
         yield "No effect is shown to differ between segments, even where only some are decided."
     if POOLED in columns["level"]:
         yield f"Rare levels are pooled as {POOLED}."

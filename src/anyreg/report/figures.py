@@ -72,4 +72,4 @@ def span(lower: float, upper: float, show: Callable[[float], str]) -> str:
 
 
 def day(when: date) -> str:
-    return f"{when.day} {when:%b %Y}"
+    return f"{when:%Y-%m-%d}"

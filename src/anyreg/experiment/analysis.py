@@ -36,7 +36,7 @@ SAMPLE_RATIO_ALPHA = 0.01
 _MOVED = (Method.BLOCKS, Method.UNEVEN_PASSES)
 
 
-class _Measured(NamedTuple):
+class Measured(NamedTuple):
     metric: str
     arm: str
     found: PairMeasure
@@ -249,18 +249,18 @@ class Analysis:
         histogram = self.record.members.histograms[self.columns[metric][0]]
         return BinChoice(histogram, self.cut, self.series, self.looks, self.record.changing, strata)
 
-    def _measured(self, metric: str, arm: str, found: PairMeasure) -> _Measured:
+    def _measured(self, metric: str, arm: str, found: PairMeasure) -> Measured:
         if (share := self.metrics[metric].quantile) is None:
-            return _Measured(metric, arm, found, None)
+            return Measured(metric, arm, found, None)
         apart = self.record.members.arrivals.late or np.any(
             found.source != np.arange(len(found.source))
         )
         strata = bool(apart or np.isin(found.method, _MOVED).any()) and not self.record.changing
-        return _Measured(
+        return Measured(
             metric, arm, found, quantiles(self.bins(metric, strata=strata), share, self.places(arm))
         )
 
-    def _guarded(self, one: _Measured, boundary: Boundary) -> Effects:
+    def _guarded(self, one: Measured, boundary: Boundary) -> Effects:
         monitoring, record = self.plan.monitoring, self.record
         planned = bool(monitoring.stop_at and not monitoring.looks)
         by_units = record.counts_units and (planned or monitoring.horizon)
@@ -277,7 +277,7 @@ class Analysis:
             )
         return one.quantiles.replacing(effects) if one.quantiles else effects
 
-    def _effects(self, measured: list[_Measured]) -> list[Effects]:
+    def _effects(self, measured: list[Measured]) -> list[Effects]:
         boundary, rows = self.boundary, self.record.rows
         if not isinstance(boundary, Spending):
             return [self._guarded(one, boundary) for one in measured]
@@ -288,11 +288,9 @@ class Analysis:
         )
         series = [
             LookSeries(*own, progress)
-            for one, effects in zip(measured, each, strict=True)
+            for effects, links in zip(each, self._links(measured), strict=True)
             for own in zip(
-                effects.usable.reshape(-1, len(rows)),
-                self._correlations(one).reshape(-1, len(rows)),
-                strict=True,
+                effects.usable.reshape(-1, len(rows)), links.reshape(-1, len(rows)), strict=True
             )
         ]
         if not series:
@@ -304,7 +302,10 @@ class Analysis:
             for effects, clock in zip(each, clocks.reshape(len(each), -1), strict=True)
         ]
 
-    def _correlations(self, one: _Measured) -> Floats:
+    def _links(self, measured: list[Measured]) -> list[Floats]:
+        return list(map(self._correlations, measured))
+
+    def _correlations(self, one: Measured) -> Floats:
         if self._is_cumulative or (one.quantiles and self.record.changing):
             return np.zeros(len(one.found.source))  # they are not known, and 0 is the worst case
         if one.quantiles:
@@ -316,7 +317,7 @@ class Analysis:
             one.found, self.own_columns(one.metric)
         )
 
-    def _reading(self, one: _Measured, effects: Effects) -> Reading:
+    def _reading(self, one: Measured, effects: Effects) -> Reading:
         (name, arm, found, own), noise = one, self.plan.noise
         metric, goal = self.metrics[name], self.plan.goals[name]
         pairing, columns = self.pairing(name, arm), self.own_columns(name)

@@ -48,15 +48,17 @@ class Histogram:
             sizes = counts[units].astype(np.float64)
             ranks[order] = np.arange(1, len(rows) + 1) - (np.cumsum(counts) - counts)[units[order]]
         squares = weights**2
-        sums = np.column_stack(
-            [weights, squares * (2 * ranks - 1), squares * sizes, squares, bins != values]
-        )
-        cuts = enumerate([0 * looks, *(() if levels is None else levels)])
-        keys = [
-            np.column_stack([looks, own, rows.arm, 0 * own + cut, bins.view(np.int64)])
-            for cut, own in cuts
-        ]
-        return self.plus([_summed(own, sums) for own in keys])
+        sums = weights, squares * (2 * ranks - 1), squares * sizes, squares, bins != values
+        values, place = np.unique(bins, return_inverse=True)
+        parts: list[Any] = []
+        for cut, segment in enumerate([0 * looks, *(() if levels is None else levels)]):
+            keys = looks - looks.min(), segment, rows.arm, place
+            shape = [int(key.max()) + 1 for key in keys]
+            cells, cell = np.unique(np.ravel_multi_index(keys, shape), return_inverse=True)
+            look, segment, arm, at = np.unravel_index(cells, shape)
+            own = [look + looks.min(), segment, arm, 0 * at + cut, values[at].view(np.int64)]
+            parts.append((np.array(own).T, np.array([np.bincount(cell, one) for one in sums]).T))
+        return self.plus(parts)
 
     def plus(self, more: Sequence[tuple[Integers, Floats]]) -> "Histogram":
         both = Histogram((*self.parts, *more))

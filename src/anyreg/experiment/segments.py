@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from anyreg.arrays import Flags, Floats
-from anyreg.experiment.analysis import Analysis
+from anyreg.experiment.analysis import Analysis, Measured
 from anyreg.experiment.comparisons import Comparison
 from anyreg.experiment.levels import pooled_levels
 from anyreg.experiment.look_sums import LookSums, SegmentSeries
@@ -17,6 +17,8 @@ from anyreg.inference.numerics import or_one
 
 # The z² at which an arm has another share of a level. It rises with the log of the levels' number.
 SHIFTED = 22.0
+# A look that adds this many times the usual share of a metric's variance is unusual.
+UNUSUAL = 1.5
 
 
 class SegmentAnalysis(Analysis):
@@ -83,6 +85,16 @@ class SegmentAnalysis(Analysis):
             return counts, counts
         sums = self.last(history.totals(arms).products[..., 0, 0])[:, None, arms]
         return sums[..., 0], sums[..., 1]
+
+    def _links(self, measured: list[Measured]) -> list[Floats]:
+        """An arm's metrics share their least correlation, which errs wide, and so one boundary."""
+        links, arms = np.array(super()._links(measured)), np.array([one.arm for one in measured])
+        for arm in () if self.record.changing else set(arms):
+            own = links[arms == arm]
+            # One that has had an outlier keeps its own, and does not hold up the rest.
+            usual = 1 - own**2 <= UNUSUAL * (1 - np.median(own, axis=0) ** 2)
+            links[arms == arm] = np.where(usual, np.where(usual, own, 1.0).min(axis=0), own)
+        return list(links)
 
     def _may_move(self, metric: str, arm: str) -> Flags | Choice:
         choice, looks = (

@@ -120,11 +120,10 @@ class PeriodBoundary:
             if len(taken):
                 links = np.array([self._series[at].correlations[: taken[-1] + 1] for at in columns])
                 chained = np.multiply.reduceat(links, np.append(0, taken[:-1] + 1), axis=1)
-                own = shares[:, taken][:, :, columns].mT
-                solved = edges(
-                    own.reshape(-1, len(taken)), np.tile(chained, (len(own), 1)), fineness
-                )
-                found[:, taken[:, None], columns] = solved.reshape(own.shape).mT
+                chained, kinds = np.unique(chained, axis=0, return_inverse=True)
+                own = np.repeat(shares[:, taken, columns[0]], len(chained), axis=0)
+                solved = edges(own, np.tile(chained, (len(surprises), 1)), fineness)
+                found[:, taken[:, None], columns] = solved.reshape(-1, *chained.shape)[:, kinds].mT
         return found.reshape(len(surprises), -1)
 
     @cached_property

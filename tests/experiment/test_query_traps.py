@@ -82,7 +82,7 @@ def test_many_sums_take_several_queries(database, monkeypatch):
     assert_agree(database, partial(daily, metrics, covariates="x"), ROWS)
 
 
-@pytest.mark.parametrize("form", ["zoned", "text"])
+@pytest.mark.parametrize("form", ["zoned", "naive", "text"])
 def test_a_window_is_hours_across_a_change_of_clocks(database, form):
     """The connections' zone is Berlin, whose clocks go forward on 29 March."""
     shift = pd.Timedelta(days=20, microseconds=999_600)
@@ -95,6 +95,8 @@ def test_a_window_is_hours_across_a_change_of_clocks(database, form):
     ]
     orders = pd.concat([orders, *edges])
     expected = windowed().update(exposures, events=orders).path()
+    if form == "naive":
+        exposures["at"] = exposures["at"].dt.tz_localize(None)
     if form == "text":
         exposures["at"] = exposures["at"].dt.strftime("%Y-%m-%d %H:%M:%S.%f")
         orders["at"] = orders["at"].dt.tz_convert("Asia/Kolkata").map(pd.Timestamp.isoformat)

@@ -30,6 +30,7 @@ def histogram_statement(blueprint: Blueprint, column: int, aggregate: int | None
     if (cap := blueprint.quantities[column].cap) is not None:
         value = least(value, double(cap))
     if of_rows:
+        source = f"{members.joinable(*['look'] * snapshots)} AS m"
         source += " JOIN anyreg_since AS s ON m.unit_id = s.unit_id"
         source, value = source + " AND s.look <= m.look" * snapshots, f"s.v{aggregate}"
     columns = {

@@ -8,7 +8,7 @@ from anyreg.errors import DataError
 from anyreg.experiment.events import EXPOSURES, blamed
 from anyreg.experiment.sql.blueprint import Blueprint
 from anyreg.experiment.sql.dialects import Chain, aliased, double, every, negated, only
-from anyreg.experiment.sql.engines import Answer, Engine
+from anyreg.experiment.sql.engines import Engine, Fetched
 from anyreg.experiment.sql.measures import Measures
 from anyreg.experiment.sql.relations import DATED, DAY, Relation
 from anyreg.experiment.sql.scalars import Scalars
@@ -94,7 +94,7 @@ class Census:
         self,
         intake: Intake,
         name: str,
-        found: Answer,
+        found: Fetched,
         uses: list[Use],
         lost: Mapping[str, int],
         past_stop: int,
@@ -126,7 +126,7 @@ class Census:
         summed = [one.argument for one in aggregates if one.name != "count"]
         return own + [one.argument for one in aggregates], own + summed
 
-    def _counted(self, name: str) -> tuple[Answer, list[Use]]:
+    def _counted(self, name: str) -> tuple[Fetched, list[Use]]:
         """A row for each spelling of an arm. `missing_0` and `blank_0` are of the first use."""
         blueprint, reader, table = self._blueprint, self._reader, self._blueprint.tables[name]
         arm, chance = (reader.intake.groups, reader.propensity) if name == EXPOSURES else ("", "")

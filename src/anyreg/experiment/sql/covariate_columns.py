@@ -9,14 +9,14 @@ from anyreg.errors import DataError
 from anyreg.experiment.covariates import Indicators
 from anyreg.experiment.rows import ExperimentReader
 from anyreg.experiment.sql.blueprint import Blueprint
-from anyreg.experiment.sql.engines import Answer
+from anyreg.experiment.sql.engines import Fetched
 from anyreg.experiment.sql.summed_cells import Spread
 from anyreg.reading.column_types import Labels
 from anyreg.reading.intake import Rows
 from anyreg.reading.spelling import label
 
 
-def spread_of(blueprint: Blueprint, cells: Answer) -> Spread:
+def spread_of(blueprint: Blueprint, cells: Fetched) -> Spread:
     """Also gives the reader's design the levels, in order of arrival."""
     reader, covariates = blueprint.reader, blueprint.covariates
     order, values = np.argsort(cells["last_moment"], kind="stable"), list[Labels | Floats]()

@@ -53,8 +53,10 @@ _SQLITE_TIME = (
     "+ CAST(ROUND(1e6 * CAST(SUBSTR({0}, 20, 7) AS REAL)) AS INTEGER) "
     "ELSE 1000000 * STRFTIME('%s', {0}) END"
 )
+# TIMESTAMPDIFF would move a time that the session's zone skips in spring.
 _SPARK_NAIVE = (
-    "TIMESTAMPDIFF(MICROSECOND, TIMESTAMP_NTZ '1970-01-01 00:00:00', CAST({0} AS TIMESTAMP_NTZ))"
+    "CAST(1000000 * CAST(CAST({0} AS TIMESTAMP_NTZ) - TIMESTAMP_NTZ '1970-01-01 00:00:00' "
+    "AS DECIMAL(20, 6)) AS BIGINT)"
 )
 _SPARK = Dialect(
     "spark",
@@ -151,7 +153,11 @@ class Writer:
 
 @lru_cache(maxsize=64)
 def _rendered(statement: str, dialect: str, pretty: bool) -> str:
-    return sqlglot.parse_one(statement).sql(dialect, copy=False, pretty=pretty)
+    tree = sqlglot.parse_one(statement)
+    if dialect == "sqlite":  # which would compute a column anew wherever it is used
+        for part in tree.find_all(exp.CTE):
+            part.set("materialized", True)
+    return tree.sql(dialect, copy=False, pretty=pretty)
 
 
 class Chain:

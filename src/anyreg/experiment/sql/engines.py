@@ -23,7 +23,7 @@ _ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
-class Answer:
+class Fetched:
     """A statement's columns by name: `labels` as they came, and the rest as numbers or NaN."""
 
     labels: dict[str, NDArray[np.object_]]
@@ -39,12 +39,12 @@ class Answer:
         return round(float(self[name].sum()))
 
     @property
-    def kept(self) -> "Answer":
+    def kept(self) -> "Fetched":
         """The cells of the members that count."""
         return self.where(self["kept"] == 1)
 
-    def where(self, rows: Any) -> "Answer":
-        return Answer(
+    def where(self, rows: Any) -> "Fetched":
+        return Fetched(
             {name: column[rows] for name, column in self.labels.items()},
             {name: column[rows] for name, column in self.numbers.items()},
             len(np.arange(self.size)[rows]),
@@ -75,7 +75,7 @@ class Engine:
         with self._result(statement) as (names, _):
             return names
 
-    def answer(self, statement: str, labels: int = 0) -> Answer:
+    def answer(self, statement: str, labels: int = 0) -> Fetched:
         """The first so many columns are labels."""
         texts, numbers = [], []
         with self._result(statement) as (names, batches):
@@ -86,7 +86,7 @@ class Engine:
                 numbers.append(np.array([row[labels:] for row in rows], np.float64))
         own = np.vstack([np.zeros((0, labels), object), *texts])
         rest = np.vstack([np.zeros((0, len(names) - labels)), *numbers])
-        return Answer(
+        return Fetched(
             dict(zip(names[:labels], own.T, strict=True)),
             dict(zip(names[labels:], rest.T, strict=True)),
             len(rest),

@@ -66,7 +66,7 @@ class Members:
         self.counts += ["crossed", "followed"]
         members = self._arrive(self._units())
         if not self._known.one_row_each:
-            self._totals(members)
+            self._totals(self.joinable())
         self.chain.extend("measured", self.measures.values | self.measures.counts)
         if self._every_look and not blueprint.is_changing:
             measured, looks = self.chain.last, self._looks(members)
@@ -75,6 +75,16 @@ class Members:
                 f"SELECT m.*, l.look FROM {measured} AS m LEFT JOIN {looks} AS l "
                 "ON m.kept = 1 AND l.moment >= m.moment",
             )
+
+    def joinable(self, *keys: str) -> str:
+        """The last part, which has one row for each unit and these keys.
+
+        SQLite takes a window's result for one row, and would then join it with no index.
+        """
+        last, listed = self.chain.last, ", ".join(["unit_id", *keys])
+        if self._blueprint.writer.dialect.name != "sqlite":
+            return last
+        return self.chain.add(f"each_{last}", f"SELECT * FROM {last} GROUP BY {listed}")
 
     def _unit_leaves(self) -> UnitLeaves:
         return UnitLeaves(self._blueprint.unit_metrics.aggregates)

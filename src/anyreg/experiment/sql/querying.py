@@ -21,7 +21,7 @@ from anyreg.experiment.sql.blueprint import Blueprint, presumed_columns
 from anyreg.experiment.sql.census import Census, as_times
 from anyreg.experiment.sql.covariate_columns import spread_of
 from anyreg.experiment.sql.dialects import Writer, dialect_named
-from anyreg.experiment.sql.engines import Answer, Engine
+from anyreg.experiment.sql.engines import Engine, Fetched
 from anyreg.experiment.sql.power_sums import MOST_CELLS, SumsQuery, timeline_statement
 from anyreg.experiment.sql.query import Query
 from anyreg.experiment.sql.query_monitor import QueryMonitor
@@ -169,7 +169,7 @@ class Summing:
                 "A table has no order, so stop_at needs time to say which rows count."
             )
 
-    def _note_end(self, monitor: QueryMonitor, everyone: Answer) -> None:
+    def _note_end(self, monitor: QueryMonitor, everyone: Fetched) -> None:
         """A planned number counts the units."""
         if self._blueprint.unit:
             monitor.ended = everyone.kept.total("n") == self._blueprint.plan.monitoring.last_row
@@ -177,7 +177,7 @@ class Summing:
             self._reader.intake.counts += RowCounts(past_stop=self.rows - monitor.calendar.rows)
             monitor.rows = monitor.calendar.rows
 
-    def _by_day(self, everyone: Answer) -> DayCounts:
+    def _by_day(self, everyone: Fetched) -> DayCounts:
         """The members by the day of their first exposure, for a schedule of splits."""
         if not (self._blueprint.time and self._blueprint.has_ticks):
             return {}
@@ -196,21 +196,21 @@ class Summing:
             found.setdefault(str(own), {})[self.arms[arm]] = round(size)
         return found
 
-    def _levels(self, at: int, cells: Answer) -> list[str]:
+    def _levels(self, at: int, cells: Fetched) -> list[str]:
         """Of one column of `by`, in order of arrival."""
         own = cells.labels[f"by{at}"][np.argsort(cells["last_moment"], kind="stable")]
         levels = list(dict.fromkeys(label(one) or BLANK for one in dict.fromkeys(own)))
         check_levels(self._reader.by[at], len(levels), self.rows)
         return levels
 
-    def _divided(self, at: int, cells: Answer, keys: Integers, stride: int) -> Integers:
+    def _divided(self, at: int, cells: Fetched, keys: Integers, stride: int) -> Integers:
         """The keys by segment, whose looks and blocks are longer."""
         lengths = np.array([stride, 1, 1, 1, joined_blocks(max(len(self.levels[at]), 1))])
         divided: Integers = keys // lengths * lengths
         divided[:, SEGMENT] = self._segments(at, cells)
         return divided
 
-    def _segments(self, at: int, cells: Answer) -> list[int]:
+    def _segments(self, at: int, cells: Fetched) -> list[int]:
         own = cells.labels[f"by{at}"]
         numbers = {one: self.levels[at].index(label(one) or BLANK) for one in set(own)}
         return [numbers[one] for one in own]
@@ -259,7 +259,7 @@ class Summing:
         searched = found if blueprint.plan.independent else search.run()
         return QueryFacts(*searched, coarsened=blueprint.known.coarsened, zoned=zoned)
 
-    def _cells(self, statement: str, labels: int = 0) -> Answer:
+    def _cells(self, statement: str, labels: int = 0) -> Fetched:
         cells = self._engine.answer(statement, labels)
         if cells.size > MOST_CELLS:
             raise DataError(
@@ -268,7 +268,7 @@ class Summing:
             )
         return cells
 
-    def _with_runs(self, cells: Callable[[bool], Answer]) -> Steps:
+    def _with_runs(self, cells: Callable[[bool], Fetched]) -> Steps:
         timed = bool(self._blueprint.time)
         steps = Steps(cells(timed and self.rows <= FEW_ROWS), len(self.arms))
         if timed and self.rows > FEW_ROWS and steps.may_have_runs():
@@ -286,10 +286,10 @@ class Summing:
             yield from self._batches(metrics[: len(metrics) // 2])
             yield from self._batches(metrics[len(metrics) // 2 :])
 
-    def _sums(self, metrics: Sequence[int]) -> tuple[SumsQuery, Answer]:
+    def _sums(self, metrics: Sequence[int]) -> tuple[SumsQuery, Fetched]:
         """Summed again if values lie far from 0, or the arms may come in runs."""
 
-        def summed(runs: bool) -> tuple[SumsQuery, Answer]:
+        def summed(runs: bool) -> tuple[SumsQuery, Fetched]:
             query = SumsQuery(self._blueprint, metrics, self._origins, runs=runs)
             cells = self._cells(query.statement(), query.labels)
             counts = {name: cells[own] for name, own in query.counts.items()}
@@ -304,7 +304,7 @@ class Summing:
         self._origins |= far
         return summed(runs or suspect) if far or suspect else (query, cells)
 
-    def _check_bounds(self, cells: Answer) -> None:
+    def _check_bounds(self, cells: Fetched) -> None:
         if not (bounds := self._blueprint.plan.noise):
             return
         for name, (column, *_) in zip(

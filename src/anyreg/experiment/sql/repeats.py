@@ -10,7 +10,7 @@ import numpy as np
 from anyreg.arrays import Integers
 from anyreg.experiment.sql.blueprint import Blueprint
 from anyreg.experiment.sql.dialects import Chain, aliased, double, every, floor, only
-from anyreg.experiment.sql.engines import Answer, Engine
+from anyreg.experiment.sql.engines import Engine, Fetched
 from anyreg.experiment.sql.members import arm_number
 from anyreg.experiment.sql.relations import DATED
 from anyreg.formula.syntax import uses_of
@@ -88,7 +88,7 @@ class RepeatSearch:
                 found[name, None] = table.label(name)
         return found
 
-    def _is_cleared(self, key: Candidate, sample: dict[Candidate, Answer]) -> bool:
+    def _is_cleared(self, key: Candidate, sample: dict[Candidate, Fetched]) -> bool:
         """A period mixes the arms if a shorter one does, and a row's own time seldom recurs."""
         (name, period), table, time = key, self._blueprint.exposures, self._blueprint.time
         if (
@@ -100,7 +100,7 @@ class RepeatSearch:
         finer = [(name, one) for one in PERIODS if period and PERIODS[one] < PERIODS[period]]
         return any(self._tallied(one, sample[one]).loyalty.hopeless for one in (*finer, key))
 
-    def _thinning(self, key: Candidate, sample: Answer, rows: int) -> str:
+    def _thinning(self, key: Candidate, sample: Fetched, rows: int) -> str:
         """A share of the values, or else of the units, so that the engine's table stays small."""
         hashed, values = self._blueprint.writer.dialect.hashed, sample.total("times")
         by, share = (
@@ -115,7 +115,7 @@ class RepeatSearch:
 
     def _patterns(
         self, wanted: dict[Candidate, str], limit: int | None = None
-    ) -> dict[Candidate, Answer]:
+    ) -> dict[Candidate, Fetched]:
         """How many `times` a value has had each pattern of members by arm."""
         if not wanted:
             return {}
@@ -158,7 +158,7 @@ class RepeatSearch:
         )
         return {key: found.where(found["candidate"] == places.index(key)) for key in wanted}
 
-    def _table(self, patterns: Answer) -> Integers:
+    def _table(self, patterns: Fetched) -> Integers:
         """(arms, values), in the patterns' proportions. Those of one member say little."""
         patterns = patterns.where(patterns["blank"] == 0)
         counts = np.array([patterns[f"arm_{arm}"] for arm in range(self._arms)], np.int64)
@@ -169,11 +169,11 @@ class RepeatSearch:
         table = np.repeat(counts, repeats, axis=1)
         return table[table.any(axis=1)][:, table.any(axis=0)]
 
-    def _tallied(self, key: Candidate, patterns: Answer) -> Recurrences:
+    def _tallied(self, key: Candidate, patterns: Fetched) -> Recurrences:
         entries, of_times = np.zeros((3, 0), np.int64), (key[0], "day") in self._values
         return _Tallied(entries, of_times, rows_read=1, rows_passed=1, table=self._table(patterns))
 
-    def _is_ramped(self, key: Candidate, patterns: Answer) -> bool:
+    def _is_ramped(self, key: Candidate, patterns: Fetched) -> bool:
         """A time that some rows lack is that of a later event."""
         table = self._table(patterns)
         if patterns.total("blank") or not table.size:

@@ -8,7 +8,7 @@ from anyreg.experiment.blanks import BlankCounts
 from anyreg.experiment.record import UnitCounts
 from anyreg.experiment.sql.blueprint import Blueprint
 from anyreg.experiment.sql.census import as_times
-from anyreg.experiment.sql.engines import Answer
+from anyreg.experiment.sql.engines import Fetched
 from anyreg.experiment.sql.query_monitor import QueryMonitor, Standing
 from anyreg.formula.syntax import uses_of
 
@@ -16,7 +16,7 @@ from anyreg.formula.syntax import uses_of
 def standing_of(
     blueprint: Blueprint,
     monitor: QueryMonitor,
-    answers: list[Answer],
+    answers: list[Fetched],
     arms: list[str],
     seen: int,
     *,
@@ -33,7 +33,7 @@ def standing_of(
         counted &= np.less(periods, intake.period_numbers(np.array([calendar.clock.time])))  # type: ignore[arg-type]
     cells = everyone.where(counted)
 
-    def by_arm(cells: Answer, name: str) -> dict[str, int]:
+    def by_arm(cells: Fetched, name: str) -> dict[str, int]:
         sums = np.bincount(cells["arm"].astype(np.int64), cells[name], len(arms))
         return {arm: round(one) for arm, one in zip(arms, sums, strict=True) if one}
 

@@ -13,7 +13,7 @@ from anyreg.experiment.monitor import Calendar
 from anyreg.experiment.record import Stream
 from anyreg.experiment.sql.blueprint import Blueprint
 from anyreg.experiment.sql.census import as_times
-from anyreg.experiment.sql.engines import Answer
+from anyreg.experiment.sql.engines import Fetched
 from anyreg.experiment.sql.power_sums import MetricSums
 from anyreg.experiment.summaries import Summaries
 from anyreg.experiment.timeline import Tally
@@ -29,7 +29,7 @@ _SCATTER_LEVEL = 1e-3
 class Steps:
     """The steps of some cells, in order: each one's last time, and its members (steps, arms)."""
 
-    def __init__(self, cells: Answer, arms: int) -> None:
+    def __init__(self, cells: Fetched, arms: int) -> None:
         self.cells, self._arm = cells, cells["arm"].astype(np.int64)
         step = _grouped(cells["tick"], cells["step"])[1]
         self.times = np.full(step.max(initial=-1) + 1, -np.inf)
@@ -82,7 +82,7 @@ class Steps:
         arrivals = replace(stream.arrivals, tally=tallies[-1], late=late)
         return Stream(stream.kept, arrivals, tuple(tallies[:-1])), blocks
 
-    def keys(self, cells: Answer, ends: Floats, blocks: Integers) -> Integers:
+    def keys(self, cells: Fetched, ends: Floats, blocks: Integers) -> Integers:
         """As `Summaries.of_cells` takes them, for any cells of these steps."""
         moment = cells["last_moment"]
         look = cells["look"] if "look" in cells.numbers else np.searchsorted(ends, moment)
@@ -117,7 +117,7 @@ class Spread:
 
 
 def summaries_of(
-    cells: Answer,
+    cells: Fetched,
     keys: Integers,
     sums: MetricSums,
     spread: Spread,
@@ -166,7 +166,7 @@ def summaries_of(
     )
 
 
-def far_origins(cells: Answer, each: Sequence[MetricSums], arms: int) -> dict[str, Floats]:
+def far_origins(cells: Fetched, each: Sequence[MetricSums], arms: int) -> dict[str, Floats]:
     """For the inputs whose sums from 0 have lost digits, an origin near each arm's mean."""
     arm, found = cells["arm"].astype(np.int64), dict[str, Floats]()
     for sums in each:

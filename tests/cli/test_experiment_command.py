@@ -50,7 +50,9 @@ def test_the_example_recovers_its_true_effect(run):
 )
 def test_flags_are_the_python_options(run, flags, options):
     test = anyreg.Experiment("page", **{"metrics": "spend"} | options).update(FILE)
-    assert run(*flags.split()).out == f"{test.summary()}\n"
+    printed = run(*flags.split()).out
+    assert printed.startswith(f"{test.summary()}\n\npage: the verdict")
+    assert test.verdict()[0]["reason"] in printed
 
 
 @pytest.mark.parametrize("format", ["json", "csv"])
@@ -94,7 +96,7 @@ def test_a_file_with_nothing_to_compare_exits_2(run, tmp_path, lines, flags, mes
 def test_pictures_and_the_report_are_saved_beside_the_summary(run, tmp_path):
     report, plot = tmp_path / "report.html", tmp_path / "evidence.svg"
     assert run("--report", report, "--plot", plot, "--plot-kind", "evidence").out == run().out
-    assert "new is better than the control" in report.read_text(encoding="utf-8")
+    assert "It is better on spend." in report.read_text(encoding="utf-8")
     assert "threshold" in plot.read_text(encoding="utf-8")
 
 

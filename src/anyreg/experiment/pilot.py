@@ -11,9 +11,9 @@ from anyreg.experiment import health
 from anyreg.experiment.ab_model import Experiment
 from anyreg.experiment.analysis import Analysis
 from anyreg.experiment.analysis_plan import AnalysisPlan, names
-from anyreg.experiment.batches import Batch
 from anyreg.experiment.collector import Collector
 from anyreg.experiment.measuring import measure
+from anyreg.experiment.numbered_rows import NumberedRows
 from anyreg.experiment.outcome import Bins, Outcome
 from anyreg.experiment.pairs import pooled
 from anyreg.experiment.rows import ExperimentReader
@@ -30,9 +30,9 @@ class _KeepingCollector(Collector):
 
     def __init__(self, plan: AnalysisPlan, reader: ExperimentReader) -> None:
         super().__init__(plan, reader)
-        self.kept: list[Batch] = []
+        self.kept: list[NumberedRows] = []
 
-    def batches(self, *args: Any, **options: Any) -> Generator[Batch, None, None]:
+    def batches(self, *args: Any, **options: Any) -> Generator[NumberedRows, None, None]:
         for batch in super().batches(*args, **options):
             if not self.plan.has_units:
                 self.kept.append(batch)  # which the monitor caps in place
@@ -66,6 +66,11 @@ class Pilot(Experiment):
         if not self.n:
             raise DataError("The pilot has no usable rows.")
         analysis = self._analysis()
+        if any(one.quantile for one in analysis.metrics.values()):
+            raise OptionError(
+                "A plan is for a mean or a rate, not a quantile. Plan for the share of rows beyond "
+                "it instead, as in 'latency > 300'."
+            )
         if self.protocol.windows and not analysis.record.rows[-1]:
             raise DataError("No unit's window closes within the pilot. Give a longer pilot.")
         (arm,), (metric,) = self.arms(), analysis.columns

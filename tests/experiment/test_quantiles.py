@@ -65,6 +65,11 @@ def test_whole_numbers_stay_whole_and_ties_can_clear_a_margin():
     assert (more["estimate"], more["decision"]) == (2, "worse")
 
 
+def test_a_cap_on_units_totals_comes_before_their_quantile():
+    data = sessions(np.random.default_rng(0))
+    assert list(run(data, "median(cap(sum(y), 5))", unit="user").arms()["mean"]) == [5, 5]
+
+
 def test_few_rows_give_no_bounds():
     table = run(latencies(np.random.default_rng(3), 60)).summary()
     assert (table[0]["lower"], table[0]["upper"]) == (-np.inf, np.inf)

@@ -233,7 +233,7 @@ def test_without_time_there_is_one_look(engine):
         np.testing.assert_allclose(found["estimate"], expected["estimate"], rtol=1e-8)
         # A file's clock starts some rows later, once both arms have begun.
         widths = (one["upper"] - one["lower"] for one in (found, expected))
-        np.testing.assert_allclose(*widths, rtol=1e-3)
+        np.testing.assert_allclose(*widths, rtol=1e-8)
         assert len(test.path()) == len(found)
         assert "no order" in " ".join(found.notes)
 

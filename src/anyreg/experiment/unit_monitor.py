@@ -139,7 +139,7 @@ class UnitMonitor(Monitor):
         """With the values of the units from the `first` place on, each at one of the `looks`."""
         places = first + np.arange(len(looks))
         if totals := [column for column, at in self.outcomes.binned.items() if at is None]:
-            own = self.table.values(places)
+            own = _capped(self.caps, *self.table.values(places))
             members = members.binning(totals, *own, looks, self._values.levels_at(places))
         histograms = dict(members.histograms)
         for column, at in self.outcomes.binned.items():

@@ -20,6 +20,8 @@ from anyreg.inference.numerics import or_one
 
 # Information's growth is measured from this share of the rows: long enough to average out noise.
 GROWTH_FROM = 0.7
+# An arm's first row may come this late by chance, which should not show in a result.
+SHORT_WAIT = 100
 
 
 class Measure(NamedTuple):
@@ -83,7 +85,7 @@ class Effects:
         in_control = unseen * sides.reach[:, 0] / or_one(sides.reach.sum(axis=1))
         return cls(
             boundary=boundary,
-            clock=boundary.clock(_timing(n, measure.information, planned)),
+            clock=boundary.clock(_timing(n, measure, planned)),
             usable=usable,
             freedom=np.where(usable, freedom, 2.0),
             estimate=measure.effect,
@@ -141,10 +143,11 @@ def _or_unbounded(bounded: Flags, centre: Floats, half: Floats) -> tuple[Floats,
     return np.where(bounded, centre - half, -np.inf), np.where(bounded, centre + half, np.inf)
 
 
-def _timing(n: Integers, information: Floats, planned: bool) -> Timing:
+def _timing(n: Integers, measure: Measure, planned: bool) -> Timing:
     """A comparison's clock starts when both arms have begun."""
-    information = information.reshape(-1, len(n))
-    waited = np.maximum.accumulate(np.where(information > 0, 0, n), axis=1)
+    information = measure.information.reshape(-1, len(n))
+    begun = (measure.sides.counts > 0).all(axis=1).reshape(information.shape)
+    waited = np.maximum.accumulate(np.where(begun | (n <= SHORT_WAIT), 0, n), axis=1)
     rows = np.maximum(n - waited, 1.0)
     if planned:
         earlier = np.searchsorted(n, waited + GROWTH_FROM * rows, "right").clip(1) - 1

@@ -86,3 +86,9 @@ def test_a_missing_file(capsys):
 
 def test_a_secondary_metric_has_no_say_in_the_exit_code(tmp_path):
     assert run(tmp_path, DEFINITION, "--lower-is-better", "count()", "--exit-code") == 0
+
+
+def test_the_exit_code_follows_the_verdict(tmp_path):
+    narrow = ["--margin", "quantile(revenue, 90%)=0.01%", "--exit-code"]
+    assert run(tmp_path, DEFINITION, *narrow) == 3
+    assert run(tmp_path, DEFINITION, "--stop-at", "8d", *narrow) == 0

@@ -143,6 +143,16 @@ def test_error_rate_and_power():
     [
         (ORDERS.assign(user="u" + ORDERS["user"].astype(str)), "No event follows"),
         (ORDERS.assign(at=ORDERS["at"].dt.date), "only dates"),
+        (ORDERS.assign(revenue=np.nan), "No event follows"),
+        (ORDERS[:0], "has no rows"),
+        (ORDERS.assign(user=ORDERS["user"].map("{:04}".format)), "leading zeros"),
+        (ORDERS[ORDERS["at"] < START + 4 * DAY], "ends on 2026-03-05"),
+        (
+            pd.concat(
+                [ORDERS[ORDERS["at"] < START + 15 * DAY], ORDERS[:1].assign(at=START + 999 * DAY)]
+            ),
+            "close every window",
+        ),
         (ORDERS.assign(at=ORDERS["at"].dt.tz_localize("Asia/Tokyo")), "time zone only"),
     ],
 )
@@ -150,6 +160,25 @@ def test_tables_that_do_not_fit_each_other_withhold_the_decision(orders, finding
     table = experiment(window="7d").update(EXPOSURES, events=orders).summary()
     assert table[0]["decision"] == "withheld"
     assert finding in table.alerts[0]
+
+
+def test_each_table_is_checked_and_clean_ones_pass():
+    options = {"guardrails": "count(errors)", "lower_is_better": "count(errors)", "window": "7d"}
+    errors = ORDERS[["user", "at"]]
+    for table, withheld in [(errors.assign(user=-errors["user"] - 1), True), (errors[:0], False)]:
+        test = experiment(**options).update(EXPOSURES, events={"orders": ORDERS, "errors": table})
+        assert list(test.summary()["decision"] == "withheld") == [False, withheld]
+    utc, local = (one.assign(at=one["at"].dt.tz_localize("UTC")) for one in (ORDERS, EXPOSURES))
+    local["at"] = local["at"].dt.tz_convert("Asia/Tokyo")
+    assert not experiment(window="7d").update(local, events=utc).summary().alerts
+
+
+def test_windows_that_could_never_close_are_refused():
+    with pytest.raises(ar.OptionError, match="No window would close"):
+        experiment(window="7d", looks="day", stop_at="7d")
+    seconds = [one.assign(at=one["at"].astype("int64") // 10**6) for one in (EXPOSURES, ORDERS)]
+    with pytest.raises(ar.DataError, match="count days"):
+        experiment(window="7d").update(seconds[0], events=seconds[1])
 
 
 @pytest.mark.parametrize(
@@ -190,7 +219,8 @@ def test_the_command_counts_each_tables_rows_once(tmp_path, capsys):
     command += f" --unit user --time at --looks day --state {names[2]}"
     for days in (10, 10, 30):
         for table, name in zip((EXPOSURES, ORDERS), names, strict=False):
-            own = table[table["at"] < START + days * DAY]
+            # The orders' export lags by an hour.
+            own = table[table["at"] < START + (days - (table is ORDERS) / 24) * DAY]
             own.sort_values(["at", "user"]).to_csv(name, index=False)
         assert main(command.split()) == 0
     assert "added in Python" not in capsys.readouterr().err

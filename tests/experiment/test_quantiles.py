@@ -70,6 +70,22 @@ def test_a_cap_on_units_totals_comes_before_their_quantile():
     assert list(run(data, "median(cap(sum(y), 5))", unit="user").arms()["mean"]) == [5, 5]
 
 
+@pytest.mark.parametrize("by", [None, "half"])
+def test_a_ramp_up_within_a_day_is_no_effect(by):
+    rng, t = np.random.default_rng(10), np.arange(100_000) / 10_000
+    data = rows(
+        rng.random(len(t)) < np.where(t < 4.5, 0.05, 0.5), rng.lognormal(0.3 * (t % 1 > 0.5), 0.1)
+    )
+    data |= {
+        "at": np.datetime64("2026-03-01", "s") + (t * 86_400).astype(int),
+        "half": np.arange(len(t)) % 2,
+    }
+    test = run(data, "quantile(y, 40%)", time="at", looks="day", by=by)
+    table = test.segments() if by else test.path()
+    assert not ever_misses(table, 0)
+    assert table["upper"][-1] < 0.03
+
+
 def test_few_rows_give_no_bounds():
     table = run(latencies(np.random.default_rng(3), 60)).summary()
     assert (table[0]["lower"], table[0]["upper"]) == (-np.inf, np.inf)

@@ -160,13 +160,21 @@ def experiment(
 
 def _answers(model: "anyreg.Experiment", name: str | None, only: str | None) -> ModelCalls:
     def decisions(summary: "anyreg.Table") -> list[str]:
-        """A guardrail counts only once it shows harm, unless there are only guardrails."""
+        """A guardrail counts only once it shows harm, unless there are only guardrails.
+
+        A gain waits for its arm's guardrails, and at the planned end nothing waits.
+        """
+        verdicts = {row["arm"]: row["verdict"] for row in model.verdict()}
         goals = model.protocol.goals
         rows = [row for row in summary if not goals[row["metric"]].secondary]
         own = [
             row for row in rows if not goals[row["metric"]].guardrail or row["decision"] == "worse"
         ]
-        return [row["decision"] for row in own or rows]
+        settled = {("better", "continue"): "continue", ("continue", "stop"): "ended"}
+        return [
+            settled.get((row["decision"], verdicts[row["arm"]]), row["decision"])
+            for row in own or rows
+        ]
 
     def tables(*, simultaneous: bool) -> "dict[str, anyreg.Table]":
         each: dict[str, Callable[[], anyreg.Table]] = {

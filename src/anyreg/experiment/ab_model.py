@@ -236,6 +236,8 @@ class Experiment(Updatable):
     ) -> None:
         draft, tables = self._data.copy(), {EXPOSURES: data, **(events or {})}
         if isinstance(data, Aggregates):
+            if isinstance(data.data, Query):
+                raise OptionError("Aggregates are few, so fetch them into a frame, and give that.")
             for option in ("covariates", "propensity", "unit", "by", "every"):
                 if self.settings[option]:
                     raise OptionError(f"{option} needs rows, and cannot be used with Aggregates.")

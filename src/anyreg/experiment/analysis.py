@@ -245,9 +245,13 @@ class Analysis:
             return [found, pairing.measure(columns, pool=True)]
         return [found]
 
-    def bins(self, metric: str, *, strata: bool = False) -> BinChoice:
+    def bins(self, metric: str, *, strata: Flags | None = None) -> BinChoice:
         histogram = self.record.members.histograms[self.columns[metric][0]]
         return BinChoice(histogram, self.cut, self.series, self.looks, self.record.changing, strata)
+
+    def steady_looks(self, metric: str, arm: str) -> Flags:
+        """Of the whole experiment. Weights make up for a split that moves within one."""
+        return Blocks(self.history(metric)).steady(self.places(arm)) | self.record.weighted
 
     def _measured(self, metric: str, arm: str, found: PairMeasure) -> Measured:
         if (share := self.metrics[metric].quantile) is None:
@@ -255,7 +259,8 @@ class Analysis:
         apart = self.record.members.arrivals.late or np.any(
             found.source != np.arange(len(found.source))
         )
-        strata = bool(apart or np.isin(found.method, _MOVED).any()) and not self.record.changing
+        moved = bool(apart or np.isin(found.method, _MOVED).any()) and not self.record.changing
+        strata = self.steady_looks(metric, arm) if moved else None
         return Measured(
             metric, arm, found, quantiles(self.bins(metric, strata=strata), share, self.places(arm))
         )

@@ -79,6 +79,11 @@ class AnalysisPlan:
 
     def __post_init__(self) -> None:
         one_of("correction", self.correction, CORRECTIONS)
+        end, closes = self.monitoring.last_time or "", [one.closes for one in self.windows.values()]
+        if end.endswith("h") and int(end[:-1]) * 3_600 <= max(closes, default=0):
+            raise OptionError(
+                "No window would close by stop_at, which counts from the first exposure."
+            )
         if self.correction == "e-bh" and (self.monitoring.stop_at or self.monitoring.looks):
             raise OptionError("e-bh needs e-values, which stop_at and looks do not give.")
 

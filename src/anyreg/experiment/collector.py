@@ -270,6 +270,9 @@ class Collector:
         last = monitor.calendar.clock.time
         finished = finished or monitor.ended or last is None or self.reader.intake.look_is_due(last)
         record = monitor.record(self.arms.names, finished=finished)
+        if self.reader.events.readers and isinstance(monitor, UnitMonitor) and record.units:
+            alike = self._units.lookalikes(monitor.table.has_entered)
+            record = replace(record, units=record.units._replace(lookalikes=alike))
         if self.plan.schedule and isinstance(monitor, UnitMonitor):
             return replace(record, by_day=monitor.by_day(self.arms.names, self.reader.intake))
         return record

@@ -7,16 +7,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anyreg.errors import DataError, FormulaError, OptionError
+from anyreg.experiment.sample_ratio import days_of
 from anyreg.experiment.timeline import restored_time, saved_time
 from anyreg.experiment.unit_metrics import Aggregate
 from anyreg.formula.batches import FormulaReader
 from anyreg.formula.parsing import Terms
 from anyreg.formula.syntax import Expression, Node, uses_of
 from anyreg.reading.cells import ColumnError, Source
-from anyreg.reading.counts import RowCounts
+from anyreg.reading.counts import RowCounts, added
 from anyreg.reading.intake import Intake, Rows, Use
+from anyreg.reading.zones import Zone
 from anyreg.wording import listed, suggest
 
 # Stands for the exposures among the names of the tables.
@@ -102,6 +105,7 @@ class EventTables:
     time: str
     homes: Sequence[str] = ()
     readers: Mapping[str, FormulaReader] = field(default_factory=dict)
+    days: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # each table's rows
     first_exposure: Any = None
     latest: Any = None
 
@@ -109,6 +113,16 @@ class EventTables:
         """From the columns of the first batch's tables, with the exposures."""
         self.homes = homes_of(aggregates, columns)
         self.readers = {name: self._reader() for name in columns if name != EXPOSURES}
+
+    def count(self, table: str, times: NDArray[Any]) -> None:
+        """By day, in UTC."""
+        if len(times):
+            days = days_of(times, Zone())
+            own, rows = (
+                np.unique(days, return_counts=True) if np.ptp(days) else (days[:1], [len(days)])
+            )
+            counted = dict(zip(map(str, own), map(int, rows), strict=True))
+            self.days = {**self.days, table: added(self.days.get(table, {}), counted)}
 
     def check(self, names: Collection[str]) -> None:
         for name in names:
@@ -149,14 +163,19 @@ class EventTables:
     def saved(self) -> dict[str, Any]:
         columns = {name: reader.intake.saved() for name, reader in self.readers.items()}
         first = saved_time(self.first_exposure)
-        return {"homes": list(self.homes), "tables": columns, "first_exposure": first}
+        return {
+            "homes": list(self.homes),
+            "tables": columns,
+            "first_exposure": first,
+            "days": dict(self.days),
+        }
 
     def restore(self, saved: dict[str, Any]) -> None:
         self.homes, self.readers = (
             saved["homes"],
             {name: self._reader() for name in saved["tables"]},
         )
-        self.first_exposure = restored_time(saved["first_exposure"])
+        self.first_exposure, self.days = restored_time(saved["first_exposure"]), saved["days"]
         for name, reader in self.readers.items():
             reader.intake.restore(saved["tables"][name])
         if not set(self.homes) <= {EXPOSURES, *self.readers}:

@@ -15,6 +15,7 @@ from anyreg.experiment import sample_ratio
 from anyreg.experiment.analysis import SAMPLE_RATIO_ALPHA, Analysis
 from anyreg.experiment.analysis_plan import day_number
 from anyreg.experiment.comparisons import Comparison
+from anyreg.experiment.event_checks import event_doubts
 from anyreg.experiment.pairs import Method
 from anyreg.experiment.splits import Blocks
 from anyreg.experiment.unit_metrics import UnitMetrics
@@ -85,7 +86,7 @@ def _sample_ratio(analysis: Analysis) -> Iterator[Check]:
 
 
 def _scheduled_ratio(analysis: Analysis) -> Check:
-    """The day of a change is left out, since part of it may have had the split before."""
+    """The first day of each split is left out, since part of it may have had another."""
     phases, by_day = analysis.plan.phases(analysis.names, analysis.control), analysis.by_day
     if sum(sum(own.values()) for own in by_day.values()) < sum(analysis.enrolled.values()):
         return Check(
@@ -93,12 +94,12 @@ def _scheduled_ratio(analysis: Analysis) -> Check:
             False,
             "These data were not counted by day, so the schedule of splits went unchecked.",
         )
-    starts, evidence, seen = [*map(day_number, phases)][1:], [], []
+    starts, evidence, seen = [*map(day_number, phases)], [], []
     for at, (first, shares) in enumerate(phases.items()):
         days = [
             own
             for day, own in by_day.items()
-            if int(day) not in starts and np.searchsorted(starts, int(day)) == at
+            if int(day) not in starts and np.searchsorted(starts[1:], int(day)) == at
         ]
         counts = np.array([sum(own.get(arm, 0) for own in days) for arm in shares])
         evidence.append(sample_ratio.log_evidence(counts, np.array([*shares.values()])))
@@ -347,33 +348,8 @@ def _quantiles(analysis: Analysis) -> Iterator[Check]:
 
 
 def _events(analysis: Analysis) -> Iterator[Check]:
-    """Events that the exposures cannot be matched with leave every metric too low."""
-    reader, units = analysis.reader, analysis.record.units
-    if not (units and units.entered and reader.events.readers):
-        return
-    if reader.events.counts.used >= LEAST_ROWS and not units.matched:
-        yield _doubt(
-            "Events",
-            f"No event follows an exposure of its {reader.unit}. See that both tables spell the "
-            "ids alike, and cover the same days.",
-        )
-    exposures, time = reader.intake, reader.intake.time
-    for name, table in reader.events.readers.items():
-        events = table.intake
-        if events.whole_days and exposures.whole_days is False and events.counts.used > 2:
-            yield _doubt(
-                "Events",
-                f"{time} has only dates in the table {name!r}, so an event on the day of exposure "
-                "may have come before it or after. Give the events times of day, or the exposures "
-                "only dates.",
-            )
-        elif events.counts.used and events.zone.is_given != exposures.zone.is_given:
-            zoned = f"the table {name!r}" if events.zone.is_given else "the exposures"
-            yield _doubt(
-                "Events",
-                f"{time} has a time zone only in {zoned}, and the other table's may be that one "
-                "or UTC. Convert both to UTC, or give both a zone.",
-            )
+    for finding, metric in event_doubts(analysis):
+        yield _doubt("Events", finding, metric)
 
 
 def _aggregates(analysis: Analysis) -> Iterator[Check]:

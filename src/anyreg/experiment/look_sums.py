@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -108,6 +109,15 @@ class LookSums:
                 yield look, np.add.reduceat(cells[:reached], np.arange(0, reached, joined))
             else:
                 yield look, cells[:reached]
+
+    def added_block_counts(self) -> Iterator[Floats]:
+        """For each look, the members (blocks, arms) that it added."""
+        places, block, arm, sums = self._block_cells
+        for start, end in pairwise(np.searchsorted(places, np.arange(self.looks + 1))):
+            own = np.unique(block[start:end], return_inverse=True)[1]
+            counts = np.zeros((own.max(initial=0) + 1, self.arms))
+            np.add.at(counts, (own, arm[start:end]), sums[start:end, 0])
+            yield counts
 
     def last_block_counts(self) -> Floats:
         """(series, blocks, arms), at the last look."""

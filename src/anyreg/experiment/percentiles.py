@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anyreg.arrays import Floats, Integers
+from anyreg.arrays import Flags, Floats, Integers
 from anyreg.experiment import histograms as columns
 from anyreg.experiment.comparisons import ORDINARY_SQUARE, Reading
 from anyreg.experiment.histograms import BIN, CUT, HALF_BIN, Histogram
@@ -32,7 +32,7 @@ class BinChoice(NamedTuple):
     """Which cells of a histogram count, and how. With `snapshots` a look's cells are all there is.
 
     The last of `looks` is the latest of the experiment's own. With `strata`, arms are compared
-    within what each of them adds.
+    within what each of its looks adds, if that is flagged.
     """
 
     histogram: Histogram
@@ -40,7 +40,7 @@ class BinChoice(NamedTuple):
     series: SegmentSeries
     looks: Integers
     snapshots: bool
-    strata: bool
+    strata: Flags | None
 
 
 class Quantiles(NamedTuple):
@@ -87,16 +87,20 @@ def _totals(bins: BinChoice, arms: list[int]) -> Iterator[tuple[Floats, Floats]]
     )
     shape = bins.series.number, len(arms), sums.shape[1], len(values)
     group = bins.series.of_segment[keys[:, 1]] * len(arms) + (keys[:, ARM] != arms[0])
+    if bins.strata is not None:
+        stratum = keys[:, LOOK] * shape[0] * 2 + group
+        mass = np.bincount(
+            stratum, sums[:, columns.MASS], (keys[:, LOOK].max(initial=0) + 1) * shape[0] * 2
+        ).reshape(-1, 2)
+        weights = (mass[:, ::-1] / or_one(mass.sum(axis=1, keepdims=True))).ravel()[stratum]
+        weights *= bins.strata[np.minimum(keys[:, LOOK], len(bins.strata) - 1)]
+        sums = sums * weights[:, None] ** [1, 2, 2, 2, 1]
     cells = (group * shape[2])[:, None] + np.arange(shape[2])
     cells, totals, done = cells * len(values) + place[:-1, None], np.zeros(shape), 0
     for look in bins.looks:
         start = np.searchsorted(keys[:, LOOK], look) if bins.snapshots else done
         part = slice(start, done := np.searchsorted(keys[:, LOOK], look, "right"))
         more: Any = np.bincount(cells[part].ravel(), sums[part].ravel(), totals.size).reshape(shape)
-        if bins.strata:
-            mass = more[:, :, columns.MASS].sum(axis=2)
-            weights = mass[:, ::-1] / or_one(mass.sum(axis=1, keepdims=True))
-            more = more * weights[..., None, None] ** np.array([1, 2, 2, 2, 1])[:, None]
         totals = more if bins.snapshots else totals + more
         yield values, totals
 

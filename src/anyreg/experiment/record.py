@@ -166,6 +166,8 @@ class UnitCounts(NamedTuple):
     undefined: list[int]
     open: Mapping[str, int]
     matched: int
+    fed: Sequence[int] = ()  # for each aggregate, the counted units that have had a value
+    lookalikes: int = 0  # units with no arm whose ids are an entered one's but for their spelling
 
 
 class AggregateFacts(NamedTuple):

@@ -44,6 +44,10 @@ BOTH_READINGS = (
     "interval covers both readings for {}. For a ramp-up give time, and for a steady split give "
     "pooled."
 )
+FITS_YET_MOVES = (
+    "The split fits in all but is uneven over time, so the interval covers both pooling and "
+    "comparing within blocks for {}. If it was steady, give pooled."
+)
 
 
 def guarantee(analysis: Analysis, simultaneous: bool) -> str:
@@ -200,7 +204,8 @@ def _about_methods(analysis: Analysis) -> list[str]:
         (reading, *others), method, sides = one.readings, one.method, one.last.measure.sides
         applies = {
             METHODS.get(method, ""): method in METHODS,
-            BOTH_READINGS: others and method != others[0].method,
+            FITS_YET_MOVES if analysis.reader.intake.time else BOTH_READINGS: others
+            and method != others[0].method,
             FEW_CHANGES: reading.bets.looks[-1] and not analysis.plan.noise,
             f"Uneven propensities leave an arm with the information of under {FEW_ROWS} rows, "
             "which "

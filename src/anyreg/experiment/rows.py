@@ -28,7 +28,7 @@ from anyreg.reading.cells import Source
 from anyreg.reading.column_types import Ids, Labels, is_missing
 from anyreg.reading.counts import RowCounts, added
 from anyreg.reading.intake import Intake, Progress, Rows, Use, Uses, quote
-from anyreg.reading.periods import Periods
+from anyreg.reading.periods import LARGEST_TICK, Periods
 from anyreg.reading.propensities import read_propensities
 from anyreg.reading.sources import open_source
 from anyreg.reading.unit_search import UnitSearch
@@ -133,28 +133,37 @@ class ExperimentReader(FormulaReader):
         tables: ExitStack,
     ) -> list[Iterator[Observations]]:
         """The exposures' rows, and then each table of events'. `tables` holds them open."""
-        sources = {}
+        sources, holders = {}, {}
         for name, table in ({EXPOSURES: data} | dict(events)).items():
-            with blamed(name):
-                source = None if table is None else tables.enter_context(open_source(table))
+            # Each is held apart, since a folder puts its own files' names into any error.
+            with blamed(name), ExitStack() as holder:
+                source = None if table is None else holder.enter_context(open_source(table))
                 if source is not None and source.size != 0:
-                    sources[name] = source
                     if name != EXPOSURES:
                         source.require([self.events.unit, self.events.time])
+                    elif not self.metrics and self._arm:
+                        source.require([self._arm])  # which also finds the header below any titles
+                    sources[name], holders[name] = source, holder.pop_all()
+                    tables.callback(holders[name].close)
         if not self.metrics and EXPOSURES not in sources:
             if sources:
                 raise DataError("The first update needs exposures, beside the events.")
             return []
         if not self.metrics:
-            self._meet(sources)
+            self.meet({name: source.names for name, source in sources.items()})
         self.events.check(events)
         since = self.intake.last_time
-        return [
-            self._exposures(source, progress)
-            if name == EXPOSURES
-            else self._events(name, source, since)
-            for name, source in sources.items()
-        ]
+
+        def blocks(name: str, source: Source) -> Iterator[Observations]:
+            with blamed(name), holders[name]:
+                if name == EXPOSURES:
+                    yield from self._exposures(source, progress)
+                else:
+                    # An event in a window may come late, if it is known not to come twice.
+                    new = self._windowed and getattr(events[name], "is_counted", False)
+                    yield from self._events(name, source, None if new else since)
+
+        return list(itertools.starmap(blocks, sources.items()))
 
     def finish(self) -> None:
         """After an update's last rows. Until then the events may run ahead of the exposures."""
@@ -171,6 +180,8 @@ class ExperimentReader(FormulaReader):
         for chunk in self.ordered(source, self._uses(), progress, keep=keep):
             if self.events.readers and self.events.first_exposure is None and len(chunk):
                 self.events.first_exposure = chunk.numbers(self.intake.time)[0]
+            if self._windowed or self.events.readers:
+                self._count_days(EXPOSURES, chunk.numbers(self.intake.time))
             self.design, self.indicators, parts = with_gaps(
                 self.design, self.indicators, chunk, self.learnt
             )
@@ -178,23 +189,30 @@ class ExperimentReader(FormulaReader):
 
     def _events(self, name: str, source: Source, since: Any) -> Iterator[Observations]:
         own = self.aggregates_of(name)
-        with blamed(name):
-            for rows in self.events.rows(
-                name, source, own, since=since, ordered=not self._windowed
-            ):
-                if not len(rows := self._in_time(rows)):
-                    continue
-                yield Observations(
-                    Labels(np.full(len(rows), -1, np.int32), []),
-                    rows.ids(self.unit),
-                    rows.numbers(self.intake.time),
-                    np.ones(len(rows)) if self.propensity else None,
-                    np.zeros((0, len(rows))),
-                    *aggregated_cells(own, rows),
-                    rows.index,
-                )
+        for rows in self.events.rows(name, source, own, since=since, ordered=not self._windowed):
+            if not len(rows := self._in_time(name, rows)):
+                continue
+            yield Observations(
+                Labels(np.full(len(rows), -1, np.int32), []),
+                rows.ids(self.unit),
+                rows.numbers(self.intake.time),
+                np.ones(len(rows)) if self.propensity else None,
+                np.zeros((0, len(rows))),
+                *aggregated_cells(own, rows),
+                rows.index,
+            )
 
-    def _in_time(self, events: Rows) -> Rows:
+    def _count_days(self, table: str, times: NDArray[Any]) -> None:
+        if times.dtype.kind != "M" and not self._windowed:
+            return
+        if times.dtype.kind != "M" and (largest := np.abs(times).max(initial=0)) > LARGEST_TICK:
+            raise DataError(
+                f"With window, numbers in {self.intake.time!r} count days, which {largest:.0f} "
+                "cannot. Write the times as dates, such as 2027-02-01 14:30:00."
+            )
+        self.events.count(table, times)
+
+    def _in_time(self, name: str, events: Rows) -> Rows:
         """Events count from the first exposure to the planned end."""
         intake, first, times = (
             self.intake,
@@ -211,6 +229,7 @@ class ExperimentReader(FormulaReader):
         if late := int(np.count_nonzero(~(kept := intake.is_in_time(times)))):
             intake.counts += RowCounts(read=late, past_stop=late)
         kept &= times >= first
+        self._count_days(name, times[kept])
         return events if kept.all() else events[kept]
 
     def aggregates_of(self, table: str) -> list[Aggregate | None]:
@@ -277,14 +296,8 @@ class ExperimentReader(FormulaReader):
         known = (*arms, *self.blanks.rows, *self.intake.counts.left_out_by)
         self.intake.group_names = tuple(dict.fromkeys(known))
 
-    def _meet(self, sources: Mapping[str, Source]) -> None:
-        """In the first batch, a column's name comes before an expression."""
-        if self._arm:
-            sources[EXPOSURES].require([self._arm])  # which also finds the header below any titles
-        self.meet({name: source.names for name, source in sources.items()})
-
     def meet(self, columns: Mapping[str, Sequence[str]]) -> None:
-        """Settle what the metrics and covariates mean, from each table's columns."""
+        """Settle what metrics and covariates mean. A column's name comes before an expression."""
         names = {name.casefold() for own in columns.values() for name in own}
         if self._covariates:
             terms = [

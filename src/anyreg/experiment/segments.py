@@ -86,6 +86,9 @@ class SegmentAnalysis(Analysis):
         sums = self.last(history.totals(arms).products[..., 0, 0])[:, None, arms]
         return sums[..., 0], sums[..., 1]
 
+    def steady_looks(self, metric: str, arm: str) -> Flags:
+        return self._whole.steady_looks(metric, arm)
+
     def _links(self, measured: list[Measured]) -> list[Floats]:
         """An arm's metrics share their least correlation, which errs wide, and so one boundary."""
         links, arms = np.array(super()._links(measured)), np.array([one.arm for one in measured])

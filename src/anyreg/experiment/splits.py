@@ -57,6 +57,14 @@ class Blocks:
             found[look] = self._split_moves(look, cells[:, arms, 0])
         return found
 
+    def steady(self, arms: list[int]) -> Flags:
+        """Whether the split stayed as it was among the members that each look added."""
+        found = np.ones(self._history.looks, bool)
+        for look, counts in enumerate(self._history.added_block_counts()):
+            added = counts[:, arms]
+            found[look] = not (added.sum(axis=0).all() and self._split_moves(look, added))
+        return found
+
     def allowing_for_runs(self, plain: Pair) -> Pair:
         """Rows in a run of one arm may be one user's, so the blocks show the variance too."""
         looks = np.flatnonzero(self._in_runs & (plain.method == Method.POOLED))

@@ -111,6 +111,10 @@ class UnitTable:
             )
         )
 
+    @property
+    def has_entered(self) -> Flags:
+        return np.asarray(self._by_unit["arms"][: self.seen] > 0)
+
     def starts(self) -> Floats:
         """By place."""
         return np.asarray(self._by_unit["counted_from"].take(self._units(np.arange(self.entered))))
@@ -175,10 +179,12 @@ class UnitTable:
 
         sides = self.metrics.sides
         still_open: Counts = {}
+        fed = np.zeros(len(self.metrics.aggregates), int)
         undefined, blanks = np.zeros(len(sides), int), BlankCounts(({},) * len(sides))
         for places in in_parts(0, count):
             table = self._table(places, settled)
             undefined += self.metrics.undefined(table)
+            fed += np.count_nonzero(self._by_unit["counts"].take(self._units(places), -1), axis=1)
             blanks += BlankCounts.of(sides, table, arms(places))
         for places in () if self._windows is None else in_parts(count, self.entered):
             still_open = added(still_open, arms(places).counts())
@@ -189,6 +195,7 @@ class UnitTable:
             undefined=undefined.tolist(),
             open={name: still_open[name] for name in names if name in still_open},
             matched=self.matched,
+            fed=fed.tolist(),
         )
         return units, blanks
 

@@ -152,6 +152,8 @@ class CountedFolder(Folder):
     By then the reader must have required every column that it uses.
     """
 
+    is_counted = True
+
     def __init__(self, files: Sequence[File], counts: Sequence[FileCount]) -> None:
         """`counts` are of those among the files that may have changed."""
         super().__init__(files)

@@ -14,7 +14,7 @@ from anyreg.reading.counts import RowCounts
 from anyreg.reading.ids import read_ids
 from anyreg.reading.periods import Periods
 from anyreg.reading.spelling import spelt_as
-from anyreg.reading.zones import Zone, read_stamps
+from anyreg.reading.zones import Zone, read_stamps, states_zone
 
 Progress = Callable[[int, float | None], object]
 # Spellings that are remembered, so that an id given as the groups fills no memory.
@@ -86,6 +86,7 @@ class Intake:
     counts: RowCounts = field(default_factory=RowCounts)
     last_time: Any = None
     zone: Zone = field(default_factory=Zone)  # of the time column
+    zoned: bool = False  # whether its cells have said which, if only UTC
     periods: Periods | None = None
     whole_days: bool | None = None  # whether every time so far has been a midnight
     log_exposure: str | None = None  # a column that may hold -inf
@@ -140,6 +141,7 @@ class Intake:
             "rows_until_stop": self.room,
             "last_time": None if self.last_time is None else np.array([self.last_time]),
             "zone": self.zone.saved(),
+            "zoned": self.zoned,
             "whole_days": self.whole_days,
             "first_tick": self.periods and self.periods.first,
         }
@@ -150,6 +152,7 @@ class Intake:
         self.counts = RowCounts.restored(saved["counts"])
         self.last_time = None if saved["last_time"] is None else saved["last_time"][0]
         self.zone, self.whole_days = Zone.restored(saved["zone"]), saved["whole_days"]
+        self.zoned = saved["zoned"]
         self.periods = self.periods and replace(self.periods, first=saved["first_tick"])
 
     def read(
@@ -180,6 +183,7 @@ class Intake:
             if self.time and len(rows) and rows.numbers(self.time).dtype.kind == "M":
                 zone, offsets = read_stamps(chunk.columns[self.time])
                 self.zone += Zone(zone)
+                self.zoned = self.zoned or states_zone(chunk.columns[self.time])
                 # They travel with the rows, since a zone's changes show only in time order.
                 offsets = np.broadcast_to(np.asarray(offsets, np.int32), chunk.size)
                 whole = len(rows) == chunk.size

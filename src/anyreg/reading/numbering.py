@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from anyreg.arrays import Integers
+from anyreg.arrays import Flags, Integers
 from anyreg.reading.column_types import Ids, Labels
 from anyreg.reading.id_table import IdTable
 
@@ -55,6 +55,17 @@ class Numbering:
                     known[name] = self.ids[name] = self.tabled + len(self.ids)
         self.count = self.tabled + len(self.ids)
         return labels.recode(known).astype(np.int64)
+
+    def lookalikes(self, known: Flags) -> int:
+        """How many other ids are a `known` one but for case, spaces or leading zeros."""
+        import pyarrow.compute as pc
+
+        ids = self.table.ids(len(known)) if self.table else Ids.named(self.names[: len(known)])
+        if ids.are_integers or known.all():
+            return 0
+        text = pc.ascii_lower(ids.cells.view("large_string"))
+        plain = pc.ascii_ltrim(pc.ascii_trim_whitespace(text), "0")
+        return int(pc.sum(pc.is_in(plain.filter(~known), plain.filter(known))).as_py())
 
     def _by_table(self, ids: Ids) -> Integers:
         table, earlier = self.table, [Ids.named(self._latest)] * (self.count > self.tabled)

@@ -118,6 +118,20 @@ def read_stamps(values: Any) -> Stamps:
     return Stamps(None, np.array(list(map(_cell_offset, cells)), np.int32)[codes])
 
 
+def states_zone(values: Any) -> bool:
+    """Whether the first of some cells that have been read as dates has a zone, UTC included."""
+    if isinstance(values, np.ndarray):
+        return False
+    if hasattr(values, "drop_null"):
+        values = values.drop_null()[:1].to_pylist()
+    cell = next(
+        (one for one in values if isinstance(one, str | datetime) and one == one != ""), None
+    )
+    if isinstance(cell, str):
+        return bool(re.search(_OFFSET, cell) or cell.rstrip().endswith(("Z", "UTC", "GMT")))
+    return getattr(cell, "tzinfo", None) is not None
+
+
 def _text_offsets(values: Any) -> Any:
     """Searching each cell is slow, so first see whether one offset, or none, serves them all."""
     import pyarrow.compute as pc

@@ -151,6 +151,7 @@ COLUMNS = {
     "missing_words": ByName(str),
     "counts": COUNTS,
     "rows_until_stop": Maybe(int),
+    "zoned": bool,
     "whole_days": Maybe(bool),
     "first_tick": Maybe(Number()),  # the first row's day or hour, with `looks`
     "last_time": Maybe(times("1")),
@@ -388,7 +389,8 @@ SUMMED = {
     "units": Maybe(UNITS),
 }
 UNIT_COUNTS = {
-    **dict.fromkeys(("seen", "entered", "crossed", "matched"), int),
+    **dict.fromkeys(("seen", "entered", "crossed", "matched", "lookalikes"), int),
+    "fed": ListOf(int),  # by aggregate
     "undefined": ListOf(int),  # by metric
     "open": ByName(int),  # by arm
 }
@@ -417,6 +419,7 @@ EXPERIMENT_READER = {
         "homes": ListOf(str),
         "tables": ByName(COLUMNS),
         "first_exposure": Maybe(times("1")),
+        "days": ByName(ByName(int)),
     },
     "blanks": BLANKS,
     "period": int,  # the latest, with `looks`

@@ -49,7 +49,8 @@ def _unfed(analysis: Analysis) -> Iterator[Doubt]:
     for metric, name in dict.fromkeys(
         (metrics[one.metric], home) for one, home, fed in each if home and not fed
     ):
-        rows = reader.events.readers[name].intake.counts.read
+        since = sum(reader.events.days.get(name, {}).values())
+        rows = since or reader.events.readers[name].intake.counts.read
         if rows >= LEAST_EVENTS:
             yield (
                 f"No event follows an exposure with a value for {metric}, of {rows:,} in the table "

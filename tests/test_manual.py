@@ -31,7 +31,7 @@ def examples(languages, holding=""):
 
 
 PYTHON = examples("python")
-SHELL = examples("sh|console", holding=r"\banyreg (fit|experiment|plan)\b")
+SHELL = examples("sh|console", holding=r"\banyreg (fit|experiment|plan|evaluate)\b")
 
 
 @pytest.fixture

@@ -31,6 +31,7 @@ SWING = tested.drifting(lambda t: 0.5 + 0.2 * np.sin(60 * t), lambda t: np.sin(6
 LATE = tested.drifting(lambda t: 0.5 * (t > 0.43), tested.jump, 3000)
 RETURNING = partial(tested.users, n=2000)
 LOG, THIN_LOG = streams.contrary_log(4000, 0.05), streams.contrary_log(4000, 0.005)
+PREDICTED = streams.predicted_log(4000, 0.6)
 RARE_LOG = streams.contrary_log(8000, 0.05, rates=(0.004, 0.008, 0.018))
 SLOW = partial(streams.persistent, persistence=0.9)
 BOTH_SLOW = streams.serial(2000, SLOW, 0.7, effect=0.2)
@@ -127,9 +128,11 @@ SCENARIOS = {
     "bandit-default": (trials.bandit(), 0.381),
     "bandit-thompson-bounded": (trials.bandit(policy="thompson", noise=Bounded(0, 1)), 0.372),
     "policy-default": (policy_value(LOG, 0.5, 0.245), 0.0649),
-    "policy-large-weights": (policy_value(THIN_LOG, 0.5, 0.205), 0.274),
-    "policy-rare": (policy_value(RARE_LOG, 0.01, 0.005), 0.0115),
-    "policy-bounded": (policy_value(LOG, 0.5, 0.245, noise=Bounded(0, 1)), 0.0908),
+    "policy-large-weights": (policy_value(THIN_LOG, 0.5, 0.205), 0.222),
+    "policy-rare": (policy_value(RARE_LOG, 0.01, 0.005), 0.0104),
+    "policy-bounded": (policy_value(LOG, 0.5, 0.245, noise=Bounded(0, 1)), 0.0802),
+    "policy-doubly-robust": (policy_value(PREDICTED, 1.3, 1.09, predictions=["level"] * 2), 0.095),
+    "policy-difference": (trials.policy_difference(PREDICTED, 0.21), 0.145),
     "theorem-1-normal": (trials.theorem_1(lambda rng, n: rng.standard_normal(n)), None),
     "theorem-1-coins": (trials.theorem_1(lambda rng, n: rng.choice([-1.0, 1.0], n)), None),
 }

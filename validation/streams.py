@@ -140,6 +140,19 @@ def two_arms(n, outcome, share=0.5):
     return draw
 
 
+def predicted_log(n, spread):
+    """Skewed rewards that a prediction mostly explains. A uniform policy earns 1 + `spread`/2,
+    which is 0.35 × `spread` more than the logger."""
+
+    def draw(rng):
+        chances = np.array([0.8, 0.1, 0.1])
+        arm, level = rng.choice(3, n, p=chances), rng.lognormal(-0.5, size=n)
+        reward = level + spread * arm / 2 + 0.3 * rng.standard_normal(n)
+        return {"propensity": chances[arm], "reward": reward, "level": level}
+
+    return draw
+
+
 def contrary_log(n, floor, rates=(0.2, 0.4, 0.9)):
     """A logger that turns to the worst arm so far, so large weights go with high rewards."""
 

@@ -113,6 +113,16 @@ def policy_value(stream, truth, logged, **options):
     return trial
 
 
+def policy_difference(stream, truth, **options):
+    """A uniform policy's value less that of a logger that does not change."""
+
+    def trial(rng):
+        path = ar.evaluate(stream(rng), 1 / 3, compare=True, **options).path()
+        return judged(path["lower"][1::2], path["upper"][1::2], truth)
+
+    return trial
+
+
 def theorem_1(draw_noise, n=500):
     """One covariate is the sign of the noise so far, so the design follows the outcomes."""
 

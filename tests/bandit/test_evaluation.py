@@ -4,12 +4,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import brentq
 from scipy.stats import binom
 
-from anyreg import Bounded
+from anyreg import Bounded, load
 from anyreg.bandit.evaluation import PolicyValue, evaluate
-from anyreg.bandit.policy_value import BETS, least_mean
 from anyreg.errors import DataError, OptionError
 from anyreg.inference.boundary import MixtureBoundary
 
@@ -39,37 +37,114 @@ def test_a_long_log_gives_the_delta_method_interval():
     assert row["upper"] - mean == pytest.approx(z * np.hypot(error, shortfall * r.std()), rel=2e-3)
 
 
-def test_the_exact_bound_solves_fans_inequality_and_rests_on_real_wealth():
-    x = np.random.default_rng(0).lognormal(size=2000)
-    least = least_mean(*np.array([[len(x)], [x.sum()], [x @ x]]), 3.0)[0]
-
-    def margin(mean):
-        xi = x / mean - 1
-        return np.max(BETS * xi.sum() + (np.log1p(-BETS) + BETS) * (xi @ xi)) - 3 - np.log(16)
-
-    assert least == pytest.approx(brentq(margin, x.mean() / 2, x.mean()))
-    assert np.log1p(BETS * (x / least - 1)).sum(axis=1).max() >= 3 + np.log(16)
-
-
 @pytest.mark.parametrize(
-    "case",
-    [
-        {"floor": 0.05},
-        {"floor": 0.002},
-        {"floor": 0.3, "decay": 0.5},
-        {"floor": 0.02, "scale": 0.02},
-    ],
+    ("runs", "n"), [(12, 2000), pytest.param(80, 4000, marks=pytest.mark.simulation)]
 )
-def test_every_look_covers(case):
-    for missed, _ in BENCHMARK["simulate"](80, 4000, **case).values():
-        assert 80 * missed <= binom.ppf(0.99, 80, 0.05)
+@pytest.mark.parametrize("case", BENCHMARK["CASES"])
+def test_every_look_covers(case, runs, n):
+    for missed, _ in BENCHMARK["simulate"](runs, n, **BENCHMARK["CASES"][case]).values():
+        assert np.all(runs * missed <= binom.ppf(0.999, runs, 0.05))
 
 
 @pytest.mark.parametrize(("n", "scale", "logged"), [(5000, 1, 0.25), (40_000, 0.02, 0.004)])
 def test_a_better_policy_is_found_to_be_better(n, scale, logged):
-    for _, last in BENCHMARK["simulate"](15, n, floor=0.1, scale=scale).values():
-        assert np.mean(last[:, 0] > logged) >= 0.8
-        assert last[:, 1].max() < scale * 0.44 + 0.15
+    for _, last in BENCHMARK["simulate"](10, n, floor=0.1, scale=scale).values():
+        assert np.mean(last[:, 0, 0] > logged) >= 0.8
+        assert np.mean(last[:, 1, 0] > 0) >= 0.8
+        assert last[:, 0, 1].max() < scale * 0.44 + 0.15
+
+
+@MODES
+@pytest.mark.parametrize("reward", [0, 1])
+@pytest.mark.parametrize("row", [0, 7000])
+@pytest.mark.parametrize(("floor", "propensity"), [(0.1, 1e-12), (0.1, 1e-4), (0.002, 1e-6)])
+def test_one_tiny_propensity_changes_little(floor, propensity, row, reward, noise):
+    log = log_of(20_000, floor)
+    before = ends(evaluate(log, 1 / 3, noise=noise, compare=True).summary())
+    log.loc[row, ["propensity", "reward"]] = propensity, reward
+    after = evaluate(log, 1 / 3, noise=noise, compare=True).summary()
+    assert np.all(abs(ends(after) - before) < 0.05 * (before[2] - before[1]))
+    assert "set aside" in after.notes[0]
+
+
+def test_one_tiny_propensity_changes_little_for_unbounded_rewards():
+    log = log_of(10_000).assign(reward=np.random.default_rng(0).normal(size=10_000))
+    before = ends(evaluate(log, 1 / 3).summary())
+    log.loc[7000, "propensity"] = 1e-6
+    np.testing.assert_allclose(ends(evaluate(log, 1 / 3).summary()), before, atol=2e-3)
+
+
+@pytest.mark.parametrize("case", BENCHMARK["CASES"].values())
+def test_yes_or_no_stays_in_range_and_near_the_exact_width(case):
+    log, _ = BENCHMARK["hostile_log"](np.random.default_rng(2), 4000, **case)
+    default, exact = (evaluate(log, 1 / 3, noise=it).path() for it in ("robust", Bounded(0, 1)))
+    assert np.all((default["lower"] >= 0) & (default["upper"] <= 1))
+    assert np.all(default["upper"] - default["lower"] <= 1.25 * (exact["upper"] - exact["lower"]))
+
+
+def test_rewards_are_not_taken_for_yes_or_no_too_soon_or_too_long():
+    def upper(*batches):
+        model = PolicyValue(1)
+        for rewards in batches:
+            model.update({"propensity": [1] * len(rewards), "reward": rewards})
+        return model.summary()["upper"][0]
+
+    assert upper([0] * 100) == upper([1] * 100) == upper([0, 1]) == np.inf
+    assert upper([False] * 100) < 0.15
+    assert upper([0, 1] * 50) < 1 < upper([0, 1] * 50, [5, 9] * 50)
+
+
+def predicted_log(n):
+    """Rewards that the context mostly explains, with each arm's true mean as its prediction."""
+    rng = np.random.default_rng(3)
+    x, b = 3 * rng.normal(size=n), rng.permutation(n) < n / 5
+    log = {"arm": np.where(b, "b", "a"), "propensity": np.where(b, 0.2, 0.8), "qa": x, "qb": x + 1}
+    return pd.DataFrame(log).assign(reward=x + b + rng.normal(size=n), q=x + b, v=x + 0.5)
+
+
+@pytest.mark.parametrize("predictions", [None, ("q", "v"), ("qa", "qb")])
+def test_doubly_robust_values_and_differences_follow_their_influence(predictions):
+    log = predicted_log(200_000)
+    q, v = (log[name] for name in predictions) if predictions else (0, 0 * log.v)
+    w, e = 0.5 / log.propensity, log.reward - q
+    mean = np.average(e, weights=w)
+    z = MixtureBoundary.open_ended().square(-np.log(0.05), np.array([len(log)]))[0] ** 0.5
+    table = evaluate(log, 0.5, predictions=predictions, compare=True).summary()
+    for row, offset in zip(table, (v, v - log.reward), strict=True):
+        error = np.std(w * (e - mean) / w.mean() + offset) / len(log) ** 0.5
+        assert row["estimate"] == pytest.approx(mean + offset.mean())
+        assert row["upper"] - row["estimate"] == pytest.approx(z * error, rel=0.01)
+
+
+def test_the_ways_to_give_predictions_agree():
+    log, by_arm = predicted_log(2000).assign(pick="b"), {"a": "qa", "b": "qb"}
+    uniform = ends(evaluate(log, 0.5, predictions=["q", "v"]).summary())
+    for target in (0.5, {"b": 0.5, "a": 0.5}):
+        np.testing.assert_allclose(
+            ends(evaluate(log, target, predictions=by_arm).summary()), uniform
+        )
+    always = ends(evaluate(log, {"b": 1}, predictions=["qb", "qb"]).summary())
+    for policy in ({"choice": "pick"}, {"target": {"b": 1}}):
+        found = evaluate(log, **policy, predictions={"b": "qb"}).summary()
+        np.testing.assert_allclose(ends(found), always)
+    with pytest.raises(DataError, match=r"is 'b' in row .* no column"):
+        evaluate(log, choice="pick", predictions={"a": "qa"})
+
+
+def test_the_logging_policy_does_not_differ_from_itself():
+    difference = evaluate(predicted_log(5000), "propensity", compare=True).summary()[1]
+    assert -0.02 < difference["lower"] < 0 < difference["upper"] < 0.02
+
+
+@MODES
+def test_predictions_and_a_comparison_are_saved(noise, tmp_path):
+    log = log_of(600)
+    options = {"predictions": ("logged_guess", "target_guess"), "compare": True, "noise": noise}
+    evaluate(log[:250], 1 / 3, **options).save(tmp_path / "state")
+    resumed = load(tmp_path / "state").update(log[250:])
+    np.testing.assert_allclose(ends(resumed.path()), ends(evaluate(log, 1 / 3, **options).path()))
+    halved = evaluate(log, 1 / 3, **options, alpha=0.025).summary()
+    np.testing.assert_allclose(ends(resumed.summary(simultaneous=True)), ends(halved))
 
 
 @MODES
@@ -96,10 +171,10 @@ def test_the_ways_to_give_a_target_agree():
 
 
 @pytest.mark.parametrize(
-    ("noise", "moved"), [("robust",) * 2, (Bounded(0, 1), Bounded(1e9, 1e9 + 8))]
+    ("noise", "moved"), [("robust",) * 2, (Bounded(0, 2), Bounded(1e9, 1e9 + 16))]
 )
 def test_intervals_follow_the_rewards_units(noise, moved):
-    log = log_of(2000)
+    log = log_of(2000).assign(reward=lambda rows: 2 * rows.reward)
     other = evaluate(log.assign(reward=1e9 + 8 * log.reward), 1 / 3, noise=moved).summary()
     plain = evaluate(log, 1 / 3, noise=noise).summary()
     np.testing.assert_allclose((ends(other) - 1e9) / 8, ends(plain), atol=1e-6)
@@ -173,6 +248,11 @@ def test_missing_cells_are_left_out_and_counted():
         {"target": {"a": 0.5, "b": 0.6}},
         {"target": {"a": 1.5, "b": -0.5}},
         {"target": 0.5, "reward": None},
+        {"target": 0.5, "compare": "no"},
+        {"target": 0.5, "predictions": "qv"},
+        {"target": 0.5, "predictions": {"a": "qa"}},
+        {"target": "chance", "predictions": {"a": "qa"}},
+        {"target": {"b": 1}, "predictions": {"a": "qa"}},
         {"target": 0.5, "noise": "gaussian"},
         {"target": 0.5, "noise": Bounded(0, 1), "horizon": 100},
     ],

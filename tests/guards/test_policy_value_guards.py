@@ -14,6 +14,7 @@ from guards.written_out import (
     wallace,
 )
 from scipy.optimize import brentq
+from scipy.special import logsumexp
 
 import anyreg as ar
 
@@ -57,22 +58,57 @@ def test_a_mean_weight_clearly_off_one_leaves_the_value_unbounded(side):
 
 def test_unbounded_until_five_rewards_have_shown_the_noise():
     w = np.resize([0.5, 1.5], 400)
-    assert ends_of(value(w, 1.0 * (np.arange(400) < 4))[0]) == UNBOUNDED
-    assert np.isfinite(ends_of(value(w, 1.0 * (np.arange(400) < 6))[0])).all()
+    assert ends_of(value(w, 2.0 * (np.arange(400) < 4))[0]) == UNBOUNDED
+    assert np.isfinite(ends_of(value(w, 2.0 * (np.arange(400) < 6))[0])).all()
+
+
+ODDS = 2.0 ** np.arange(-15, 5)
+PRIOR = 1 / (1 + ((np.log2(ODDS) + 3) / 4) ** 2)
+
+
+def least_mean(x, drifting=False):
+    """From the wealth itself, row by row."""
+
+    def surplus(mean):
+        bets = ODDS[:, None] / (1 if drifting else mean)
+        wealth = np.log((1 + bets * x) / (1 + bets * mean)).sum(axis=1)
+        return logsumexp(wealth, b=PRIOR / PRIOR.sum()) - np.log(2 / ALPHA)
+
+    return brentq(surplus, x.mean() / 100, x.mean(), xtol=1e-13)
 
 
 @pytest.mark.parametrize("n", [60, 5000])
-def test_exact_ends_are_where_the_best_of_sixteen_bets_wins(n):
-    w, r = np.resize([0.5, 1.5], n), np.random.default_rng(2).uniform(2, 5, n)
+def test_exact_ends_are_where_the_mixture_of_bets_wins(n):
+    """No two of these values share a bin, so the histogram loses nothing."""
+    w, r = np.resize([0.25, 0.25, 2.5], n), 1.0 * (np.random.default_rng(2).random(n) < 0.4)
+    found = value(w, 2 + 3 * r, noise=ar.Bounded(2, 5), compare=True)
+    gain, loss = w * r, w * (1 - r)
+    assert_same_ends(ends_of(found[0]), (2 + 3 * least_mean(gain), 5 - 3 * least_mean(loss)))
+    ahead, behind = least_mean(gain + 1 - r, True), least_mean(loss + r, True)
+    assert_same_ends(ends_of(found[1]), (3 * (ahead - 1), 3 * (1 - behind)))
 
-    def least_mean(x):
-        def surplus(mean):
-            gains = x / mean - 1
-            bets = 0.8 / 2 ** np.arange(16)
-            wealth = bets * gains.sum() + (np.log(1 - bets) + bets) * (gains @ gains)
-            return wealth.max() - np.log(16 / (ALPHA / 2))
 
-        return brentq(surplus, x.mean() / 4, x.mean(), xtol=1e-13)
+def test_the_histogram_errs_wide_and_by_little():
+    rng = np.random.default_rng(3)
+    w, r = rng.lognormal(-0.5, size=3000), rng.random(3000)
+    lower, upper = ends_of(value(w, r, noise=ar.Bounded(0, 1))[0])
+    least, most = least_mean(w * r), 1 - least_mean(w * (1 - r))
+    assert lower <= least < most <= upper
+    assert upper - lower < 1.01 * (most - least)
 
-    expected = 2 + least_mean(w * (r - 2)), 5 - least_mean(w * (5 - r))
-    assert_same_ends(ends_of(value(w, r, noise=ar.Bounded(2, 5))[0]), expected)
+
+@pytest.mark.parametrize("rate", [0.002, 0.02, 0.5])
+def test_yes_or_no_gets_the_overlap_of_two_intervals_at_half_the_level(rate):
+    w, r = np.resize([0.5, 1.5], 2000), 1.0 * (np.random.default_rng(4).random(2000) < rate)
+    exact = ends_of(value(w, r, noise=ar.Bounded(0, 1), alpha=ALPHA / 2)[0])
+    plain = np.array(ends_of(value(w, 2 * r, alpha=ALPHA / 2)[0])) / 2
+    assert_same_ends(ends_of(value(w, r)[0]), (max(exact[0], plain[0]), min(exact[1], plain[1])))
+
+
+@pytest.mark.parametrize(("n", "limit"), [(1000, 100), (20_000, 400)])
+def test_a_weight_is_huge_above_100_and_a_fiftieth_of_its_row(n, limit):
+    r = np.append(np.random.default_rng(5).standard_normal(n - 1), 50)
+    for weight, kept in ((0.99 * limit, True), (1.01 * limit, False)):
+        w = np.append(np.ones(n - 1), weight)
+        expected = np.average(r, weights=w) if kept else r[:-1].mean()
+        assert value(w, r)[0]["estimate"] == pytest.approx(expected)

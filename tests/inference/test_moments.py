@@ -34,6 +34,6 @@ def test_parts_add_up_to_the_whole(cut, offset, weighted):
 def test_running_sums_are_those_of_each_beginning():
     rng = np.random.default_rng(0)
     y, weights = rng.normal(5, 1, 30), rng.uniform(1, 3, 30)
-    running = Moments.running(y, weights, 4.0, np.array([0, 9, 29]))
+    running = Moments.running(y[None], weights, np.array([4.0]), np.array([0, 9, 29]))
     for at, rows in enumerate([1, 10, 30]):
         assert_same(running[[at]], Moments.of(y[None, :rows], 1, weights[:rows]))

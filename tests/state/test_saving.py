@@ -15,6 +15,8 @@ from anyreg.state.archive import VERSION
 
 # The later rows repeat every 22 rows, which widens intervals, and a bounded mean's is now cut.
 OTHER_INTERVALS = {"linear", "fixed", "poisson", "counted_fit", "exact"}
+# Its bets are the same, but their wealth is now bounded more closely.
+OTHER_INTERVALS |= {"bounded_policy"}
 # These have another variance guard than in release 0.1.0, which moves what rests on it.
 GUARDED = {"stop_at", "stopped", "dot", "clustered", "clustered_logistic", "bandit", "pending"}
 GUARDED |= {"weighted", "policy"}
@@ -67,6 +69,17 @@ def test_a_released_model_gets_about_the_intervals_of_a_new_one(name):
     released, new = ar.load(FIXTURES / "version-1" / f"{name}.anyreg"), fed(MODELS[name](), 0)
     found, expected = (answer(fed(model, 1))[-1] for model in (released, new))
     assert 0.99 < (found["upper"] - found["lower"]) / (expected["upper"] - expected["lower"]) < 1.05
+
+
+def test_a_released_policy_value_keeps_its_bets_and_only_narrows():
+    saved = FIXTURES / "version-1" / "bounded_policy.anyreg"
+    model = fed(ar.load(saved), 1)
+    released = json.loads(saved.with_suffix(".json").read_text())
+    for now, then in zip(answer(model), released, strict=True):
+        assert then["lower"] < now["lower"] < now["upper"] < then["upper"]
+        assert now["time"] == then["time"]
+    odds = model._saved()["stakes"]["odds"]
+    assert odds / (1 + odds) == pytest.approx(0.8 / 2 ** np.arange(16))
 
 
 def test_a_released_experiment_says_what_its_metrics_meant():

@@ -3,22 +3,25 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from os import PathLike
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from anyreg.arguments import check_column_names, is_number
-from anyreg.bandit.logged_rows import LoggedRows, Target
-from anyreg.bandit.policy_value import RewardSums, values
+from anyreg.arrays import Integers
+from anyreg.bandit.logged_rows import LoggedRows, Predictions, Target
+from anyreg.bandit.policy_value import ROUNDING, Weights, values, weights_of
+from anyreg.bandit.reward_sums import RewardSums
 from anyreg.errors import OptionError
 from anyreg.inference.declared import Bounded
-from anyreg.inference.moments import Moments
+from anyreg.inference.guard import FEW_ROWS
 from anyreg.inference.monitoring import Monitoring
 from anyreg.locking import thread_safe
 from anyreg.reading.column_types import as_numbers
 from anyreg.reading.counts import RowCounts
-from anyreg.reading.intake import Intake, Progress
+from anyreg.reading.intake import Intake, Progress, Use
 from anyreg.reading.spelling import label
 from anyreg.report.notes import with_probability
 from anyreg.report.table import Table
@@ -35,6 +38,10 @@ OVERWEIGHT = (
     "the propensity and the target are both chances of the logged arm, and that no rows were "
     "filtered out."
 )
+TRIMMED = (
+    "Huge weights were set aside, since the weights average {:.3g} without them and {:.3g} with "
+    "them. They count as weight that has not shown yet."
+)
 
 
 @thread_safe
@@ -50,8 +57,15 @@ class PolicyValue(Updatable):
         In place of `target`, a column with the arm that a deterministic policy would choose.
     arm, reward, propensity
         The log's columns. `arm` is read only for a dict or a `choice`.
+    predictions
+        For a doubly robust estimate: a dict from arms to columns of predicted rewards, or two
+        columns, the prediction for the logged arm and the target's mean prediction. No prediction
+        may have seen its own row's reward, or a later one.
+    compare
+        Add the term "difference": the value less the logging policy's mean reward.
     noise
         "robust" (asymptotic), or `Bounded(low, high)` for rewards within bounds (exact).
+        For yes/no rewards "robust" is cut to an exact interval.
     alpha, time, every, horizon
         As for `Regression`.
 
@@ -73,6 +87,8 @@ class PolicyValue(Updatable):
         arm: str = "arm",
         reward: str = "reward",
         propensity: str = "propensity",
+        predictions: Predictions | None = None,
+        compare: bool = False,
         noise: Literal["robust"] | Bounded = "robust",
         alpha: float = 0.05,
         time: str | None = None,
@@ -90,10 +106,16 @@ class PolicyValue(Updatable):
         bounds = (float(noise.low), float(noise.high)) if isinstance(noise, Bounded) else None
         if bounds and horizon is not None:
             raise OptionError("Bounded has nothing to tune here: leave out horizon.")
+        if not isinstance(compare, bool | np.bool_):
+            raise OptionError(f"compare must be True or False, not {compare!r}.")
+        target, compare = _checked(target), bool(compare)
+        predictions = None if predictions is None else _checked_predictions(predictions, target)
         super().__init__(
             **named,
-            target=_checked(target),
+            target=target,
             choice=choice,
+            predictions=predictions,
+            compare=compare,
             noise=noise,
             alpha=alpha,
             time=time,
@@ -103,8 +125,8 @@ class PolicyValue(Updatable):
         self.reward, self._noise = reward, noise
         self.options = Monitoring(alpha=alpha, every=every, horizon=horizon)
         self._boundary, self._intake = self.options.boundary(), Intake(time)
-        self._log = LoggedRows(_checked(target), choice, arm, reward, propensity)
-        self._sums = RewardSums(self.options.every, bounds)
+        self._log = LoggedRows(target, choice, arm, reward, propensity, predictions)
+        self._sums = RewardSums.empty(self.options.every, bounds, compare, bool(predictions))
         self._times: NDArray[Any] | None = None
 
     @property
@@ -114,11 +136,11 @@ class PolicyValue(Updatable):
 
     def _update(self, data: object, progress: Progress | None) -> None:
         intake, sums, times = replace(self._intake), self._sums, self._times
-        for rows, weights in self._log.read(intake, data, progress):
+        for rows, weights, predicted in self._log.read(intake, data, progress):
             rewards = as_numbers(rows.numbers(self.reward))
             if isinstance(self._noise, Bounded):
                 self._noise.check(self.reward, rewards, rows.index)
-            sums, places = sums.add(weights, rewards)
+            sums, places = sums.add(weights, rewards, predicted)
             if (time := rows.numbers(intake.time)) is not None:
                 times = np.append((time[:1] if times is None else times)[:-1], time[places])
         self._intake, self._sums, self._times = intake, sums, times
@@ -130,52 +152,82 @@ class PolicyValue(Updatable):
         return {
             "boundary": saved_boundary(self._boundary),
             "columns": self._intake.saved(),
-            "moments": self._sums.moments.saved(),
-            "stakes": self._sums.stakes,
-            "next_look": self._sums.due,
+            **self._sums.saved(),
             "look_times": self._times,
         }
 
     def _restore(self, saved: dict[str, Any]) -> None:
         self._boundary, self._times = restored_boundary(saved["boundary"]), saved["look_times"]
         self._intake.restore(saved["columns"])
-        moments = Moments.restored(saved["moments"])
-        self._sums = replace(
-            self._sums, due=saved["next_look"], moments=moments, stakes=saved["stakes"]
-        )
+        self._sums = self._sums.restored(saved)
 
-    def summary(self) -> Table:
-        """One row: the estimate and its interval now."""
-        return self._table(np.array([-1]))
+    def summary(self, *, simultaneous: bool = False) -> Table:
+        """The value and, with `compare`, the difference. `simultaneous` holds both at once."""
+        return self._table(np.array([-1]), simultaneous)
 
-    def path(self) -> Table:
-        """A row for each look, the last row included. `.plot()` draws it."""
-        return self._table(np.flatnonzero(np.diff(self._sums.moments.count, prepend=0)))
+    def path(self, *, simultaneous: bool = False) -> Table:
+        """A row for each look and term, the last row included. `.plot()` draws it."""
+        looks = np.flatnonzero(np.diff(self._sums.moments.count, prepend=0))
+        return self._table(looks, simultaneous)
 
-    def _table(self, looks: NDArray[Any]) -> Table:
-        options = self.options
-        found = values(self._sums, self._boundary, -math.log(options.alpha))
+    def report(self, path: str | PathLike[str] | None = None, *, simultaneous: bool = False) -> str:
+        """One self-contained HTML page, which is also written to `path`."""
+        from anyreg.report.page import written
+        from anyreg.report.value_page import value_page
+
+        summary, looks = (table(simultaneous=simultaneous) for table in (self.summary, self.path))
+        return written(value_page(summary, looks), path)
+
+    @property
+    def _is_yes_or_no(self) -> bool:
+        """Amounts that are mostly 0, and small counts, can look so for a while."""
+        sums = self._sums
+        if sums.bounds or not sums.stakes:
+            return False
+        is_flag = self._intake.kinds.get(Use(self.reward, "number")) == "flag"
+        return is_flag or (sums.n >= FEW_ROWS and 0 < sums.ones < sums.n)
+
+    def _table(self, looks: Integers, simultaneous: bool) -> Table:
+        sums, alpha, yes_or_no = self._sums, self.options.alpha, self._is_yes_or_no
+        terms = ["value", "difference"][: 1 + sums.compare]
+        together = simultaneous and sums.compare
+        weights = weights_of(sums, self._boundary, -math.log(alpha))
+        surprise = -math.log(alpha / (1 + together))
+        found = values(sums, weights, looks, self._boundary, surprise, yes_or_no).reshape(3, -1)
+        each = np.repeat(looks, len(terms))
         columns = {
-            "term": np.full(len(looks), "value", dtype=object),
-            "n": self._sums.moments.count[looks],
-            **(
-                {} if self._times is None else {"time": self._intake.zone.local(self._times[looks])}
-            ),
-            **{name: getattr(found, name)[looks] for name in ("estimate", "lower", "upper")},
+            "term": np.tile(np.array(terms, dtype=object), len(looks)),
+            "n": sums.moments.count[each],
+            **({} if self._times is None else {"time": self._intake.zone.local(self._times[each])}),
+            **dict(zip(("estimate", "lower", "upper"), found, strict=True)),
         }
-        alerts, remarks = [], self._counts().notes
-        if mismatch := found.mismatch[-1]:
-            alerts.append((UNCOVERED if mismatch < 0 else OVERWEIGHT).format(found.mean_weight[-1]))
-        elif np.isinf(found.upper[-1]):
-            remarks.append("Unbounded until more rows show the size of the weights and the noise.")
+        alerts = []
+        if mismatch := weights.mismatch[-1]:
+            alerts.append((UNCOVERED if mismatch < 0 else OVERWEIGHT).format(weights.mean[-1]))
+        unbounded = not alerts and bool(np.isinf(found[2, -1:]).all())
         return Table(
             columns,
             title=f"Mean {self.reward} under the target policy",
-            guarantee=_guarantee(options.alpha, self._noise),
+            guarantee=_guarantee(alpha, self._noise, sums.compare, together),
             alerts=alerts,
-            notes=remarks,
-            alpha=options.alpha,
+            notes=self._notes(weights, unbounded),
+            alpha=alpha,
         )
+
+    def _notes(self, weights: Weights, unbounded: bool) -> list[str]:
+        sums, notes = self._sums, self._counts().notes
+        if unbounded:
+            notes.append("Unbounded until more rows show the size of the weights and the noise.")
+            if sums.n and sums.stakes:
+                notes.append("If rewards can only be 0 or 1, Bounded(0, 1) gives an interval now.")
+        if np.isfinite(weights.limit[-1]):
+            whole = sums.moments.products[-1, 0, 0, 0] / sums.n
+            notes.append(TRIMMED.format(weights.mean[-1], whole))
+        if self._is_yes_or_no:
+            notes.append("The rewards are yes or no, so an exact interval limits this one.")
+        if sums.bounds and self._log.predictions:
+            notes.append("Predictions change only the estimate: an exact interval cannot use them.")
+        return notes
 
     def __repr__(self) -> str:
         return f"PolicyValue({self.reward!r}, n={self.n})"
@@ -203,13 +255,45 @@ def _checked(target: Any) -> Target | None:
     )
 
 
-def _guarantee(alpha: float, noise: object) -> str:
+def _checked_predictions(predictions: Any, target: Target | None) -> Predictions:
+    by_arm = isinstance(predictions, Mapping)
+    pair = isinstance(predictions, list | tuple) and len(predictions) == 2
+    columns = list(predictions.values() if by_arm else predictions if pair else ())
+    if not columns or not all(isinstance(name, str) and name for name in columns):
+        raise OptionError(
+            "predictions is a dict from arms to columns, or two columns: the prediction for the "
+            f"logged arm, and its mean under the target policy. It cannot be {predictions!r}."
+        )
+    if not by_arm:
+        return columns
+    named = {str(label(arm)): name for arm, name in predictions.items()}
+    if isinstance(target, str):
+        raise OptionError(
+            "A target column has only the logged arm's chance, so give predictions as two columns: "
+            "the prediction for the logged arm, and its mean under the target policy."
+        )
+    if isinstance(target, Mapping):
+        if lacking := [arm for arm, chance in target.items() if chance and arm not in named]:
+            raise OptionError(f"predictions names no column for the target's arm {lacking[0]!r}.")
+    elif target and not math.isclose(target * len(named), 1, rel_tol=ROUNDING):
+        raise OptionError(
+            f"The target is uniform over {1 / target:.4g} arms, but predictions names {len(named)}."
+        )
+    return named
+
+
+def _guarantee(alpha: float, noise: object, compare: bool, together: bool) -> str:
     kind, more = "asymptotic", "a log that covers the target, and finite variances"
     if isinstance(noise, Bounded):
         kind, more = "exact at every n", f"and rewards within [{noise.low:g}, {noise.high:g}]"
+    claim = "the interval holds the target policy's mean reward"
+    if compare:
+        claim = (
+            "the intervals hold the target policy's mean reward and its difference from the "
+            f"logging policy's so far, {'both at once' if together else 'each on its own'},"
+        )
     return (
-        f"{with_probability(alpha)}, the interval holds the "
-        "target policy's mean reward at every look, even if the logging policy adapted; the "
-        f"guarantee is {kind}, and assumes rows in order of arrival, true propensities, a value "
-        f"that does not drift, {more}."
+        f"{with_probability(alpha)}, {claim} at every look, even if the logging policy adapted; "
+        f"the guarantee is {kind}, and assumes rows in order of arrival, true propensities, a "
+        f"value that does not drift, {more}."
     )

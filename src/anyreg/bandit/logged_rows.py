@@ -1,13 +1,14 @@
 """A log's rows, each weighted by how much likelier the target policy was to choose its arm."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from anyreg.arguments import refuse
 from anyreg.arrays import Floats
+from anyreg.errors import DataError
 from anyreg.reading.column_types import as_numbers
 from anyreg.reading.intake import Intake, Progress, Rows, Use, Uses
 from anyreg.reading.propensities import read_propensities
@@ -15,6 +16,14 @@ from anyreg.reading.sorting import in_time_order
 from anyreg.reading.sources import open_source
 
 Target = str | float | Mapping[Any, float]
+Predictions = Mapping[Any, str] | Sequence[str]
+
+
+class Predicted(NamedTuple):
+    """Each row's predicted reward for its logged arm, and on average under the target policy."""
+
+    logged: Floats
+    target: Floats
 
 
 @dataclass(frozen=True)
@@ -26,10 +35,11 @@ class LoggedRows:
     arm: str
     reward: str
     propensity: str
+    predictions: Predictions | None
 
     def read(
         self, intake: Intake, data: object, progress: Progress | None
-    ) -> Iterator[tuple[Rows, Floats]]:
+    ) -> Iterator[tuple[Rows, Floats, Predicted | None]]:
         with open_source(data) as source:
             if source.size == 0:
                 return
@@ -38,7 +48,8 @@ class LoggedRows:
                 chunks = in_time_order(chunks, intake.time)
             for rows in chunks:
                 intake.advance(rows)
-                yield rows, self._target_chances(rows) / read_propensities(rows, self.propensity)
+                weights = self._target_chances(rows) / read_propensities(rows, self.propensity)
+                yield rows, weights, self._predicted(rows)
 
     def _uses(self) -> Uses:
         uses: dict[Use, tuple[str, ...]]
@@ -49,7 +60,41 @@ class LoggedRows:
             uses[Use(self.arm, "label")] = tuple(self.target)
         elif isinstance(self.target, str):
             uses[Use(self.target, "number")] = ()
-        return uses
+        columns = self.predictions or ()
+        if isinstance(columns, Mapping):
+            uses[Use(self.arm, "label")] = tuple(columns)
+            if self.choice:
+                uses[Use(self.choice, "label")] = tuple(columns)
+            columns = list(columns.values())
+        return uses | {Use(name, "number"): () for name in columns}
+
+    def _predicted(self, rows: Rows) -> Predicted | None:
+        if self.predictions is None:
+            return None
+        if not isinstance(self.predictions, Mapping):
+            return Predicted(*(as_numbers(rows.numbers(name)) for name in self.predictions))
+        by_arm = np.array([as_numbers(rows.numbers(name)) for name in self.predictions.values()])
+        places = {arm: at for at, arm in enumerate(self.predictions)}
+
+        def of_arms_in(column: str, needed: Any, otherwise: Any) -> Floats:
+            arms = rows.labels(column)
+            found = arms.recode(places)
+            if (lacking := (found < 0) & needed).any():
+                at = int(lacking.argmax())
+                raise DataError(
+                    f"{column!r} is {arms.names[arms.codes[at]]!r} in row {rows.index[at] + 1:,}, "
+                    "but predictions names no column for that arm."
+                )
+            return np.asarray(np.where(found < 0, otherwise, by_arm[found, np.arange(len(found))]))
+
+        if self.choice:
+            target = of_arms_in(self.choice, True, np.nan)
+        elif isinstance(self.target, Mapping):
+            target = np.array([self.target.get(arm, 0.0) for arm in places]) @ by_arm
+        else:
+            target = by_arm.mean(axis=0)
+        # An arm that the target never plays has no weight, and needs no prediction of its own.
+        return Predicted(of_arms_in(self.arm, self._target_chances(rows) > 0, target), target)
 
     def _target_chances(self, rows: Rows) -> Any:
         if self.choice:

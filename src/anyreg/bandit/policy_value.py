@@ -1,135 +1,129 @@
-"""Another policy's mean reward, from running sums of rewards r and importance weights w."""
+"""Another policy's mean reward, and its difference from the logging policy's, at each look."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from anyreg.arrays import Flags, Floats, Integers
+from anyreg.arrays import Floats, Integers
+from anyreg.bandit.reward_sums import RewardSums, limits_at
 from anyreg.inference.boundary import Boundary
 from anyreg.inference.effects import Effects, Measure
-from anyreg.inference.guard import Sides, kurtosis_of
+from anyreg.inference.guard import Sides, kurtosis_of, unshown_tail
 from anyreg.inference.moments import Moments
 from anyreg.inference.numerics import or_one
-from anyreg.inference.schedule import next_scheduled_end
-from anyreg.online.bernstein import psi
 
-# The best bet is about mean/sd · √(2·surprise/n), so these serve up to n·sd²/mean² = 1e10.
-BETS = 0.8 * 0.5 ** np.arange(16)[:, None]
 # A mean weight this near 1 may come from propensities that were rounded.
 ROUNDING = 1e-3
+# For yes/no rewards the default is where the exact and the asymptotic interval overlap. This is
+# the exact one's share of alpha.
+EXACT_SHARE = 0.5
 
 
-@dataclass(frozen=True)
-class RewardSums:
-    """The rewards' moments at each scheduled look, and then at the last row.
+class Weights(NamedTuple):
+    """At each look: the moments in use, their limit on weights, their mean and its variance.
 
-    With r scaled to [0, 1] by declared bounds, a row's gain is w·r and its loss w·(1 − r).
-    `stakes` (4, looks) sums the gains, their squares, the losses and their squares.
+    `mismatch` is −1 or 1 where that mean is clearly below or above 1.
     """
 
-    every: int | None = None
-    bounds: tuple[float, float] | None = None
-    due: int = 1
-    moments: Moments = field(default_factory=lambda: Moments.zeros(np.zeros((1, 2)), 1))
-    stakes: Floats = field(default_factory=lambda: np.zeros((4, 1)))
-
-    @property
-    def n(self) -> int:
-        return int(self.moments.count[-1])
-
-    def add(self, w: Floats, r: Floats) -> tuple["RewardSums", Integers]:
-        """The sums after these rows, and the places among them of the new looks."""
-        start, due, places = self.n, self.due if self.n else self.every or 1, []
-        while due <= start + len(r):
-            places.append(due - start - 1)
-            due = due + self.every if self.every else next_scheduled_end(due)
-        ends = np.array([*places, len(r) - 1])
-        origin = float(self.moments.origin[-1, 1] if start else r[0])
-        added = self.moments[np.full(len(ends), -1)] + Moments.running(r, w, origin, ends)
-        stakes = np.tile(self.stakes[:, -1:], len(ends))
-        if self.bounds:
-            low, high = self.bounds
-            gain, loss = w * (r - low) / (high - low), w * (high - r) / (high - low)
-            stakes += [np.cumsum(term)[ends] for term in (gain, gain**2, loss, loss**2)]
-        moments = Moments.join([self.moments[:-1], added])
-        stakes = np.hstack([self.stakes[:, :-1], stakes])
-        return RewardSums(self.every, self.bounds, due, moments, stakes), ends
-
-
-class Values(NamedTuple):
-    """At each look. `mismatch` is −1 or 1 where the mean weight is clearly below or above 1."""
-
-    estimate: Floats
-    lower: Floats
-    upper: Floats
-    mean_weight: Floats
+    moments: Moments
+    limit: Floats
+    mean: Floats
+    error: Floats
     mismatch: Floats
 
 
-def values(sums: RewardSums, boundary: Boundary, surprise: float) -> Values:
-    """Σwr/Σw and its interval: exact if the rewards have bounds, and otherwise asymptotic."""
-    moments, rows = sums.moments, sums.moments.count.astype(np.float64)
-    (total, weighted), squares = moments.products[:, 0, 0].T, moments.products[:, 1, 0, 0]
-    n = or_one(rows)
-    estimate = np.where(total > 0, moments.origin[:, 1] + weighted / or_one(total), np.nan)
-    mean_weight, square = total / n, boundary.square(surprise, n)
-    weight_error = np.maximum(squares / n - mean_weight**2, 0.0) / n
+def weights_of(sums: RewardSums, boundary: Boundary, surprise: float) -> Weights:
+    """Huge weights are set aside at the looks where the weights average nearer 1 without them."""
+    rows, looks = sums.moments.count, np.arange(len(sums.moments.count))
+    off = np.array([abs(own.products[:, 0, 0, 0] - rows) for own in sums.by_limit])
+    # Of limits that leave the same rows, the lowest: the others may have outgrown an early freak.
+    best = (len(off) - 1 - off[::-1].argmin(axis=0)) * (off.min(axis=0) < off[0])
+    moments = Moments.join(list(sums.by_limit))[looks + len(looks) * best]
+    (total, squares), n = moments.products[:, :, 0, 0].T, or_one(1.0 * rows)
+    mean, square = total / n, boundary.square(surprise, n)
+    error = np.maximum(squares / n - mean**2, 0.0) / n
     # One large weight can explain an excess, but never a shortfall.
-    jump = np.where(mean_weight > 1, square * squares / or_one(total) / n, 0.0)
-    slack = np.sqrt(square * weight_error) + jump + ROUNDING
-    mismatch = np.sign(mean_weight - 1) * (np.abs(mean_weight - 1) > slack) * (rows > 0)
-    if sums.bounds:
-        (low, high), each = sums.bounds, surprise + np.log(2)
-        gain, loss = (
-            least_mean(rows, stakes, second, each)
-            for stakes, second in sums.stakes.reshape(2, 2, -1)
-        )
-        lower = np.fmin(low + (high - low) * gain, estimate)
-        upper = np.fmax(high - (high - low) * loss, estimate)
-        lower, upper = np.clip([lower, upper], low, high)
-    else:
-        measure = _measure(moments, estimate, weight_error, (mismatch == 0) & (squares > 0))
-        lower, upper = Effects.of(measure, moments.count, boundary, False).ends(surprise)
-    return Values(estimate, lower, upper, mean_weight, mismatch)
+    jump = np.where(mean > 1, square * squares / or_one(total) / n, 0.0)
+    slack = np.sqrt(square * error) + jump + ROUNDING
+    mismatch = np.sign(mean - 1) * (np.abs(mean - 1) > slack) * (rows > 0)
+    return Weights(moments, limits_at(rows)[best, looks], mean, error, mismatch)
 
 
-def least_mean(n: Floats, total: Floats, squares: Floats, surprise: float) -> Floats:
-    """A lower bound at every n for any μ ≥ E[x | past], where x ≥ 0. Exact.
+def values(
+    sums: RewardSums,
+    weights: Weights,
+    looks: Integers,
+    boundary: Boundary,
+    surprise: float,
+    yes_or_no: bool,
+) -> Floats:
+    """The estimates, lower ends and upper ends, (3, looks, terms).
 
-    With ξ = x/μ − 1 ≥ −1, the wealth Π(1 + λξ) is a supermartingale that falls as μ rises. By Fan's
-    inequality its log is at least λΣξ − ψΣξ², for ψ = −log(1 − λ) − λ. The bets λ share the level,
-    and each rules out every μ up to the larger root of a quadratic.
+    Intervals are exact if the rewards have declared bounds, and otherwise asymptotic.
     """
-    cost = psi(BETS)
-    a = (BETS + cost) * n + surprise + np.log(len(BETS))
-    b = (BETS / 2 + cost) * total
-    discriminant = b**2 - a * cost * squares
-    roots = np.where(discriminant > 0, b + np.sqrt(np.abs(discriminant)), 0.0) / a
-    least: Floats = roots.max(axis=0)
-    return least
+    count, found = sums.moments.count, []
+    stakes = sums.stakes if sums.bounds or yes_or_no else None
+    exact_share = 1.0 if sums.bounds else EXACT_SHARE if stakes else 0.0
+    low, high = sums.bounds or (0.0, 1.0)
+    for is_difference, offset in enumerate(sums.offsets):
+        measure = _measure(weights, offset)
+        estimate, lower, upper = measure.effect[looks], np.array(-np.inf), np.array(np.inf)
+        if exact_share < 1:
+            effects = Effects.of(measure, count, boundary, False).at(looks)
+            lower, upper = effects.ends(surprise - np.log1p(-exact_share))
+        if stakes:
+            each = surprise + np.log(2 / exact_share)
+            # A logging policy that learns has no steady value, and so nor has the difference.
+            series = slice(2, 4) if is_difference else slice(2)
+            own = stakes.at(looks, series, weights.limit[looks])
+            start, end = own.least_means(count[looks], each, drifting=bool(is_difference)).T
+            least, most = (low - high, high - low) if is_difference else (low, high)
+            estimate = np.clip(estimate, least, most)
+            lower = np.fmin(np.maximum(lower, least + (high - low) * start), estimate)
+            upper = np.fmax(np.minimum(upper, most - (high - low) * end), estimate)
+            lower, upper = np.clip([lower, upper], least, most)
+        found.append([estimate, lower, upper])
+    return np.moveaxis(np.array(found), 0, -1)
 
 
-def _measure(moments: Moments, estimate: Floats, weight_error: Floats, trusted: Flags) -> Measure:
-    """A ratio of means, with one side for the guard."""
-    (total, weighted), second = moments.products[:, 0, 0].T, moments.products[:, 1]
+def _measure(weights: Weights, offset: int | None) -> Measure:
+    """A ratio of means, with one side for the guard, plus the mean of any offset."""
+    moments, second = weights.moments, weights.moments.products[:, 1]
+    total, weighted = moments.products[:, 0, 0, :2].T
+    trusted = (weights.mismatch == 0) & (second[:, 0, 0] > 0)
+    estimate = np.where(total > 0, moments.origin[:, 1] + weighted / or_one(total), np.nan)
     n, total, squares = or_one(1.0 * moments.count), or_one(total), or_one(second[:, 0, 0])
     mean, central = weighted / total, moments.central()[..., 0]
     variance = trusted * central[0] / n
     scatter = np.maximum(second[:, 1, 1] - 2 * mean * second[:, 0, 1] + mean**2 * squares, 0.0)
+    error = scatter / total**2
+    if offset is not None:
+        shift, more = _offset(moments, offset, mean)
+        # The two parts cancel where the policies agree, but one more row might not.
+        estimate, error = estimate + shift, np.maximum(error + more, variance / n**2)
     # Weight that has not shown yet counts as one more row. Its residual is of ordinary size, and
     # large for the part that chance hardly explains.
     shortfall = np.maximum(1 - total / n, 0.0)
-    unexplained = np.maximum(shortfall - 2 * weight_error**0.5, 0.0)
+    unexplained = np.maximum(shortfall - 2 * weights.error**0.5, 0.0)
     unshown = shortfall**2 + unexplained**2 * kurtosis_of(n, central[0], central[2])
     side = n, variance, squares / total**2, moments.fourth / squares / total**2, *central
     return Measure(
         effect=estimate,
         baseline=0 * n,
-        var_effect=scatter / total**2 + unshown * variance,
+        var_effect=error + unshown * variance,
         var_baseline=0 * n,
         covariance=0 * n,
-        denominator_error=weight_error * (n / total) ** 2,
+        denominator_error=weights.error * (n / total) ** 2,
         information=trusted * n,
         sides=Sides(*np.array(side)[..., None]),
     )
+
+
+def _offset(moments: Moments, offset: int, residual: Floats) -> tuple[Floats, Floats]:
+    """Its mean, and what it adds to the variance: its own, guarded, and twice the covariance."""
+    n, at, first = or_one(1.0 * moments.count), 1 + offset, moments.products[:, 0]
+    mean, central = moments.powers[:, 0, offset] / n, moments.central()[..., offset]
+    side = Sides(*np.array([n, central[0] / n, 1 / n, 1 / n**2, *central])[..., None])
+    own = side.factor(unshown_tail(n, 1.0)) * central[0] / n**2
+    covariance = (first[:, 1, at] - residual * first[:, 0, at]) / or_one(first[:, 0, 0]) / n
+    return moments.origin[:, at] + mean, own + 2 * covariance

@@ -12,6 +12,7 @@ from contextlib import suppress
 from cyclopts import App, CycloptsError, Parameter
 
 from anyreg.cli.config import from_config
+from anyreg.cli.evaluate_command import evaluate
 from anyreg.cli.experiment_command import experiment
 from anyreg.cli.fit_command import fit
 from anyreg.cli.output import notify
@@ -36,6 +37,7 @@ app = App(
 app.command(fit)
 app.command(experiment, config=from_config)
 app.command(plan)
+app.command(evaluate)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -11,9 +11,9 @@ import anyreg
 from anyreg.cli.output import notify
 
 if TYPE_CHECKING:
-    from anyreg import Experiment, Regression
+    from anyreg import Experiment, PolicyValue, Regression
 
-M = TypeVar("M", bound="Regression | Experiment")
+M = TypeVar("M", bound="Regression | Experiment | PolicyValue")
 _REMEDY = "Give the options that it was started with, or start again with a new --state file."
 
 
@@ -57,7 +57,8 @@ def _load(fresh: M, path: Path) -> M:
             f"{path} holds a saved {type(saved).__name__}, but this command needs a saved "
             f"{type(fresh).__name__}. Name another --state file."
         )
-    _declare(saved, fresh.settings)
+    if not isinstance(saved, anyreg.PolicyValue):
+        _declare(saved, fresh.settings)
     same = saved.settings == fresh.settings
     before, now = ({}, {}) if same else (_meanings(saved, saved), _meanings(fresh, saved))
     differences = [
@@ -87,7 +88,7 @@ def _declare(saved: "Regression | Experiment", given: dict[str, Any]) -> None:
         saved.declare(**added)
 
 
-def _meanings(model: "Regression | Experiment", saved: "Regression | Experiment") -> dict[str, Any]:
+def _meanings(model: M, saved: M) -> dict[str, Any]:
     """The settings, with one spelling for those that Python and the flags can write in several."""
     settings = dict(model.settings)
     if isinstance(model, anyreg.Experiment) and isinstance(saved, anyreg.Experiment):

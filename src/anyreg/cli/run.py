@@ -1,4 +1,4 @@
-"""One run of `anyreg fit` or `anyreg experiment`, from the file to the exit code."""
+"""One run of a command that reads rows, from the file to the exit code."""
 
 import os
 from collections.abc import Callable

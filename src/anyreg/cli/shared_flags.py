@@ -1,4 +1,4 @@
-"""What `anyreg fit` and `anyreg experiment` share: the flags for looks and for results."""
+"""What the commands that read rows share: the flags for looks and for results."""
 
 import re
 from collections.abc import Callable

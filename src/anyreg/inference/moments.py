@@ -70,18 +70,16 @@ class Moments:
         return cls(origin, count, products, fourth, powers.transpose(2, 0, 1))
 
     @classmethod
-    def running(cls, y: Floats, weights: Floats, origin: float, ends: Integers) -> Self:
-        """One outcome's rows up to and including each of the `ends`, as a group for each."""
-        u = y - origin
-        square, heavy = u * u, weights * weights
-        terms = (
-            *(w * power for w in (weights, heavy) for power in (1.0, u, square)),
-            *(heavy * heavy, u, square, square * u, square * square),
-        )
-        sums = np.array([np.cumsum(term)[ends] for term in terms]).T
-        products = sums[:, [0, 1, 1, 2, 3, 4, 4, 5]].reshape(-1, 2, 2, 2)
-        origins = np.tile([0.0, origin], (len(ends), 1))
-        return cls(origins, ends + 1, products, sums[:, 6], sums[:, 7:, None])
+    def running(cls, values: Floats, weights: Floats, origin: Floats, ends: Integers) -> Self:
+        """The outcomes' (columns, rows) up to and including each of the `ends`, a group for each.
+
+        The ends never fall, and the last is the last row.
+        """
+        u = np.vstack([np.ones(len(weights)), values - origin[:, None]])
+        distinct, groups = np.unique(ends, return_inverse=True)
+        origins = np.tile(np.append(0.0, origin), (len(ends), 1))
+        runs = cls.of_runs(u, np.append(0, distinct[:-1] + 1), weights, origins, len(values))
+        return cls(origins, *(sums.cumsum(axis=0)[groups] for sums in runs.arrays[1:]))
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:

@@ -91,6 +91,8 @@ POLICY_VALUE_SETTINGS = {
     "target": Maybe(Either(str, float, ByName(float))),
     "choice": Maybe(str),
     **dict.fromkeys(("arm", "reward", "propensity"), str),
+    "predictions": Maybe(Either(ListOf(str), ByName(str))),
+    "compare": bool,
     "noise": NOISE,
     "alpha": float,
     "time": Maybe(str),
@@ -437,11 +439,19 @@ EXPERIMENT = {
     "orders": ListOf(ORDER),
     "monitor": Maybe(MONITOR),
 }
+STAKES = {
+    "odds": floats("bets"),
+    "shares": floats("bets"),
+    "octaves": integers("bins"),
+    "sums": floats("looks", "series", "2", "bins"),  # Σx and Σx²
+}
 POLICY_VALUE = {
     "boundary": BOUNDARY,
     "columns": COLUMNS,
-    "moments": moments("looks"),  # at each scheduled look, and then at the last row
-    "stakes": floats("4", "looks"),  # for bounded rewards: the gains, the losses, and their squares
+    # At each scheduled look, and then at the last row: with every weight, and without huge ones.
+    "moments": ListOf(moments("looks"), "3"),
+    "stakes": Maybe(STAKES),  # while the rewards are bounded, or all 0 or 1
+    "ones": int,  # rewards that are 1
     "next_look": int,
     "look_times": Maybe(times("looks")),
 }

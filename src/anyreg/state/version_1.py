@@ -39,6 +39,8 @@ def upgraded(state: Document, blob: IO[bytes], size: int) -> Document:
         settings["looks"] = None
     if kind == "formula_regression":
         settings |= {"independent": False}
+    if kind == "policy_value":
+        settings |= {"predictions": None, "compare": False}
     if kind == "experiment":
         settings |= {
             "independent": False,
@@ -413,11 +415,19 @@ def _policy_value(model: Any) -> Document:
         "fourth_weights": w4,
         "powers": table[1:5].T[:, :, None],
     }
+    bets = 0.8 * 0.5 ** np.arange(16)
+    stakes = {
+        "odds": bets / (1 - bets),
+        "shares": np.full(16, 1 / 16),
+        "octaves": np.array([-1000]),  # all rows lay in one bin, which no later row joins
+        "sums": table[11:].T.reshape(-1, 2, 2, 1),
+    }
     return {
         "boundary": _boundary(model.options),
         "columns": _columns(model.design),
-        "moments": moments,
-        "stakes": table[11:],
+        "moments": [moments] * 3,  # no weight was set aside
+        "stakes": stakes if model.tally.bounds else None,
+        "ones": 0,
         "next_look": model.tally.due,
         "look_times": model.times,
     }

@@ -96,9 +96,10 @@ def test_a_window_is_hours_across_a_change_of_clocks(database, form):
     orders = pd.concat([orders, *edges])
     expected = windowed().update(exposures, events=orders).path()
     if form == "naive":
-        exposures["at"] = exposures["at"].dt.tz_localize(None)
+        for table in (exposures, orders):
+            table["at"] = table["at"].dt.tz_localize(None)
     if form == "text":
-        exposures["at"] = exposures["at"].dt.strftime("%Y-%m-%d %H:%M:%S.%f")
+        exposures["at"] = exposures["at"].dt.strftime("%Y-%m-%d %H:%M:%S.%fZ")
         orders["at"] = orders["at"].dt.tz_convert("Asia/Kolkata").map(pd.Timestamp.isoformat)
     found = windowed().update(database.table(exposures), events=database.table(orders))
     assert_same(found.path(), expected)

@@ -9,7 +9,6 @@ from anyreg.arrays import Integers
 from anyreg.experiment.analysis import Analysis
 from anyreg.experiment.events import EXPOSURES
 from anyreg.experiment.unit_metrics import UnitMetrics
-from anyreg.reading.intake import Intake
 
 Doubt = tuple[str, str | None]  # the finding, and the one metric that it is about
 # Fewer units, or fewer events, may have nothing to do with each other by chance.
@@ -33,8 +32,8 @@ def event_doubts(analysis: Analysis) -> Iterator[Doubt]:
         )
         yield f"{finding} but for case, spaces or leading zeros. Spell them alike in both.", None
     yield from _unfed(analysis)
-    for name, table in tables.items():
-        yield from _unlike_times(name, table.intake, analysis.reader.intake)
+    for name in tables:
+        yield from _unlike_times(analysis, name)
         yield from _stale(analysis, name)
 
 
@@ -61,7 +60,10 @@ def _unfed(analysis: Analysis) -> Iterator[Doubt]:
             yield f"The table {name!r}, which {metric} reads, has no rows.", metric
 
 
-def _unlike_times(name: str, events: Intake, exposures: Intake) -> Iterator[Doubt]:
+def _unlike_times(analysis: Analysis, name: str) -> Iterator[Doubt]:
+    events, exposures = analysis.reader.events.readers[name].intake, analysis.reader.intake
+    # A query's times are shown in UTC, whichever zone they came in.
+    local = analysis.record.query.zoned if analysis.record.query else ()
     if events.whole_days and exposures.whole_days is False and events.counts.used > 2:
         yield (
             f"{events.time} has only dates in the table {name!r}, so an event on the day of "
@@ -70,7 +72,8 @@ def _unlike_times(name: str, events: Intake, exposures: Intake) -> Iterator[Doub
             None,
         )
     elif events.counts.used and any(
-        one.zone.is_given and not other.zoned for one, other in permutations((events, exposures))
+        (one.zone.is_given or table in local) and not other.zoned
+        for (table, one), (_, other) in permutations([(name, events), (EXPOSURES, exposures)])
     ):
         zoned = f"the table {name!r}" if events.zoned else "the exposures"
         yield (

@@ -166,8 +166,8 @@ class UnitCounts(NamedTuple):
     undefined: list[int]
     open: Mapping[str, int]
     matched: int
-    fed: Sequence[int] = ()  # for each aggregate, the counted units that have had a value
-    lookalikes: int = 0  # units with no arm whose ids are an entered one's but for their spelling
+    fed: Sequence[int]  # for each aggregate, the counted units that have had a value
+    lookalikes: int  # units with no arm whose ids are an entered one's but for their spelling
 
 
 class AggregateFacts(NamedTuple):
@@ -183,13 +183,13 @@ class AggregateFacts(NamedTuple):
 class QueryFacts(NamedTuple):
     """What a database `found` to be a hidden unit, and the times along which the split changes.
 
-    `coarsened` says that times which would each be a step share them, and `zoned` that they have a
-    zone."""
+    `coarsened` says that times which would each be a step share them, and `zoned` names the tables
+    whose times came with a zone that may not have been UTC."""
 
     found: FoundUnit | None = None
     ramped_along: str | None = None
     coarsened: bool = False
-    zoned: bool = False
+    zoned: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

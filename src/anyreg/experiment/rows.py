@@ -203,14 +203,16 @@ class ExperimentReader(FormulaReader):
             )
 
     def _count_days(self, table: str, times: NDArray[Any]) -> None:
-        if times.dtype.kind != "M" and not self._windowed:
-            return
+        if times.dtype.kind == "M" or self._windowed:
+            self.check_days(times)
+            self.events.count(table, times)
+
+    def check_days(self, times: NDArray[Any]) -> None:
         if times.dtype.kind != "M" and (largest := np.abs(times).max(initial=0)) > LARGEST_TICK:
             raise DataError(
                 f"With window, numbers in {self.intake.time!r} count days, which {largest:.0f} "
                 "cannot. Write the times as dates, such as 2027-02-01 14:30:00."
             )
-        self.events.count(table, times)
 
     def _in_time(self, name: str, events: Rows) -> Rows:
         """Events count from the first exposure to the planned end."""

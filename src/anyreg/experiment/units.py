@@ -196,6 +196,7 @@ class UnitTable:
             open={name: still_open[name] for name in names if name in still_open},
             matched=self.matched,
             fed=fed.tolist(),
+            lookalikes=0,  # the collector has the ids
         )
         return units, blanks
 

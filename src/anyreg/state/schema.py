@@ -401,7 +401,8 @@ QUERY = {
     "standings": ListOf({"blanks": BLANKS, "units": Maybe(UNIT_COUNTS), "caps": ListOf(CAP)}),
     "found": Maybe({"column": str, "period": Maybe(str), "rows_each": float}),  # a hidden unit
     "ramped_along": Maybe(str),
-    **dict.fromkeys(("changing", "ended", "coarsened", "zoned"), bool),
+    **dict.fromkeys(("changing", "ended", "coarsened"), bool),
+    "zoned": ListOf(str),  # tables
     "by_day": ByName(ByName(int)),
 }
 MONITOR = Kinds(

@@ -20,7 +20,7 @@ class Counted:
     """From the census. With no database to ask, the query finds the times itself.
 
     `arms` numbers each spelling. `opening` is the first exposure's time, `first` that of the first
-    row that counts, and `latest` the last in any table.
+    row that counts, and `latest` the last in any table. `zoned` is as in `QueryFacts`.
     """
 
     arms: Mapping[object, int] | None = None
@@ -32,6 +32,7 @@ class Counted:
     one_row_each: bool = False
     coarsened: bool = False
     look_ends: list[float] | None = None
+    zoned: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -73,6 +74,11 @@ class Blueprint:
     def is_recapped(self) -> bool:
         """Whether every unit is capped anew at each look."""
         return bool(self.unit and self.time and any(one.quantile for one in self.quantities))
+
+    @property
+    def counts_days(self) -> bool:
+        """Whether the checks need each table's rows by day."""
+        return bool(self.plan.windows or (self.dated and len(self.tables) > 1))
 
     @property
     def keeps_moments(self) -> bool:

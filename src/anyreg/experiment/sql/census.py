@@ -7,7 +7,7 @@ import numpy as np
 from anyreg.errors import DataError
 from anyreg.experiment.events import EXPOSURES, blamed
 from anyreg.experiment.sql.blueprint import Blueprint
-from anyreg.experiment.sql.dialects import Chain, aliased, double, every, negated, only
+from anyreg.experiment.sql.dialects import Chain, aliased, double, every, floor, negated, only
 from anyreg.experiment.sql.engines import Engine, Fetched
 from anyreg.experiment.sql.measures import Measures
 from anyreg.experiment.sql.relations import DATED, DAY, Relation
@@ -15,11 +15,14 @@ from anyreg.experiment.sql.scalars import Scalars
 from anyreg.formula.syntax import Expression, uses_of
 from anyreg.reading.counts import RowCounts, added
 from anyreg.reading.intake import Intake, Use
+from anyreg.reading.periods import LARGEST_TICK
 from anyreg.reading.propensities import LEAST_PROPENSITY
 from anyreg.reading.spelling import label, spelt_as
 
 # More than any experiment's arms, and few enough that an id given as the arm fills no memory.
 MOST_SPELLINGS = 1000
+# Each spelling's days together.
+MOST_DAYS = 200_000
 # With more different times than this, numbers share steps as timestamps do.
 MOST_MOMENTS = 100_000
 
@@ -42,7 +45,8 @@ class Census:
 
     def _exposures(self) -> None:
         blueprint, known, intake = self._blueprint, self._known, self._reader.intake
-        found, uses = self._counted(EXPOSURES)
+        by_day, uses = self._counted(EXPOSURES)
+        found = _by_arm(by_day)
         found = found.where(np.lexsort([-found["kept"], found.numbers["opening"]]))
         spellings = found.labels["arm"]
         labels = [label(one) for one in spellings]
@@ -76,6 +80,7 @@ class Census:
                 self._reader.events.first_exposure, intake.last_time = times
                 if intake.periods:
                     intake.periods = intake.periods.reaching(blueprint.time, times, intake.zone)
+        self._count_days(EXPOSURES, by_day)
 
     def _events(self, name: str) -> None:
         known, intake = self._known, self._reader.intake
@@ -85,10 +90,22 @@ class Census:
         if late := found.total("usable") - found.total("timely"):
             intake.counts += RowCounts(read=late, past_stop=late)
         self.rows += found.total("kept")
+        self._count_days(name, found)
         if found.total("usable"):
-            known.latest = max(known.latest or -np.inf, float(found["latest"][0]))
-            own.last_time = as_times(self._blueprint, found["latest"])[0]
+            latest = float(np.nanmax(found.numbers["latest"]))
+            known.latest = max(known.latest or -np.inf, latest)
+            own.last_time = as_times(self._blueprint, [latest])[0]
             intake.reach(own.last_time)
+
+    def _count_days(self, name: str, found: Fetched) -> None:
+        if not self._blueprint.counts_days:
+            return
+        events, found = self._reader.events, found.where(found["kept"] > 0)
+        self._reader.check_days(as_times(self._blueprint, [found["first_kept"], found["latest"]]))
+        days, place = np.unique(found["day_number"].astype(np.int64), return_inverse=True)
+        rows = np.bincount(place, found["kept"]).astype(np.int64).tolist()
+        if rows:
+            events.days = {**events.days, name: dict(zip(map(str, days), rows, strict=True))}
 
     def _note(
         self,
@@ -110,6 +127,8 @@ class Census:
         )
         if self._blueprint.time and found.total("usable"):
             intake.whole_days = self._blueprint.dated and not found.total("timed")
+        intake.zoned = bool(found.total("zoned"))
+        self._known.zoned += [name] * bool(found.total("shifted"))
         intake.kinds = {use: "flag" for use in uses if table.kind(use.column) == "flag"}
         lacking = {use.column for at, use in enumerate(uses) if found.total(f"blank_{at}")}
         table.complete = {use.column for use in uses} - lacking
@@ -127,7 +146,10 @@ class Census:
         return own + [one.argument for one in aggregates], own + summed
 
     def _counted(self, name: str) -> tuple[Fetched, list[Use]]:
-        """A row for each spelling of an arm. `missing_0` and `blank_0` are of the first use."""
+        """A row for each spelling of an arm, and for each day if those are counted.
+
+        `missing_0` and `blank_0` are of the first use.
+        """
         blueprint, reader, table = self._blueprint, self._reader, self._blueprint.tables[name]
         arm, chance = (reader.intake.groups, reader.propensity) if name == EXPOSURES else ("", "")
         expressions, computed = self._expressions(name)
@@ -144,7 +166,10 @@ class Census:
         }
         sides = [] if blueprint.unit else [metric.expressions for metric in reader.metrics]
         measured = Measures.of(sides, table, units=False).any_known if sides else "TRUE"
+        zoned, shifted = table.zones(blueprint.time) if blueprint.time else ("FALSE", "FALSE")
         columns = {
+            "has_zone": zoned,
+            "is_shifted": shifted,
             "arm": table.label(arm) if arm else "''",
             "moment": blueprint.moment(table),
             "has_metric": measured,
@@ -171,6 +196,8 @@ class Census:
             "timed": f"is_usable AND moment % {DAY} <> 0" if blueprint.dated else "FALSE",
             **{f"wrong_{at}": f"fault_{at}" for at in range(len(faults))},
         }
+        if zoned != "FALSE":
+            counts |= {"zoned": "is_usable AND has_zone", "shifted": "is_usable AND is_shifted"}
         of_metrics = uses_of(side for own in sides for side in own)
         for at, use in enumerate(has):
             counts[f"blank_{at}"] = lacks = negated(names[use])
@@ -185,8 +212,7 @@ class Census:
         sums["latest"] = f"MAX({only('is_usable', 'moment')})"
         if blueprint.time and blueprint.keeps_moments:
             sums["moments"] = "COUNT(DISTINCT moment)"
-        select = f"SELECT arm, {aliased(sums)} FROM {chain.last} GROUP BY arm"
-        found = self._engine.answer(chain.ending(f"{select} LIMIT {MOST_SPELLINGS + 1}"), 1)
+        found = self._grouped(chain, sums)
         for at, fault in enumerate(faults):
             if count := found.total(f"wrong_{at}"):
                 raise DataError(
@@ -194,6 +220,22 @@ class Census:
                     "them out with a SELECT."
                 )
         return found, list(has)
+
+    def _grouped(self, chain: Chain, sums: dict[str, str]) -> Fetched:
+        blueprint, keys, most = self._blueprint, "arm", MOST_SPELLINGS
+        if blueprint.counts_days:
+            day = floor(f"CAST(moment AS DOUBLE) / {double(DAY if blueprint.dated else 1)}")
+            # Numbers that cannot be days share a row, and are then refused.
+            chain.extend("days", {"day_number": only(f"ABS({day}) <= {LARGEST_TICK}", day)})
+            keys, most = "arm, day_number", MOST_DAYS
+        select = f"SELECT {keys}, {aliased(sums)} FROM {chain.last} GROUP BY {keys}"
+        found = self._engine.answer(chain.ending(f"{select} LIMIT {most + 1}"), 1)
+        if found.size > most and len(set(found.labels["arm"])) <= MOST_SPELLINGS:
+            raise DataError(
+                f"{blueprint.time!r} has over {most:,} days, counting each arm's apart. If its "
+                "numbers are not days, write the times as dates."
+            )
+        return found
 
     def _faults(
         self, table: Relation, uses: list[Use], computed: list[Expression], chance: str | None
@@ -214,6 +256,18 @@ class Census:
             fault = f"Column {chance!r} is not a propensity, which is above 0 and at most 1,"
             faults[fault] = "TRUE" if table.kind(chance) in DATED else outside
         return {fault: text for fault, text in faults.items() if text != "FALSE"}
+
+
+def _by_arm(found: Fetched) -> Fetched:
+    """With each spelling's days together."""
+    places: dict[object, int] = {}
+    place = np.array([places.setdefault(one, len(places)) for one in found.labels["arm"]], int)
+    numbers = {}
+    for name, column in found.numbers.items():
+        combine = {"opening": np.fmin, "first_kept": np.fmin, "latest": np.fmax}.get(name, np.add)
+        numbers[name] = np.full(len(places), 0.0 if combine is np.add else np.nan)
+        combine.at(numbers[name], place, column)
+    return Fetched({"arm": np.array(list(places), object)}, numbers, len(places))
 
 
 def as_times(blueprint: Blueprint, moments: object) -> np.ndarray:

@@ -55,6 +55,7 @@ class UnitLeaves:
     """A unit's aggregates, from its columns total_0 and cells_0, total_1 and cells_1, …"""
 
     def __init__(self, aggregates: Sequence[Aggregate]) -> None:
+        self._aggregates = aggregates
         self._places = {one.use: (at, one) for at, one in enumerate(aggregates)}
 
     def number(self, use: Use) -> str:
@@ -71,6 +72,15 @@ class UnitLeaves:
             return f"COALESCE(cells_{at}, 0) > 0" if one.observed else "TRUE"
         needs_a_value = one.observed or one.name in ("mean", "min", "max")
         return f"total_{at} IS NOT NULL" if needs_a_value else "TRUE"
+
+    def fed(self) -> dict[str, str]:
+        """For each aggregate, 1 if the unit has had a value."""
+        return {
+            f"fed_{at}": flag(
+                f"cells_{at} > 0" if one.name == "count" else f"total_{at} IS NOT NULL"
+            )
+            for at, one in enumerate(self._aggregates)
+        }
 
     def among(self, use: Use, labels: Sequence[str]) -> str:
         raise FormulaError(f"{use.column} is a number, and cannot be compared with labels.")

@@ -63,11 +63,12 @@ class Members:
             self._arrive(self._tables[EXPOSURES])
             return
         self.by_look = blueprint.is_changing or self._every_look
-        self.counts += ["crossed", "followed"]
+        fed = self._unit_leaves().fed()
+        self.counts += ["crossed", "followed", *fed]
         members = self._arrive(self._units())
         if not self._known.one_row_each:
             self._totals(self.joinable())
-        self.chain.extend("measured", self.measures.values | self.measures.counts)
+        self.chain.extend("measured", self.measures.values | self.measures.counts | fed)
         if self._every_look and not blueprint.is_changing:
             measured, looks = self.chain.last, self._looks(members)
             self.chain.add(
@@ -75,6 +76,25 @@ class Members:
                 f"SELECT m.*, l.look FROM {measured} AS m LEFT JOIN {looks} AS l "
                 "ON m.kept = 1 AND l.moment >= m.moment",
             )
+
+    def lookalikes(self) -> str:
+        """The statement that counts `UnitCounts.lookalikes`, for ids that are text."""
+        chain = self.chain
+        rows = " UNION ALL ".join(
+            f"SELECT unit_id, {'0' if name else flag('arm IS NOT NULL')} AS armed FROM {own}"
+            for name, own in self._tables.items()
+        )
+        chain.add(
+            "ids",
+            "SELECT LTRIM(LOWER(TRIM(unit_id)), '0') AS plain, MAX(armed) AS armed "
+            f"FROM ({rows}) AS r GROUP BY unit_id",
+        )
+        chain.add(
+            "alike",
+            f"SELECT SUM(1 - armed) AS unarmed FROM {chain.last} GROUP BY plain "
+            "HAVING MAX(armed) = 1",
+        )
+        return chain.ending(f"SELECT SUM(unarmed) AS n FROM {chain.last}")
 
     def joinable(self, *keys: str) -> str:
         """The last part, which has one row for each unit and these keys.

@@ -22,6 +22,7 @@ from anyreg.experiment.sql.census import Census, as_times
 from anyreg.experiment.sql.covariate_columns import spread_of
 from anyreg.experiment.sql.dialects import Writer, dialect_named
 from anyreg.experiment.sql.engines import Engine, Fetched
+from anyreg.experiment.sql.members import Members
 from anyreg.experiment.sql.power_sums import MOST_CELLS, SumsQuery, timeline_statement
 from anyreg.experiment.sql.query import Query
 from anyreg.experiment.sql.query_monitor import QueryMonitor
@@ -149,6 +150,7 @@ class Summing:
         monitor.members = replace(
             members, kept=kept, segments=tuple(segments), stride=stride, histograms=histograms
         )
+        lookalikes = self._lookalikes()
         monitor.standings = [
             standing_of(
                 blueprint,
@@ -156,6 +158,7 @@ class Summing:
                 [own for _, own in answers],
                 self.arms,
                 self._units,
+                lookalikes,
                 with_last=with_last,
             )
             for with_last in (False, True)
@@ -249,15 +252,19 @@ class Summing:
         plain = not (known.armless or blueprint.plan.windows or blueprint.plan.monitoring.last_row)
         known.one_row_each = plain and self._units == known.rows
 
+    def _lookalikes(self) -> int:
+        blueprint, tables = self._blueprint, self._blueprint.tables.values()
+        if len(tables) < 2 or all(one.kind(blueprint.unit or "") != "text" for one in tables):
+            return 0
+        return self._engine.answer(Members(blueprint, runs=False).lookalikes()).total("n")
+
     def _facts(self) -> QueryFacts:
         blueprint, found = self._blueprint, (None, None)
         search = RepeatSearch(blueprint, self._engine, len(self.arms))
-        zoned = any(
-            blueprint.time and table.time_kind(blueprint.time) == "zoned"
-            for table in blueprint.tables.values()
-        )
         searched = found if blueprint.plan.independent else search.run()
-        return QueryFacts(*searched, coarsened=blueprint.known.coarsened, zoned=zoned)
+        return QueryFacts(
+            *searched, coarsened=blueprint.known.coarsened, zoned=blueprint.known.zoned
+        )
 
     def _cells(self, statement: str, labels: int = 0) -> Fetched:
         cells = self._engine.answer(statement, labels)

@@ -11,7 +11,7 @@ from sqlglot.errors import SqlglotError
 
 from anyreg.arrays import LARGEST
 from anyreg.errors import DataError, OptionError
-from anyreg.experiment.sql.dialects import Writer, double, every
+from anyreg.experiment.sql.dialects import Writer, double, every, negated, some
 from anyreg.experiment.sql.engines import Engine
 from anyreg.reading.cells import ColumnError
 from anyreg.reading.intake import Use
@@ -105,6 +105,19 @@ class Relation:
         native = self._native(column)
         native = f"NULLIF({native}, '')" if kind == "written" else native
         return self._writer.verbatim(getattr(self._writer.dialect, kind).format(native))
+
+    def zones(self, column: str) -> tuple[str, str]:
+        """Whether a time states a zone, and whether that may be any but UTC.
+
+        A type with a zone keeps only the instant.
+        """
+        if (kind := self.time_kind(column)) != "written":
+            return ("TRUE", "TRUE") if kind == "zoned" else ("FALSE", "FALSE")
+        offset, utc = (
+            some(*(f"{self._cell(column)} LIKE '%:%{ending}'" for ending in endings))
+            for endings in (("+%", "-%"), ("Z", "UTC", "GMT", "+00", "+0000", "+00:00"))
+        )
+        return some(offset, utc), every(offset, negated(utc))
 
     def number(self, use: Use) -> str:
         """A double, since whole numbers overflow and decimals round. Dates are days."""

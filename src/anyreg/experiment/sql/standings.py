@@ -19,6 +19,7 @@ def standing_of(
     answers: list[Fetched],
     arms: list[str],
     seen: int,
+    lookalikes: int,
     *,
     with_last: bool,
 ) -> Standing:
@@ -66,5 +67,7 @@ def standing_of(
         undefined=[cells.total(f"undefined_{at}") for at in range(len(sides))],
         open=still_open if blueprint.plan.windows else {},
         matched=everyone.total("followed"),
+        fed=[cells.total(f"fed_{at}") for at in range(len(blueprint.unit_metrics.aggregates))],
+        lookalikes=lookalikes,
     )
     return Standing(blanks, units, caps)

@@ -1,0 +1,86 @@
+"""Tables of events that do not fit the exposures: a query doubts and refuses what frames do."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from databases import assert_agree
+from shop import START, shop
+
+import anyreg as ar
+
+DAY = pd.Timedelta(days=1)
+EXPOSURES, ORDERS = shop(np.random.default_rng(1), users=600)
+PADDED = ORDERS.assign(user=ORDERS["user"].map("{:03}".format))
+
+
+def experiment(metrics="revenue", **options):
+    options = {"unit": "user", "time": "at", "window": "7d", "looks": "day"} | options
+    return ar.Experiment("arm", metrics, **options)
+
+
+def alerts(database, exposures, orders, make=experiment):
+    """Which are those of frames."""
+    found = assert_agree(database, make, exposures, orders).summary().alerts
+    assert found == make().update(exposures, events=orders).summary().alerts
+    return " ".join(found)
+
+
+@pytest.mark.parametrize(
+    ("orders", "finding"),
+    [
+        (ORDERS.assign(user="u" + ORDERS["user"].astype(str)), "No event follows"),
+        (ORDERS.assign(revenue=np.nan), "No event follows"),
+        (PADDED, "leading zeros"),
+        (ORDERS[ORDERS["at"] < START + 4 * DAY], "ends on 2026-03-05"),
+        (
+            pd.concat(
+                [ORDERS[ORDERS["at"] < START + 15 * DAY], ORDERS[:1].assign(at=START + 999 * DAY)]
+            ),
+            "close every window",
+        ),
+    ],
+)
+def test_events_that_do_not_fit_are_doubted(database, orders, finding):
+    assert finding in alerts(database, EXPOSURES, orders)
+
+
+def test_each_table_is_checked_while_totals_change(database):
+    errors = ORDERS[["user", "at"]].assign(user=-ORDERS["user"] - 1)
+    make = partial(experiment, ["revenue", "count(errors)"], window=None)
+    found = alerts(database, EXPOSURES, {"orders": ORDERS, "errors": errors}, make)
+    assert "for count(errors)" in found
+    assert "for revenue" not in found
+
+
+def test_doubts_are_saved(database, tmp_path):
+    exposures = EXPOSURES.assign(
+        user=EXPOSURES["user"].map("u{}".format), at=EXPOSURES["at"].dt.tz_localize("Asia/Tokyo")
+    )
+    orders = ORDERS.assign(user=ORDERS["user"].map("U{} ".format))[ORDERS["at"] < START + 4 * DAY]
+    test = experiment().update(database.table(exposures), events=database.table(orders))
+    test.save(tmp_path / "state")
+    found = ar.load(tmp_path / "state").summary().alerts
+    assert found == test.summary().alerts
+    for finding in ("but for case", "No event follows", "zone only in the exposures", "ends on"):
+        assert finding in " ".join(found)
+
+
+@pytest.mark.parametrize(
+    ("ending", "doubted"), [("", False), ("Z", False), ("+00:00", False), ("-01:00", True)]
+)
+def test_text_in_utc_may_stand_beside_times_with_no_zone(database, ending, doubted):
+    orders = ORDERS.assign(at=ORDERS["at"].dt.strftime(f"%Y-%m-%d %H:%M:%S{ending}"))
+    test = experiment().update(database.table(EXPOSURES), events=database.table(orders))
+    assert test.summary().alerts == experiment().update(EXPOSURES, events=orders).summary().alerts
+    assert ("time zone only" in str(test.summary().alerts)) == doubted
+
+
+def test_seconds_are_not_taken_for_days(database):
+    exposures, orders = (
+        database.table(one.assign(at=(one["at"] - pd.Timestamp(0)).dt.total_seconds()))
+        for one in (EXPOSURES, ORDERS)
+    )
+    with pytest.raises(ar.DataError, match="count days"):
+        experiment(looks=None).update(exposures, events=orders)

@@ -84,3 +84,14 @@ def test_seconds_are_not_taken_for_days(database):
     )
     with pytest.raises(ar.DataError, match="count days"):
         experiment(looks=None).update(exposures, events=orders)
+
+
+@pytest.mark.parametrize(("kind", "start"), [(np.float64, 2**56), (np.float32, 2**25)])
+def test_ids_that_a_float_has_rounded_are_refused(database, kind, start):
+    if kind is np.float32 and database.dialect == "sqlite":
+        pytest.skip("it has only doubles")
+    exposures, orders = (one.assign(user=7 * one["user"] + start) for one in (EXPOSURES, ORDERS))
+    whole = database.table(exposures)
+    with pytest.raises(ar.DataError, match=r"'events'.*'user' is too large a float"):
+        experiment().update(whole, events=database.table(orders.astype({"user": kind})))
+    assert not alerts(database, exposures, orders)

@@ -10,7 +10,7 @@ from anyreg.experiment.sql.blueprint import Blueprint
 from anyreg.experiment.sql.dialects import Chain, aliased, double, every, floor, negated, only
 from anyreg.experiment.sql.engines import Engine, Fetched
 from anyreg.experiment.sql.measures import Measures
-from anyreg.experiment.sql.relations import DATED, DAY, Relation
+from anyreg.experiment.sql.relations import DATED, DAY, Fault, Relation
 from anyreg.experiment.sql.scalars import Scalars
 from anyreg.formula.syntax import Expression, uses_of
 from anyreg.reading.counts import RowCounts, added
@@ -216,8 +216,7 @@ class Census:
         for at, fault in enumerate(faults):
             if count := found.total(f"wrong_{at}"):
                 raise DataError(
-                    f"{fault} in {count:,} of {found.total('n'):,} rows. Correct them, or leave "
-                    "them out with a SELECT."
+                    f"{fault.finding} in {count:,} of {found.total('n'):,} rows. {fault.remedy}"
                 )
         return found, list(has)
 
@@ -239,22 +238,21 @@ class Census:
 
     def _faults(
         self, table: Relation, uses: list[Use], computed: list[Expression], chance: str | None
-    ) -> dict[str, str]:
-        faults, scalars = dict[str, str](), Scalars(table)
+    ) -> dict[Fault, str]:
+        faults, scalars = dict[Fault, str](), Scalars(table)
         if time := self._blueprint.time:
             faults |= table.faults(Use(time, "number"), is_time=True)
         for use in uses:
             faults |= table.faults(use)
         for one in computed:
             undefined = every(scalars.known(one.root), negated(scalars.finite(one)))
-            faults[f"{one.text} has no finite value, as after log(0) or a division by 0,"] = (
-                undefined
-            )
+            fault = f"{one.text} has no finite value, as after log(0) or a division by 0,"
+            faults[Fault(fault)] = undefined
         if chance:
             value = table.number(Use(chance, "number"))
             outside = f"({value} < {double(LEAST_PROPENSITY)} OR {value} > 1)"
             fault = f"Column {chance!r} is not a propensity, which is above 0 and at most 1,"
-            faults[fault] = "TRUE" if table.kind(chance) in DATED else outside
+            faults[Fault(fault)] = "TRUE" if table.kind(chance) in DATED else outside
         return {fault: text for fault, text in faults.items() if text != "FALSE"}
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlglot
@@ -23,6 +23,8 @@ DATED = ("naive", "zoned", "written")
 _SELECT = re.compile(r"(?is)\s*(\(|--|/\*|(select|with|from|values)[\s(*])")
 _WRITES = re.compile(r"(?i)\s*(insert|update|delete|drop|create|alter|copy|merge|truncate)\s.*\s")
 _PART = r'"(?:[^"]|"")+"|`[^`]+`|[^."`]+'
+# Of a column with no value.
+_TYPELESS = ("", "void", '"null"')
 # The first that fits the engine's name for a type. Any other is read as text.
 _KINDS = {
     "nested": r".*(\[|<|struct|map\(|union\(|json|blob|bytea|binary|interval)",
@@ -34,6 +36,11 @@ _KINDS = {
     "whole": r"u?(tiny|small|big|huge)?int(eger|\d*)$",
     "real": r"double|float|real|decimal|(big)?numeric",
 }
+
+
+class Fault(NamedTuple):
+    finding: str
+    remedy: str = "Correct them, or leave them out with a SELECT."
 
 
 class Relation:
@@ -48,6 +55,7 @@ class Relation:
         self.names: list[str] | None = None
         self.complete: Collection[str] = ()
         self.joins_as_text = False
+        self._types: dict[str, str] = {}
         self._kinds: dict[str, str] = {}
 
     def describe(self, engine: Engine) -> None:
@@ -64,7 +72,8 @@ class Relation:
             types, rows = list(map(self._first_type, names, types)), ""
         listed = ", ".join(f"{one} AS type_{at}" for at, one in enumerate(types))
         found = engine.answer(f"SELECT {listed} {rows}", len(types)).labels.values()
-        self._kinds = {name: self._kind(own[0]) for name, own in zip(names, found, strict=True)}
+        self._types = {name: (own[0] or "").lower() for name, own in zip(names, found, strict=True)}
+        self._kinds = {name: self._kind(own) for name, own in self._types.items()}
 
     def selected(self) -> list[str] | None:
         """The columns that a SELECT names, with no database to ask."""
@@ -196,24 +205,39 @@ class Relation:
             ]
         return f"{cell} IN ({', '.join(values)})" if values else "1 = 0"
 
-    def faults(self, use: Use, *, is_time: bool = False) -> dict[str, str]:
+    def faults(self, use: Use, *, is_time: bool = False) -> dict[Fault, str]:
         """What a cell may be that is not allowed, with the condition for it."""
         column, cell = use.column, self._cell(use.column)
         kind = self.time_kind(column) if is_time else self.kind(column)
         if kind == "written":
             unread = every(f"{cell} <> ''", f"{self.time(column)} IS NULL")
-            return {f"Column {column!r} is no date such as 2027-02-01 14:30:00": unread}
-        if kind not in ("whole", "real") or use.role == "label":
+            return {Fault(f"Column {column!r} is no date such as 2027-02-01 14:30:00"): unread}
+        if kind not in ("whole", "real"):
             return {}
+        if use.role == "label":
+            fault = Fault(
+                f"Column {column!r} is too large a float or decimal to be an exact label",
+                "Store ids as integers or text.",
+            )
+            return {fault: self._is_rounded(column)}
         found = {}
         if self._writer.dialect.name == "sqlite":
-            found[f"Column {column!r} holds numbers, but text"] = every(
+            found[Fault(f"Column {column!r} holds numbers, but text")] = every(
                 f"TYPEOF({cell}) IN ('text', 'blob')", f"{cell} <> ''"
             )
         if kind == "real":
             beyond = f"ABS({self.number(use)}) > {double(LARGEST)}"
-            found[f"Column {column!r} is infinite or beyond ±{LARGEST:g}"] = beyond
+            found[Fault(f"Column {column!r} is infinite or beyond ±{LARGEST:g}")] = beyond
         return found
+
+    def _is_rounded(self, column: str) -> str:
+        """Whether a number is so large that its neighbours would be read as the same."""
+        if self._writer.dialect.name == "sqlite":
+            is_float, digits = f"TYPEOF({self._cell(column)}) = 'real'", 53
+        else:
+            is_float = "TRUE" if self.kind(column) == "real" else "FALSE"
+            digits = 24 if self._types.get(self.spelt(column)) in ("float", "real") else 53
+        return every(is_float, f"ABS({self.number(Use(column, 'number'))}) >= {double(2**digits)}")
 
     def _native(self, column: str) -> str:
         # A name that the database has not spelt is left for it to fold, where it can be.
@@ -230,11 +254,10 @@ class Relation:
             f"'written' ELSE {type_of} END FROM {self.source} WHERE {cell} <> '' LIMIT 1)"
         )
 
-    def _kind(self, name: str | None) -> str:
-        name = (name or "real").lower()
+    def _kind(self, name: str) -> str:
         if name == "timestamp" and self._writer.dialect.name in ("spark", "databricks"):
             return "zoned"
-        if name in ("void", '"null"'):
+        if name in _TYPELESS:
             return "real"
         return next((kind for kind, form in _KINDS.items() if re.match(form, name)), "text")
 

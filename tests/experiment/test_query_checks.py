@@ -1,5 +1,7 @@
 """Tables of events that do not fit the exposures: a query doubts and refuses what frames do."""
 
+import sqlite3
+from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -95,3 +97,26 @@ def test_ids_that_a_float_has_rounded_are_refused(database, kind, start):
     with pytest.raises(ar.DataError, match=r"'events'.*'user' is too large a float"):
         experiment().update(whole, events=database.table(orders.astype({"user": kind})))
     assert not alerts(database, exposures, orders)
+
+
+@pytest.mark.parametrize("own", [int, float, str])
+@pytest.mark.parametrize("form", ["{}.0", "{}.00", "float"])
+def test_a_whole_number_is_one_id_however_it_is_written(database, own, form):
+    users = ORDERS["user"].mask(ORDERS.index % 9 == 0, -1)
+    written = users.astype(float) if form == "float" else users.map(form.format)
+    orders = ORDERS.assign(user=written.mask(users < 0, 10.25 if form == "float" else "10.50"))
+    assert not alerts(database, EXPOSURES.astype({"user": own}), orders)
+
+
+def test_sqlite_joins_floats_to_whole_numbers_with_an_index():
+    def thousands_of_steps(kind):
+        steps = []
+        with closing(sqlite3.connect(":memory:")) as connection:
+            EXPOSURES.to_sql("exposures", connection)
+            ORDERS.astype({"user": kind}).to_sql("orders", connection)
+            connection.set_progress_handler(lambda: steps.append(1), 1000)
+            exposures, orders = (ar.Query(connection, name) for name in ("exposures", "orders"))
+            experiment().update(exposures, events=orders)
+        return len(steps)
+
+    assert thousands_of_steps(float) < 1.5 * thousands_of_steps(int)

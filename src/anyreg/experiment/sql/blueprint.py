@@ -55,15 +55,16 @@ class Blueprint:
         hours = self.plan.monitoring.looks == "hour"
         self.tick_seconds = 3_600 if hours else 86_400
         self.tick = DAY // (24 if hours else 1) if self.dated else 1
-        worded = set()
+        id_kinds = set()
         for name, table in self.tables.items():
             with blamed(name):
                 if self.unit:
-                    worded.add(table.kind(self.unit) not in ("whole", "real"))
+                    id_kinds.add(table.kind(self.unit))
                 if self.time and (table.time_kind(self.time) in DATED) != self.dated:
                     raise DataError(f"{self.time!r} must hold dates in every table, or in none.")
+        # Whole numbers would be rounded beside floats, and SQLite would join them with no index.
         for table in self.tables.values():
-            table.joins_as_text = len(worded) > 1
+            table.joins_as_text = len(id_kinds) > 1
 
     @property
     def is_changing(self) -> bool:

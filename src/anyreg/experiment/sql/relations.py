@@ -11,7 +11,7 @@ from sqlglot.errors import SqlglotError
 
 from anyreg.arrays import LARGEST
 from anyreg.errors import DataError, OptionError
-from anyreg.experiment.sql.dialects import Writer, double, every, negated, some
+from anyreg.experiment.sql.dialects import Writer, double, every, negated, only, some
 from anyreg.experiment.sql.engines import Engine
 from anyreg.reading.cells import ColumnError
 from anyreg.reading.intake import Use
@@ -166,14 +166,19 @@ class Relation:
         return f"NULLIF(CAST({cell} AS TEXT), '')"
 
     def identity(self, column: str) -> str:
-        """A unit's id, which another table's can be joined to."""
+        """A unit's id, which another table's can be joined to. 7, 7.0 and '7.0' are one."""
         kind = self.kind(column, "presumed")
+        if kind == "text":
+            return f"CAST({_without_point(self.label(column))} AS TEXT)"
         if not self.joins_as_text:
             if kind == "whole" and self._writer.dialect.name == "sqlite":
                 return f"NULLIF({self._cell(column)}, '')"
             return self._cell(column) if kind == "presumed" else self.label(column)
         own = self.label(column)
-        return f"CAST({f'CAST({own} AS BIGINT)' if kind == 'real' else own} AS TEXT)"
+        if kind == "real":
+            whole = only(f"{own} = FLOOR({own})", f"CAST(CAST({own} AS BIGINT) AS TEXT)")
+            own = f"COALESCE({whole}, CAST({own} AS TEXT))"
+        return f"CAST({own} AS TEXT)"
 
     def has(self, use: Use) -> str:
         if use.column in self.complete:
@@ -260,6 +265,13 @@ class Relation:
         if name in _TYPELESS:
             return "real"
         return next((kind for kind, form in _KINDS.items() if re.match(form, name)), "text")
+
+
+def _without_point(text: str) -> str:
+    """A whole number loses its decimal point and the zeros after it, as in `spelling.label`."""
+    short = f"RTRIM({text}, '0')"
+    is_whole = f"{text} LIKE '%_.%' AND LTRIM({short}, '+-0123456789') = '.'"
+    return f"CASE WHEN {is_whole} THEN RTRIM({short}, '.') ELSE {text} END"
 
 
 def _folds(name: str, writer: Writer) -> bool:

@@ -120,3 +120,14 @@ def test_sqlite_joins_floats_to_whole_numbers_with_an_index():
         return len(steps)
 
     assert thousands_of_steps(float) < 1.5 * thousands_of_steps(int)
+
+
+def test_yes_and_no_are_numbers(database):
+    words = np.resize(["yes", "No", " TRUE", "n", "0", "NA", "", None], len(ORDERS))
+    orders = ORDERS.assign(ok=words)
+    assert not alerts(database, EXPOSURES, orders, partial(experiment, ["any(ok)", "mean(ok)"]))
+    rows = EXPOSURES.drop(columns="user").assign(ok=np.resize(words, len(EXPOSURES)))
+    assert_agree(database, partial(experiment, "ok", unit=None, window=None), rows)
+    rows.loc[rows.index[5], "ok"] = "maybe"
+    with pytest.raises(ar.DataError, match="neither yes nor no in 1 of"):
+        experiment("ok", unit=None, window=None).update(database.table(rows))

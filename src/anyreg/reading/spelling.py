@@ -24,7 +24,7 @@ _FORMATTED = re.compile(
     r"|\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}([T ]\d\d?:.*)?"
     r"|(\d\d? [A-Za-z]{3,9}|[A-Za-z]{3,9} \d\d?,) \d{4}"
 )
-_WORDS = {
+WORDS = {
     "true": ("flag", 1.0),
     "false": ("flag", 0.0),
     **dict.fromkeys(("yes", "y", "t", "wahr", "vrai", "verdadero"), ("answer", 1.0)),
@@ -73,7 +73,7 @@ def _parse_text(text: str) -> tuple[str, Any]:
             return parse(datetime.fromisoformat(text.removesuffix(" UTC")))
         except (ValueError, OverflowError):
             return "formatted", None
-    return _WORDS.get(text.lower(), ("formatted" if _FORMATTED.fullmatch(text) else "text", None))
+    return WORDS.get(text.lower(), ("formatted" if _FORMATTED.fullmatch(text) else "text", None))
 
 
 def label(cell: Any) -> str | None:

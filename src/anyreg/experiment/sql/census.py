@@ -129,7 +129,7 @@ class Census:
             intake.whole_days = self._blueprint.dated and not found.total("timed")
         intake.zoned = bool(found.total("zoned"))
         self._known.zoned += [name] * bool(found.total("shifted"))
-        intake.kinds = {use: "flag" for use in uses if table.kind(use.column) == "flag"}
+        intake.kinds = {use: "flag" for use in uses if table.is_flag(use)}
         lacking = {use.column for at, use in enumerate(uses) if found.total(f"blank_{at}")}
         table.complete = {use.column for use in uses} - lacking
         self._moments += found.total("moments")

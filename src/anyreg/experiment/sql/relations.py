@@ -15,7 +15,7 @@ from anyreg.experiment.sql.dialects import Writer, double, every, negated, only,
 from anyreg.experiment.sql.engines import Engine
 from anyreg.reading.cells import ColumnError
 from anyreg.reading.intake import Use
-from anyreg.reading.spelling import parse
+from anyreg.reading.spelling import NO_VALUE, WORDS, parse
 from anyreg.wording import suggest
 
 DAY = 86_400 * 10**6  # in microseconds
@@ -23,6 +23,10 @@ DATED = ("naive", "zoned", "written")
 _SELECT = re.compile(r"(?is)\s*(\(|--|/\*|(select|with|from|values)[\s(*])")
 _WRITES = re.compile(r"(?i)\s*(insert|update|delete|drop|create|alter|copy|merge|truncate)\s.*\s")
 _PART = r'"(?:[^"]|"")+"|`[^`]+`|[^."`]+'
+_ANSWERS = {word: value for word, (_, value) in WORDS.items()} | {"1": 1.0, "0": 0.0}
+_CAST_OR_COMPARE = (
+    "Cast it in a SELECT or, if it holds labels, compare it with one, as in plan == 'pro'."
+)
 # Of a column with no value.
 _TYPELESS = ("", "void", '"null"')
 # The first that fits the engine's name for a type. Any other is read as text.
@@ -107,6 +111,11 @@ class Relation:
     def is_categorical(self, use: Use) -> bool:
         return use.role == "label" or (use.role == "either" and self.kind(use.column) == "text")
 
+    def is_flag(self, use: Use) -> bool:
+        """Text that stands for a number must be yes or no."""
+        kind = self.kind(use.column)
+        return kind == "flag" or (kind == "text" and use.role == "number")
+
     def time(self, column: str) -> str:
         """Microseconds since 1970, or the column's own numbers."""
         if (kind := self.time_kind(column)) not in DATED:
@@ -136,11 +145,12 @@ class Relation:
             return f"(CAST({self.time(column)} AS DOUBLE) / {double(DAY)})"
         if kind == "flag":
             return f"CAST(CASE WHEN {cell} THEN 1 WHEN NOT {cell} THEN 0 END AS DOUBLE)"
+        if self.is_flag(use):
+            word = f"LOWER(TRIM({self.label(column)}))"
+            cases = " ".join(f"WHEN '{one}' THEN {value:g}" for one, value in _ANSWERS.items())
+            return f"CAST(CASE {word} {cases} END AS DOUBLE)"
         if kind not in ("whole", "real"):
-            raise DataError(
-                f"Column {column!r} does not hold numbers. Cast it in a SELECT or, if it holds "
-                "labels, compare it with one, as in plan == 'pro'."
-            )
+            raise DataError(f"Column {column!r} does not hold numbers. {_CAST_OR_COMPARE}")
         if column in self.complete:
             return f"CAST({cell} AS DOUBLE)"
         if writer.dialect.name == "sqlite":  # which would cast any text to 0
@@ -217,6 +227,11 @@ class Relation:
         if kind == "written":
             unread = every(f"{cell} <> ''", f"{self.time(column)} IS NULL")
             return {Fault(f"Column {column!r} is no date such as 2027-02-01 14:30:00"): unread}
+        if kind == "text" and self.is_flag(use):
+            blanks = ", ".join(map(self._writer.text, sorted(NO_VALUE)))
+            unread = f"{self.number(use)} IS NULL AND TRIM({self.label(column)}) NOT IN ({blanks})"
+            finding = f"Column {column!r} does not hold numbers, and is neither yes nor no"
+            return {Fault(finding, _CAST_OR_COMPARE): unread}
         if kind not in ("whole", "real"):
             return {}
         if use.role == "label":

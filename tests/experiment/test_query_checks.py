@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from databases import assert_agree
+from databases import assert_agree, assert_same
 from shop import START, shop
 
 import anyreg as ar
@@ -131,3 +131,14 @@ def test_yes_and_no_are_numbers(database):
     rows.loc[rows.index[5], "ok"] = "maybe"
     with pytest.raises(ar.DataError, match="neither yes nor no in 1 of"):
         experiment("ok", unit=None, window=None).update(database.table(rows))
+
+
+@pytest.mark.parametrize("window", ["7d", None])
+def test_a_table_may_be_empty(database, window):
+    make = partial(experiment, window=window)
+    full = database.table(EXPOSURES), database.table(ORDERS)
+    empty = [database.select(f"SELECT * FROM {one.table} WHERE 1 = 0") for one in full]
+    found = make().update(full[0], events=empty[1]).summary()
+    assert_same(found, make().update(EXPOSURES, events=ORDERS[:0]).summary())
+    assert "has no rows" in found.alerts[0]
+    assert make().update(empty[0], events=full[1]).n == 0

@@ -51,7 +51,7 @@ class Blueprint:
         self.covariates = Covariate.each(reader.design, self.exposures)
         self.unit_metrics = UnitMetrics.of(reader.metrics)
         self.quantities = [part for metric in reader.metrics for part in metric.quantities]
-        self.dated = bool(self.time) and self.exposures.time_kind(self.time or "") in DATED
+        self.dated = self._has_dates()
         hours = self.plan.monitoring.looks == "hour"
         self.tick_seconds = 3_600 if hours else 86_400
         self.tick = DAY // (24 if hours else 1) if self.dated else 1
@@ -60,11 +60,20 @@ class Blueprint:
             with blamed(name):
                 if self.unit:
                     id_kinds.add(table.kind(self.unit))
-                if self.time and (table.time_kind(self.time) in DATED) != self.dated:
-                    raise DataError(f"{self.time!r} must hold dates in every table, or in none.")
         # Whole numbers would be rounded beside floats, and SQLite would join them with no index.
         for table in self.tables.values():
             table.joins_as_text = len(id_kinds) > 1
+
+    def _has_dates(self) -> bool:
+        """An empty table's times may have no type."""
+        dated = set()
+        for name, table in self.tables.items():
+            with blamed(name):
+                if self.time and not table.is_typeless(self.time):
+                    dated.add(table.time_kind(self.time) in DATED)
+                if len(dated) > 1:
+                    raise DataError(f"{self.time!r} must hold dates in every table, or in none.")
+        return any(dated)
 
     @property
     def is_changing(self) -> bool:

@@ -103,6 +103,9 @@ class Relation:
     def kind(self, column: str, presumed: str = "real") -> str:
         return self._kinds.get(self.spelt(column), presumed)
 
+    def is_typeless(self, column: str) -> bool:
+        return self._types.get(self.spelt(column)) in _TYPELESS
+
     def time_kind(self, column: str) -> str:
         usual = "zoned" if self._writer.dialect.name in ("spark", "databricks") else "naive"
         kind = self.kind(column, usual)

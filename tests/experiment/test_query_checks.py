@@ -142,3 +142,16 @@ def test_a_table_may_be_empty(database, window):
     assert_same(found, make().update(EXPOSURES, events=ORDERS[:0]).summary())
     assert "has no rows" in found.alerts[0]
     assert make().update(empty[0], events=full[1]).n == 0
+
+
+@pytest.mark.parametrize("seconds", ["%S", "%S.%f"])
+def test_each_spelling_of_a_zone_is_read(database, seconds):
+    hours = {"+00": 0, "+0000": 0, " UTC": 0, "-03": -3, "+0530": 5.5, "+02:00": 2}
+    endings = pd.Series(np.resize(list(hours), len(ORDERS)), ORDERS.index)
+    instants = ORDERS["at"].dt.floor("us" if "f" in seconds else "s")
+    local = instants + pd.to_timedelta(endings.map(hours), "h")
+    orders = ORDERS.assign(at=local.dt.strftime(f"%Y-%m-%d %H:%M:{seconds}") + endings)
+    exposures = EXPOSURES.assign(at=EXPOSURES["at"].dt.strftime("%Y-%m-%dT%H:%M:%S.%fZ"))
+    found = experiment().update(database.table(exposures), events=database.table(orders))
+    expected = experiment().update(EXPOSURES, events=ORDERS.assign(at=instants))
+    assert_same(found.path(), expected.path())

@@ -47,12 +47,20 @@ def _by_offset(micros: str, zoned: str, naive: str, naive_micros: str | None = N
 
 _EXTRACTED = "CAST(EXTRACT(EPOCH FROM {0}) * 1000000 AS BIGINT)"
 # SQLite's own functions round to milliseconds, so the fraction is read apart.
-_SQLITE_TIME = (
+_SQLITE_MICROS = (
     "CASE WHEN {0} NOT LIKE '____-__-__%' THEN NULL WHEN SUBSTR({0}, 20, 1) = '.' "
     "THEN 1000000 * STRFTIME('%s', SUBSTR({0}, 1, 19) || LTRIM(SUBSTR({0}, 21), '0123456789')) "
     "+ CAST(ROUND(1e6 * CAST(SUBSTR({0}, 20, 7) AS REAL)) AS INTEGER) "
     "ELSE 1000000 * STRFTIME('%s', {0}) END"
 )
+# They take a zone only as Z or +01:00.
+_SQLITE_RESPELT = (
+    "CASE WHEN {0} LIKE '% UTC' THEN SUBSTR({0}, 1, LENGTH({0}) - 4) "
+    "WHEN {0} GLOB '*:*[+-][0-9][0-9]' THEN {0} || ':00' "
+    "WHEN {0} GLOB '*:*[+-][0-9][0-9][0-9][0-9]' "
+    "THEN SUBSTR({0}, 1, LENGTH({0}) - 2) || ':' || SUBSTR({0}, -2) END"
+)
+_SQLITE_TIME = f"COALESCE({_SQLITE_MICROS}, {_SQLITE_MICROS.format(_SQLITE_RESPELT)})"
 # TIMESTAMPDIFF would move a time that the session's zone skips in spring.
 _SPARK_NAIVE = (
     "CAST(1000000 * CAST(CAST({0} AS TIMESTAMP_NTZ) - TIMESTAMP_NTZ '1970-01-01 00:00:00' "

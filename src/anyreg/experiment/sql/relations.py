@@ -271,10 +271,10 @@ class Relation:
         return self._writer.verbatim(self._native(column))
 
     def _first_type(self, name: str, type_of: str) -> str:
-        cell = self._cell(name)
+        time = self._writer.verbatim(self._writer.dialect.naive.format(self._native(name)))
         return (
-            f"(SELECT CASE WHEN {cell} LIKE '____-__-__%' AND DATE({cell}) IS NOT NULL THEN "
-            f"'written' ELSE {type_of} END FROM {self.source} WHERE {cell} <> '' LIMIT 1)"
+            f"(SELECT CASE WHEN {time} IS NOT NULL THEN 'written' ELSE {type_of} END "
+            f"FROM {self.source} WHERE {self._cell(name)} <> '' LIMIT 1)"
         )
 
     def _kind(self, name: str) -> str:

@@ -155,3 +155,17 @@ def test_each_spelling_of_a_zone_is_read(database, seconds):
     found = experiment().update(database.table(exposures), events=database.table(orders))
     expected = experiment().update(EXPOSURES, events=ORDERS.assign(at=instants))
     assert_same(found.path(), expected.path())
+
+
+def test_measurements_are_not_searched_for_a_hidden_unit(database):
+    """Though the few whole numbers among them each keep to one arm."""
+    rng = np.random.default_rng(2)
+    users = rng.integers(100, size=3000)
+    rows = pd.DataFrame({"arm": np.where(users % 2, "a", "b"), "y": rng.normal(size=3000)})
+    for fractions, withheld in [
+        (0.8 * rng.random(3000) * (rows.index % 4 > 0), False),
+        (0.0, True),
+    ]:
+        test = ar.Experiment("arm", "y").update(database.table(rows.assign(x=users + fractions)))
+        expected = ar.Experiment("arm", "y").update(rows.assign(x=users + fractions))
+        assert bool(test.summary().alerts) == bool(expected.summary().alerts) == withheld

@@ -20,6 +20,8 @@ from anyreg.reading.ramps import is_ramped
 from anyreg.reading.recurrences import Recurrences
 from anyreg.reading.unit_search import Candidate, FoundUnit, UnitSearch
 
+# So many rows tell what a column holds.
+_GLANCE = 1024
 # The first so many rows clear most columns. The others are read in full.
 SAMPLE_ROWS = 1 << 15
 # A column with more values than this in the sample is thinned by value, and not by unit.
@@ -43,7 +45,8 @@ class RepeatSearch:
 
     def run(self) -> tuple[FoundUnit | None, str | None]:
         """Also a column of times along which the split changes, if the experiment has no time."""
-        blueprint, keys = self._blueprint, list(self._values)
+        measured = self._measured()
+        blueprint, keys = self._blueprint, [key for key in self._values if key[0] not in measured]
         if not keys or self._arms < 2:
             return None, None
         rows = blueprint.reader.intake.counts.read
@@ -87,6 +90,21 @@ class RepeatSearch:
             elif kind in ("whole", "text"):
                 found[name, None] = table.label(name)
         return found
+
+    def _measured(self) -> set[str]:
+        """The columns whose first numbers mostly have fractions."""
+        table = self._blueprint.exposures
+        names = [name for name, _ in self._values if table.kind(name) == "real"]
+        if not names:
+            return set()
+        cells, leads = {}, {}
+        for at, name in enumerate(names):
+            cells[f"cell_{at}"] = table.number(Use(name, "number"))
+            whole = only(f"cell_{at} = FLOOR(cell_{at})", "1")
+            leads[f"lead_{at}"] = f"COUNT(cell_{at}) - 2 * COUNT({whole})"
+        first = f"SELECT {aliased(cells)} FROM {table.source} LIMIT {_GLANCE}"
+        found = self._engine.answer(f"SELECT {aliased(leads)} FROM ({first}) AS r")
+        return {name for at, name in enumerate(names) if found.total(f"lead_{at}") > 0}
 
     def _is_cleared(self, key: Candidate, sample: dict[Candidate, Fetched]) -> bool:
         """A period mixes the arms if a shorter one does, and a row's own time seldom recurs."""

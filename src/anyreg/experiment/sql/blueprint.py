@@ -20,7 +20,7 @@ class Counted:
     """From the census. With no database to ask, the query finds the times itself.
 
     `arms` numbers each spelling. `opening` is the first exposure's time, `first` that of the first
-    row that counts, and `latest` the last in any table.
+    row that counts, and `latest` the last in any table. `zoned` is as in `QueryFacts`.
     """
 
     arms: Mapping[object, int] | None = None
@@ -32,6 +32,7 @@ class Counted:
     one_row_each: bool = False
     coarsened: bool = False
     look_ends: list[float] | None = None
+    zoned: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -50,19 +51,29 @@ class Blueprint:
         self.covariates = Covariate.each(reader.design, self.exposures)
         self.unit_metrics = UnitMetrics.of(reader.metrics)
         self.quantities = [part for metric in reader.metrics for part in metric.quantities]
-        self.dated = bool(self.time) and self.exposures.time_kind(self.time or "") in DATED
+        self.dated = self._has_dates()
         hours = self.plan.monitoring.looks == "hour"
         self.tick_seconds = 3_600 if hours else 86_400
         self.tick = DAY // (24 if hours else 1) if self.dated else 1
-        worded = set()
+        id_kinds = set()
         for name, table in self.tables.items():
             with blamed(name):
                 if self.unit:
-                    worded.add(table.kind(self.unit) not in ("whole", "real"))
-                if self.time and (table.time_kind(self.time) in DATED) != self.dated:
-                    raise DataError(f"{self.time!r} must hold dates in every table, or in none.")
+                    id_kinds.add(table.kind(self.unit))
+        # Whole numbers would be rounded beside floats, and SQLite would join them with no index.
         for table in self.tables.values():
-            table.joins_as_text = len(worded) > 1
+            table.joins_as_text = len(id_kinds) > 1
+
+    def _has_dates(self) -> bool:
+        """An empty table's times may have no type."""
+        dated = set()
+        for name, table in self.tables.items():
+            with blamed(name):
+                if self.time and not table.is_typeless(self.time):
+                    dated.add(table.time_kind(self.time) in DATED)
+                if len(dated) > 1:
+                    raise DataError(f"{self.time!r} must hold dates in every table, or in none.")
+        return any(dated)
 
     @property
     def is_changing(self) -> bool:
@@ -73,6 +84,11 @@ class Blueprint:
     def is_recapped(self) -> bool:
         """Whether every unit is capped anew at each look."""
         return bool(self.unit and self.time and any(one.quantile for one in self.quantities))
+
+    @property
+    def counts_days(self) -> bool:
+        """Whether the checks need each table's rows by day."""
+        return bool(self.plan.windows or (self.dated and len(self.tables) > 1))
 
     @property
     def keeps_moments(self) -> bool:

@@ -1,6 +1,7 @@
 """Bandits: regret with the defaults, and speed beside gittins, Vowpal Wabbit and mabwiser."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import gittins
@@ -12,7 +13,7 @@ from timing import best_times, compare
 import anyreg as ar
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-from bandit_problems import clicks, digits, linear, regret
+from bandit_problems import batch_regret, clicks, digits, linear, losses, rates, regret
 
 
 def quality(seeds=range(20)):
@@ -47,6 +48,31 @@ def quality(seeds=range(20)):
     }.items():
         blind = np.mean([np.sum(m.max(axis=1) - m.mean(axis=1)) for _, m, _ in map(problem, seeds)])
         print(f"| {name} | {mean_regret(problem):.0f} | {blind:.0f} |")
+
+
+def production(seeds=range(10)):
+    def mean_regret(problem, delay=0, wild=None):
+        """In all, and in the rounds from 2,000 on."""
+        found = []
+        for seed in seeds:
+            X, means, rewards = problem(seed)
+            if wild:
+                (rewards if wild == "reward" else X[:, 1])[500] = 1e6
+            lost = losses(ar.Bandit(means.shape[1], X.shape[1], seed), X, means, rewards, delay)
+            found.append([lost.sum(), lost[2000:].sum()])
+        return np.mean(found, axis=0)
+
+    print("\n| 30,000 rounds | At once | 2,000 late | Of which after the first reward |")
+    print("|---|---|---|---|")
+    for name, problem in {"No context": rates, "Clicks": clicks, "Linear": linear}.items():
+        long = partial(problem, rounds=30_000)
+        late, informed = mean_regret(long, 2000)
+        print(f"| {name} | {mean_regret(long)[0]:.0f} | {late:.0f} | {informed:.0f} |")
+    for wild in (None, "reward", "feature"):
+        print(f"Wild value: {wild}; regret {mean_regret(linear, wild=wild)[0]:.0f}")
+    ours = np.mean([batch_regret(ar.Bandit(50, seed=seed), seed) for seed in seeds])
+    theirs = np.mean([batch_regret(None, seed) for seed in seeds])
+    print(f"Batches: {ours:.0f}, and {theirs:.0f} for Thompson sampling with Beta priors")
 
 
 def rounds(d, arms, n):
@@ -101,7 +127,8 @@ if __name__ == "__main__":
         rounds(*size, 20_000)
         rounds(*size, 1_000_000)
     print("\n| Batch | anyreg | mabwiser | Ratio |\n|---|---|---|---|")
-    batch(10, 10)
-    batch(50, 20)
+    for size in ((2, 2), (10, 2), (5, 3), (10, 10), (50, 20), (200, 10)):
+        batch(*size)
     print()
     quality()
+    production()

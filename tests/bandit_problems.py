@@ -35,9 +35,37 @@ def digits(seed):
 
 def regret(bandit, X, means, rewards):
     """Play every round, and return the total regret. The arms must be 0, 1, …"""
-    chosen = np.empty(len(X), int)
+    return float(losses(bandit, X, means, rewards).sum())
+
+
+def rates(seed, arms=10, rounds=30_000):
+    """No context, and clicks of 2 to 10%."""
+    rng = np.random.default_rng(seed)
+    means = np.tile(rng.uniform(0.02, 0.1, arms), (rounds, 1))
+    return np.ones((rounds, 1)), means, 1.0 * (rng.random((rounds, 1)) < means)
+
+
+def losses(bandit, X, means, rewards, delay=0):
+    """Each round's regret, when every reward comes `delay` rounds late."""
+    decisions = []
     for t, x in enumerate(X):
-        decision = bandit.choose(x)
-        bandit.learn(decision, rewards[t, decision.arm])
-        chosen[t] = decision.arm
-    return float(np.sum(means.max(axis=1) - means[np.arange(len(X)), chosen]))
+        decisions.append(bandit.choose(x))
+        if t >= delay:
+            bandit.learn(decisions[t - delay], rewards[t - delay, decisions[t - delay].arm])
+    return means.max(axis=1) - means[np.arange(len(X)), [one.arm for one in decisions]]
+
+
+def batch_regret(bandit, seed, arms=50, batches=20, size=5000):
+    """Clicks of 1 to 3%, learnt after each batch. With no bandit, Thompson with Beta priors."""
+    rng, total, tally = np.random.default_rng(seed), 0.0, np.ones((2, arms))
+    rate = rng.uniform(0.01, 0.03, arms)
+    for _ in range(batches):
+        if bandit:
+            decisions = bandit.choose_many(size)
+        chosen = decisions.arms.astype(int) if bandit else rng.beta(*tally, (size, arms)).argmax(1)
+        clicked = rng.random(size) < rate[chosen]
+        if bandit:
+            bandit.learn_many(decisions, clicked)
+        np.add.at(tally, (1 - clicked, chosen), 1)
+        total += np.sum(rate.max() - rate[chosen])
+    return total

@@ -36,8 +36,8 @@ MODELS = {
     "weighted": lambda: ar.Experiment("g", ["y", "blank"], "b", propensity="p", horizon=400),
     "units": lambda: ar.Experiment("g", "mean(y)", unit="user", split=[1, 1, 1], stop_at=900),
     "unit_sums": lambda: ar.Experiment("g", ["sum(y > 0)", "max(k)", "blank"], "b", unit="user"),
-    "bandit": lambda: ar.Bandit([1, "b"], formula="x + g", policy="thompson", log=True),
-    "pending": lambda: ar.Bandit(3, 2, floor=0.05, window=150),
+    "bandit": lambda: ar.Bandit([1, "b"], seed=0, formula="x + g", policy="thompson", log=True),
+    "pending": lambda: ar.Bandit(3, 2, seed=0, floor=0.05, window=150),
     "policy": lambda: ar.PolicyValue(0.5, reward="y", propensity="p"),
     "bounded_policy": lambda: ar.PolicyValue(
         {"b": 0.5, "c": 0.5},

@@ -66,7 +66,7 @@ def test_single_rows_and_intervals_at_once(in_threads):
 
 
 def test_a_bandit_gives_each_decision_its_own_id(in_threads):
-    bandit = ar.Bandit(5, 3, log=True)
+    bandit = ar.Bandit(5, 3, seed=0, log=True)
 
     def serve(x):
         decision = bandit.choose(x)

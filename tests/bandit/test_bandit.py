@@ -11,7 +11,7 @@ from helpers import assert_rate_at_most, assert_same_table
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy.integrate import quad
-from scipy.stats import chisquare, norm
+from scipy.stats import norm
 
 import anyreg as ar
 
@@ -25,7 +25,7 @@ def played(rounds=600, seed=0, **options):
 
 
 def test_default_regret_and_digits():
-    assert np.mean([regret(ar.Bandit(10, 10, seed), *linear(seed)) for seed in range(8)]) < 150
+    assert np.mean([regret(ar.Bandit(10, 10, seed), *linear(seed)) for seed in range(8)]) < 130
     assert (
         np.mean([regret(ar.Bandit(10, 64, seed), *digits(seed)) for seed in range(3)]) < 0.18 * 1797
     )
@@ -35,10 +35,10 @@ def test_default_regret_and_digits():
 @pytest.mark.parametrize(("scale", "shift"), [(100, 0), (0.01, 0), (1, 1e4)])
 def test_units_change_no_choice(policy, scale, shift):
     X, means, rewards = linear(1, 4, 5, rounds=1000)
-    plain = regret(ar.Bandit(4, 5, policy=policy), X, means, rewards)
+    plain = regret(ar.Bandit(4, 5, 0, policy=policy), X, means, rewards)
     moved = X * [1, 1e-6, 1e6, scale, 1] + shift
     assert regret(
-        ar.Bandit(4, 5, policy=policy), moved, means, rewards * scale + shift
+        ar.Bandit(4, 5, 0, policy=policy), moved, means, rewards * scale + shift
     ) == pytest.approx(plain)
 
 
@@ -47,7 +47,7 @@ def test_units_change_no_choice(policy, scale, shift):
 )
 def test_clicks_are_learnt(options):
     X, means, rewards = clicks(2)
-    bandit = ar.Bandit(5, 6, **options)
+    bandit = ar.Bandit(5, 6, 0, **options)
     assert regret(bandit, X, means, rewards) < 0.25 * np.sum(means.max(axis=1) - means.mean(axis=1))
     assert len(bandit.summary()) == 30
 
@@ -59,7 +59,7 @@ def test_a_shared_model_learns_from_every_arm(options):
     rng = np.random.default_rng(3)
     theta, bandit, lost = (
         on_sphere(rng, 1, 5)[0],
-        ar.Bandit(list("abcdef"), 5, shared=True, **options),
+        ar.Bandit(list("abcdef"), 5, 0, shared=True, **options),
         [],
     )
     for _ in range(1500):
@@ -118,12 +118,16 @@ def test_thompson_chances_are_those_of_the_largest_normal():
 @pytest.mark.parametrize("options", [{"policy": "thompson"}, {"floor": 0.1}, {}])
 @pytest.mark.parametrize("rounds", [0, 15])
 def test_propensities_are_the_frequencies_of_choices(options, rounds):
-    decisions = played(rounds, **options).choose_many(np.tile([0.7, 0.1, -0.5, 0.4], (20_000, 1)))
-    counts = pd.Series([(one.arm, one.propensity) for one in decisions]).value_counts()
-    expected = np.array([20_000 * propensity for _, propensity in counts.index])
-    assert expected.sum() == pytest.approx(20_000, abs=5)
-    assert expected.min() >= 20_000 * options.get("floor", 0)
-    assert len(counts) == 1 or chisquare(counts, expected, sum_check=False).pvalue > 1e-3
+    bandit, x = played(rounds, **options), np.array([0.7, 0.1, -0.5, 0.4])
+    excess, variance = np.zeros((2, 3))
+    for _ in range(1500):
+        chances, decision = bandit.scores(x)["probability"], bandit.choose(x)
+        assert decision.propensity == chances[decision.arm]
+        assert chances.sum() == pytest.approx(1)
+        assert chances.min() >= options.get("floor", 0)
+        excess += np.eye(3)[decision.arm] - chances
+        variance += chances * (1 - chances)
+    assert np.all(np.abs(excess) <= 3.5 * np.sqrt(variance))
 
 
 @pytest.mark.parametrize(("gaps", "margin"), [([0, 0.101, 0.101], 0.1), ([0, 0.6, 0.8], 0.1)])
@@ -161,7 +165,7 @@ def test_answers_are_those_of_the_log():
 @given(
     st.integers(0, 99),
     st.integers(1, 40),
-    st.sampled_from([{"floor": 0.1}, {"policy": "thompson", "half_life": 30}]),
+    st.sampled_from([{}, {"floor": 0.1}, {"policy": "thompson", "half_life": 30}]),
 )
 def test_batches_copies_and_questions_change_nothing(seed, size, options):
     X, _, rewards = linear(seed, 3, 4, rounds=5 * size)
@@ -178,7 +182,7 @@ def test_batches_copies_and_questions_change_nothing(seed, size, options):
 
 
 def test_rewards_that_never_come_take_bounded_memory():
-    bandit = ar.Bandit(2, 1, window=100)
+    bandit = ar.Bandit(2, 1, 0, window=100)
     first, *_, last = [bandit.choose([1.0]) for _ in range(100)]
     bandit.learn(first, 1.0)
     size = len(pickle.dumps(bandit))
@@ -206,8 +210,10 @@ def test_forgetting_follows_a_change_and_says_what_it_voids():
     for table in (means, rewards):
         table[3000:] = table[3000:, ::-1]
     X = np.c_[X, np.arange(6000) < 50]  # a feature that falls silent must not wind up
-    forgetful = ar.Bandit(4, 5, half_life=200)
-    assert regret(forgetful, X, means, rewards) < 0.6 * regret(ar.Bandit(4, 5), X, means, rewards)
+    forgetful = ar.Bandit(4, 5, 0, half_life=200)
+    assert regret(forgetful, X, means, rewards) < 0.6 * regret(
+        ar.Bandit(4, 5, 0), X, means, rewards
+    )
     assert "half_life" in forgetful.summary().alerts[0]
     with pytest.raises(ar.OptionError, match="half_life"):
         forgetful.best()
@@ -216,7 +222,7 @@ def test_forgetting_follows_a_change_and_says_what_it_voids():
 def test_formulas_take_dicts_frames_and_new_levels():
     rng, bandit = (
         np.random.default_rng(6),
-        ar.Bandit(["a", "b"], formula="age + device", log=True, floor=0.25),
+        ar.Bandit(["a", "b"], seed=0, formula="age + device", log=True, floor=0.25),
     )
     for t in range(500):
         context = {
@@ -235,10 +241,10 @@ def test_formulas_take_dicts_frames_and_new_levels():
         bandit.summary().to_pandas()[4:],
         ar.fit("reward ~ age + device", log[log["arm"] == "b"]).summary(),
     )
-    heir = ar.Bandit(["a", "b"], formula="age + device").warm_start(log)
+    heir = ar.Bandit(["a", "b"], seed=0, formula="age + device").warm_start(log)
     assert [decision.arm for decision in heir.choose_many(people)] == ["a", "b", "b"]
-    with pytest.raises(ar.DataError, match="no value for 'age'"):
-        bandit.choose({"age": None, "device": "watch"})
+    with pytest.raises(ar.DataError, match="age"):
+        bandit.choose({"age": "old", "device": "watch"})
     assert len(bandit.summary()) == 8
 
 
@@ -261,7 +267,7 @@ def test_long_runs_match_a_fresh_fit_in_steady_memory():
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda bandit, _: bandit.choose(np.array([1, 2, np.nan, 4])), "Feature 2 .* is nan"),
+        (lambda bandit, _: bandit.choose(np.array([1, 2, np.inf, 4])), "Feature 2 .* is inf"),
         (lambda bandit, _: bandit.choose(np.ones(3)), "4 columns"),
         (lambda bandit, _: bandit.choose(np.ones((2, 4))), "choose_many"),
         (lambda bandit, _: bandit.choose_many([[1, 2, 3, 4], [1, 2, 3, np.inf]]), "context 2"),
@@ -295,6 +301,9 @@ def test_a_mistake_changes_nothing(mistake, message):
         {"policy": "greedy"},
         {"floor": 2},
         {"seed": -1},
+        {"default_reward": "none"},
+        {"default_reward": 0.5, "family": "logistic"},
+        {"default_reward": 2, "noise": ar.Bounded(0, 1)},
         {"family": "poisson"},
         {"formula": "x"},
         {"policy": "oful", "half_life": 9, **GUARANTEED},
@@ -319,7 +328,7 @@ def test_an_arm_that_pays_seldom_but_well_is_found():
 def test_one_outlying_reward_does_not_write_an_arm_off():
     rng, bandit, means = (
         np.random.default_rng(9),
-        ar.Bandit(3, 1),
+        ar.Bandit(3, 1, 0),
         np.tile([0, 0.5, 1], (20_000, 1)),
     )
     bandit.learn(bandit.choose([1.0], eligible=[2]), -1000.0)

@@ -61,12 +61,24 @@ def test_every_released_format_opens_and_continues(version, name):
     assert_same_answer(answer(fed(ar.load(saved), 1)), expected, 1e-6)
 
 
-@pytest.mark.parametrize("name", sorted(GUARDED - {"bandit"}))
+@pytest.mark.parametrize("name", sorted(GUARDED - {"bandit", "pending"}))
 def test_a_released_model_gets_about_the_intervals_of_a_new_one(name):
     """It lacks the sums over neighbouring rows, without which the guard errs wide."""
     released, new = ar.load(FIXTURES / "version-1" / f"{name}.anyreg"), fed(MODELS[name](), 0)
     found, expected = (answer(fed(model, 1))[-1] for model in (released, new))
     assert 0.99 < (found["upper"] - found["lower"]) / (expected["upper"] - expected["lower"]) < 1.05
+
+
+def test_a_released_bandit_starts_its_averages_with_its_next_decision():
+    bandit = ar.load(FIXTURES / "version-1" / "pending.anyreg")
+    bandit.learn_many(range(60, 100), np.zeros(40))
+    assert (bandit.n, bandit.best(), bandit.difference(1, 0)[0]["upper"]) == (100, None, np.inf)
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        decisions = bandit.choose_many(np.c_[np.ones(150), rng.normal(size=150)])
+        bandit.learn_many(decisions, rng.normal(1.0 * (decisions.arms == 1)))
+    row = bandit.difference(1, 0)[0]
+    assert (bandit.best(), 0 < row["lower"] < 1 < row["upper"]) == (1, True)
 
 
 def test_a_released_experiment_says_what_its_metrics_meant():

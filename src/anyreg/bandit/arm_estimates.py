@@ -1,12 +1,18 @@
-"""Anytime-valid answers about a bandit's arms, from one regression for each model."""
+"""Anytime-valid answers about a bandit's arms, from one regression for each model.
 
-from collections.abc import Sequence
+Averages over contexts come from weighting instead, unless every context has been the same.
+"""
+
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from anyreg.arrays import Floats
+from anyreg.bandit.averages import Averages, Gaps
 from anyreg.bandit.rounds import ARM, REWARD, X
+from anyreg.inference.declared import Bounded
 from anyreg.inference.evidence import Question
 from anyreg.regression import explanations, outcomes
 from anyreg.regression.estimator import DesignRows, Estimates, Estimator
@@ -18,6 +24,11 @@ FORGETTING = (
     "These intervals use every round alike and assume that the arms never change. With half_life "
     "you expect that they do, and then the intervals do not hold for the arms as they are now."
 )
+NO_FLOOR = (
+    "Without a floor an arm is played only where it looks good, so the rounds cannot show its mean "
+    "over all contexts. Make the bandit with floor=, such as 0.02, or ask about one context x."
+)
+AVERAGE = "on average"
 
 
 def policy_guarantee(options: Options, *, guaranteed: bool) -> str:
@@ -33,25 +44,87 @@ def policy_guarantee(options: Options, *, guaranteed: bool) -> str:
 class ArmEstimates:
     """Takes a bandit's learnt rows in bulk. A shared model has one estimator for all arms."""
 
-    def __init__(self, options: Options, *, shared: bool, forgets: bool) -> None:
+    def __init__(self, options: Options, *, shared: bool, forgets: bool, floor: float) -> None:
         self.options, self.shared, self.forgets = options, shared, forgets
         self._boundaries = options.boundaries()
         self._estimators: dict[int, Estimator] = {}
-        self._total, self._count = np.zeros(0), 0
+        self.averages = Averages(
+            floor, options.noise if isinstance(options.noise, Bounded) else None
+        )
+        self.count, self.incomplete, self.varied = 0, 0, shared
+        self._first_context = np.zeros(0)
 
     def add(self, rows: Floats) -> None:
+        if not len(rows):
+            return
+        self.averages.add(rows)
+        if not self.varied:
+            first = self._first_context = self._first_context if self.count else rows[0, X:].copy()
+            self.varied = len(first) != rows.shape[1] - X or bool((rows[:, X:] != first).any())
+            self.varied |= not first.any()  # at a row of zeros a regression estimates nothing
+        self.count += len(rows)
+        if (gaps := np.isnan(rows[:, X:])).any():
+            self.incomplete += int(gaps.any(axis=1).sum())
+            rows = rows[~gaps.any(axis=1)]
         models = np.zeros(len(rows), np.int64) if self.shared else rows[:, ARM].astype(np.int64)
         for model in np.flatnonzero(np.bincount(models)):
             own = rows[models == model]
             self._estimator(int(model), rows.shape[1] - X).add(
                 DesignRows(own[:, X:], own[:, REWARD])
             )
-        total = rows[:, X:].sum(axis=0)
-        total[: len(self._total)] += self._total
-        self._total, self._count = total, self._count + len(rows)
 
-    def mean_context(self, width: int) -> Floats:
-        return np.pad(self._total, (0, width - len(self._total))) / max(self._count, 1)
+    def only_context(self, width: int) -> Floats:
+        """The context of every round so far, while they have not `varied`."""
+        first = self._first_context if self.count else np.ones(width)
+        return np.pad(first, (0, width - len(first)))
+
+    def average_gaps(self, arm: int, others: Sequence[int], next_id: int) -> Gaps:
+        """`arm` less each of the `others`, which share alpha."""
+        pairs = np.column_stack([others, np.full(len(others), arm)])
+        if not self.averages.floor:
+            return Gaps(*np.outer([np.nan, -np.inf, np.inf], np.ones(len(others))))
+        surprise = Question(self.options.alpha, None, together=len(others)).surprise
+        return self.averages.gaps(pairs, surprise, self._boundaries.slab, next_id)
+
+    def best_on_average(self, arms: Sequence[int], margin: float, next_id: int) -> int | None:
+        """A wrong arm must be shown near the truly best, so only that one's pairs share alpha."""
+        if len(arms) == 1:
+            return arms[0]
+        if not self.averages.floor:
+            warnings.warn(f"best() can name no arm. {NO_FLOOR}", stacklevel=4)
+            return None
+        means = np.nan_to_num(self.averages.means[list(arms)], nan=-np.inf)
+        leader = arms[int(means.argmax())]
+        gaps = self.average_gaps(leader, [arm for arm in arms if arm != leader], next_id)
+        return leader if (gaps.lower + margin >= 0).all() else None
+
+    def best_at(self, arms: Sequence[int], contexts: Floats, margin: float) -> int | None:
+        lower, upper = self.rewards(arms, contexts)
+        # Where every row is zeros, the arms tie by the model's form and not by evidence.
+        for leader in np.argsort(-lower)[:2] if contexts.any() else ():
+            if lower[leader] + margin >= np.delete(upper, leader).max(initial=-np.inf):
+                return arms[int(leader)]
+        return None
+
+    def unsupported(self, labels: Mapping[int, Any], next_id: int) -> list[str]:
+        """Why the rounds cannot show these arms' averages in full."""
+        if not self.averages.floor:
+            return [NO_FLOOR]
+        shares = self.averages.barred_shares(next_id)
+        return [
+            f"{label!r} was not eligible in {100 * shares[at]:.3g}% of the rounds. The estimate "
+            "speaks only for the others, and the interval allows any reward for these."
+            for at, label in labels.items()
+            if shares[at]
+        ]
+
+    def average_guarantee(self) -> str:
+        kind = "exact at every n" if self.averages.bounds else "asymptotic"
+        return (
+            f"The row '{AVERAGE}' is weighted by the propensities, so it holds whether or not "
+            f"rewards are linear; its guarantee is {kind}, and assumes that the arms' means over "
+            "the contexts do not drift."
+        )
 
     def estimates(self, arm: int, contrasts: Floats, question: Question) -> Estimates:
         return self._estimator(arm, contrasts.shape[1]).current(contrasts, question)
@@ -90,12 +163,31 @@ class ArmEstimates:
             "upper": one.upper - other.lower,
         }
 
-    def table(self, columns: dict[str, Any], title: str, more: Sequence[str] = ()) -> Table:
+    def table(
+        self,
+        columns: dict[str, Any],
+        title: str,
+        more: Sequence[str] = (),
+        *,
+        alerts: Sequence[str] = (),
+        starts_with_average: bool = False,
+    ) -> Table:
+        ratios = outcomes.ratio_columns(self.options.family, columns)
+        if ratios and starts_with_average:
+            more = [
+                *more,
+                f"The row '{AVERAGE}' is in rates of reward, and others in log odds.",
+            ]
+            for column in ratios.values():
+                column[0] = np.nan
+        if self.incomplete:
+            left_out = f"The coefficients leave out {self.incomplete:,} rounds that lack a feature."
+            more = [*more, left_out]
         return Table(
-            columns | outcomes.ratio_columns(self.options.family, columns),
+            columns | ratios,
             title=title,
             guarantee=explanations.guarantee(self.options, "each interval holds its true value"),
-            alerts=[FORGETTING] if self.forgets else [],
+            alerts=[FORGETTING] * self.forgets + list(alerts),
             notes=more,
             alpha=self.options.alpha,
         )
@@ -107,13 +199,18 @@ class ArmEstimates:
                 {"model": model, "estimator": one.saved()}
                 for model, one in self._estimators.items()
             ],
-            "context_total": self._total,
-            "rows": self._count,
+            "averages": self.averages.saved(),
+            "first_context": self._first_context,
+            "contexts_varied": self.varied,
+            "rows": self.count,
+            "incomplete_rows": self.incomplete,
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
         self._boundaries = Boundaries.restored(saved["boundaries"])
-        self._total, self._count = saved["context_total"], saved["rows"]
+        self.averages.restore(saved["averages"])
+        self._first_context, self.varied = saved["first_context"], saved["contexts_varied"]
+        self.count, self.incomplete = saved["rows"], saved["incomplete_rows"]
         for one in saved["estimators"]:
             self._estimator(one["model"], 0).restore(one["estimator"])
 

@@ -23,7 +23,7 @@ class Arms:
     def __init__(self, arms: Iterable[Hashable] | int) -> None:
         self.labels: list[Any] = []
         self.mask: Floats = np.zeros(0)
-        self._places: dict[Any, int] = {}
+        self.places: dict[Any, int] = {}
         for arm in range(int(arms)) if isinstance(arms, Integral) else self.listed(arms):
             self.add(arm)
         if not self.labels:
@@ -47,14 +47,14 @@ class Arms:
         (arm,) = self.listed([arm])
         if not isinstance(arm, str | int | float) or label(arm) is None:
             raise OptionError(f"An arm's label is text or a number, not {arm!r}.")
-        if arm in self._places and self.mask[self._places[arm]]:
+        if arm in self.places and self.mask[self.places[arm]]:
             raise OptionError(f"There is an arm {arm!r} already.")
-        if arm not in self._places:
+        if arm not in self.places:
             if len(self.labels) == MOST_ARMS:
                 raise OptionError(f"A bandit takes up to {MOST_ARMS:,} arms.")
-            self._places[arm], self.mask = len(self.labels), np.append(self.mask, 0.0)
+            self.places[arm], self.mask = len(self.labels), np.append(self.mask, 0.0)
             self.labels.append(arm)
-        self.mask[self._places[arm]] = 1.0
+        self.mask[self.places[arm]] = 1.0
 
     def retire(self, arm: Hashable) -> None:
         if self.active == [arm]:
@@ -62,14 +62,14 @@ class Arms:
         self.mask[self.positions([arm])] = 0.0
 
     def knows(self, arms: Iterable[Any]) -> bool:
-        return all(isinstance(arm, Hashable) and arm in self._places for arm in arms)
+        return all(isinstance(arm, Hashable) and arm in self.places for arm in arms)
 
     def positions(self, arms: Iterable[Any]) -> list[int]:
-        return _looked_up(self.listed(arms), self._places)
+        return _looked_up(self.listed(arms), self.places)
 
     def positions_by_text(self, names: list[str]) -> list[int]:
         """For labels as a file or frame gives them."""
-        return _looked_up(names, {label(arm): place for arm, place in self._places.items()})
+        return _looked_up(names, {label(arm): place for arm, place in self.places.items()})
 
     def mask_of(self, places: list[int]) -> Floats:
         """1 for those of these arms that are not retired."""

@@ -1,5 +1,6 @@
 """Contextual bandits that need no tuning, and can say when to stop."""
 
+import secrets
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -9,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from anyreg.arguments import count, is_number
 from anyreg.arrays import MOST_COLUMNS, Floats
-from anyreg.bandit import rounds
-from anyreg.bandit.arm_estimates import ArmEstimates, policy_guarantee
+from anyreg.bandit import batch_choices, feedback, rounds
+from anyreg.bandit.arm_estimates import AVERAGE, ArmEstimates, policy_guarantee
 from anyreg.bandit.arms import Arms
 from anyreg.bandit.contexts import Contexts
-from anyreg.bandit.decisions import Decision, Decisions, ids_of
+from anyreg.bandit.decisions import Decision, Decisions
 from anyreg.bandit.log import Log
 from anyreg.bandit.player import Player
 from anyreg.bandit.rounds import ARM, ID, NEXT_ID, REWARD, X
@@ -22,7 +23,6 @@ from anyreg.errors import DataError, OptionError
 from anyreg.inference.evidence import Question
 from anyreg.locking import locks_itself, thread_safe
 from anyreg.pairing import require_same_index
-from anyreg.reading.matrices import as_column
 from anyreg.regression import explanations
 from anyreg.regression.estimator import Estimates
 from anyreg.regression.options import NoiseOption, Options
@@ -45,6 +45,8 @@ class Bandit(Saveable):
         The arms' labels, or their number.
     n_features
         The length of a context. With neither this nor `formula`, there is no context.
+    seed
+        For the same run again. By default a fresh one is drawn, and kept in `settings`.
     formula
         Such as "age + device", for contexts that come as dicts and frames.
     shared
@@ -55,11 +57,13 @@ class Bandit(Saveable):
         "ucb" learns the noise and every scale, and has no guarantee; nor has "thompson". "oful"
         and the tighter "mixture" have one, and need `noise` and `norm`.
     floor
-        The least chance of each eligible arm. Logs and the stopping rule need some.
+        The least chance of each eligible arm. Logs need some, and so do averages over contexts.
     half_life
         The number of rewards after which an old one counts half, for arms that change.
     window
         How many later decisions may be made before a reward is too late.
+    default_reward
+        The reward of a decision whose window closes with none, as 0 if only clicks are reported.
     log
         Keep every rewarded decision, for `log()`.
     noise, alpha
@@ -79,7 +83,7 @@ class Bandit(Saveable):
         self,
         arms: Iterable[Hashable] | int,
         n_features: int | None = None,
-        seed: int | None = 0,
+        seed: int | None = None,
         *,
         formula: str | None = None,
         shared: bool = False,
@@ -88,6 +92,7 @@ class Bandit(Saveable):
         floor: float = 0.0,
         half_life: float | None = None,
         window: int = 100_000,
+        default_reward: float | None = None,
         log: bool = False,
         noise: NoiseOption = "robust",
         norm: float | None = None,
@@ -102,9 +107,10 @@ class Bandit(Saveable):
                 f"A bandit takes up to {MOST_COLUMNS:,} features, and shared needs some."
             )
         options = Options(family=family, noise=noise, alpha=alpha)
+        seed = secrets.randbits(52) if seed is None else seed
         rules = checked_rules(
             options, policy=policy, shared=shared, floor=floor, seed=seed, window=window,
-            half_life=half_life, norm=norm,
+            half_life=half_life, norm=norm, default_reward=default_reward,
         )  # fmt: skip
         self._arms = Arms(arms)
         if floor * len(labels := self._arms.labels) > 1:
@@ -112,14 +118,18 @@ class Bandit(Saveable):
         super().__init__(
             arms=labels[:], n_features=n_features, seed=seed, formula=formula, shared=shared,
             family=family, policy=policy, floor=floor, half_life=half_life, window=window, log=log,
-            noise=noise, norm=norm, alpha=alpha,
+            noise=noise, norm=norm, alpha=alpha, default_reward=default_reward,
         )  # fmt: skip
         self._contexts = Contexts(width) if formula is None else Contexts.of_formula(formula)
         self._player = Player(rules, len(self._arms.labels), self._contexts.width)
-        self._answers = ArmEstimates(options, shared=rules.shared, forgets=half_life is not None)
+        self._answers = ArmEstimates(
+            options, shared=rules.shared, forgets=half_life is not None, floor=rules.floor
+        )
+        self._answers.averages.resize(len(labels), rules.first_id)
         self._log = Log() if log else None
         self._handed = 0  # rows of the player's buffer that the answers and the log have
-        self._context = np.empty(width)
+        # With a default reward they take decisions as their windows close: those before this id.
+        self._closed = rules.first_id
         self._quick_shape = (width,) if formula is None and not shared else None
 
     @property
@@ -129,8 +139,13 @@ class Bandit(Saveable):
 
     @property
     def n(self) -> int:
-        """The number of rewards learnt."""
-        return self._player.n
+        """The number of rewards given, and of windows that have closed on the default reward."""
+        if self._player.rules.default_reward is None:
+            return self._player.n
+        counted, pending = self._up_to_date().count, self._player.pending
+        return counted + int(
+            np.sum((pending[:, ID] >= self._closed) & ~np.isnan(pending[:, REWARD]))
+        )
 
     @locks_itself
     def choose(self, x: Any = None, *, eligible: Iterable[Hashable] | None = None) -> Decision:
@@ -145,10 +160,10 @@ class Bandit(Saveable):
                 and x.dtype is _FLOAT
                 and eligible is None
             ):
-                # A copy, since each memory layout of x would be compiled for anew.
-                player, arms, self._context[:] = self._player, self._arms, x
+                # Each other memory layout of x would be compiled for anew.
+                player, arms, x = self._player, self._arms, x if x.flags.carray else x.copy()
                 arm, propensity, decision = rounds.choose(
-                    player.state, player.models, player.pending, arms.mask, self._context
+                    player.state, player.models, player.pending, arms.mask, x, player.work
                 )
                 if arm >= 0:
                     return tuple.__new__(Decision, (arms.labels[arm], propensity, decision))
@@ -181,10 +196,11 @@ class Bandit(Saveable):
         """Give a decision, or its id, its reward. They may come in any order."""
         with self._lock:
             if type(decision) is Decision and isinstance(reward, float):
-                player = self._player
+                player, arm = self._player, self._arms.places.get(decision[0], -1)
                 outcome = rounds.learn(
-                    player.state, player.models, player.pending, player.rows, decision[2], reward
-                )
+                    player.state, player.models, player.pending, player.rows, player.work,
+                    decision[2], arm, reward,
+                )  # fmt: skip
                 if outcome == rounds.DONE:
                     return None
                 if outcome == rounds.REFIT:
@@ -200,22 +216,11 @@ class Bandit(Saveable):
     def learn_many(self, decisions: Iterable[Decision | int], rewards: ArrayLike) -> None:
         """Learn several rewards. If any is wrong, none is learnt."""
         require_same_index({"decisions": decisions, "rewards": rewards})
-        player, ids = self._player, ids_of(decisions)
-        slots = ids % len(player.pending)
-        wrong = np.ones(len(ids), dtype=bool)
-        wrong[np.unique(ids, return_index=True)[1]] = False
-        if (wrong := wrong | (player.pending[slots, ID] != ids)).any():
-            age, window = player.state[NEXT_ID] - (one := ids[wrong.argmax()]), player.rules.window
-            late = f", or is over window={window:,} decisions old" * int(age > window)
-            raise DataError(
-                f"Decision {one} has had its reward already{late}."
-                if age > 0
-                else f"No decision has the id {one}."
-            )
-        rows = player.pending[slots]
-        rows[:, REWARD] = self._checked_rewards(rewards, len(ids))
-        player.pending[slots, ID] = -1
-        self._observe(rows)
+        player = self._player
+        rows = feedback.answered_rounds(player, self._arms, decisions, rewards)
+        rounds.answer_each(player.state, player.pending, rows)
+        if player.rules.default_reward is None:
+            self._observe(rows)
 
     def warm_start(self, log: Any, arm: Any = "arm", reward: Any = "reward") -> Self:
         """Learn from another policy's rounds: a file or frame with these two columns and the
@@ -237,7 +242,7 @@ class Bandit(Saveable):
         rows = np.full((len(matrix), X + matrix.shape[1]), -1.0)
         rows[:, ARM], rows[:, REWARD], rows[:, X:] = (
             arms,
-            self._checked_rewards(reward, len(arms)),
+            feedback.checked_rewards(self._player.rules, reward, len(arms)),
             matrix,
         )
         self._adopt(after)
@@ -277,7 +282,7 @@ class Bandit(Saveable):
 
     def summary(self) -> Table:
         """Each arm's coefficients, with intervals that hold however the arms were chosen."""
-        answers, terms = self._up_to_date(), self._contexts.terms
+        answers, terms = self._asked(), self._contexts.terms
         models = ["all"] if answers.shared else self._arms.names
         question = Question(answers.options.alpha)
         found = Estimates.join(
@@ -291,27 +296,36 @@ class Bandit(Saveable):
         return answers.table(
             {"arm": arms, "term": names, **vars(found)},
             "Each arm's coefficients",
-            explanations.about_terms(labels, found),
+            [*explanations.about_terms(labels, found), *self._open_windows()],
         )
 
     def difference(self, arm: Hashable, other: Hashable, x: Any = None) -> Table:
-        """`arm` less `other`: at the context x, or else at the mean context and term by term."""
-        answers, (one, two) = self._up_to_date(), self._arms.positions([arm, other])
-        names, points = (
-            ["at this context" if x is not None else "at the mean context"],
-            self._points([arm, other], x),
-        )
-        if x is None and not self._plain:
-            names += self._contexts.terms
+        """`arm` less `other`: at the context x, or else on average and term by term.
+
+        The average over contexts needs a `floor`, and holds whether or not rewards are linear.
+        """
+        answers, (one, two) = self._asked(), self._arms.positions([arm, other])
+        weighted, notes, alerts = x is None and answers.varied, self._open_windows(), []
+        terms = [] if x is not None or self._plain or answers.shared else self._contexts.terms
+        names = ["at this context" if x is not None else AVERAGE, *terms]
+        points = np.zeros((2, self._player.width)) if weighted else self._points([arm, other], x)
         contrasts = [np.vstack([point, self._contexts.contrasts])[: len(names)] for point in points]
         columns = answers.difference((one, two), (contrasts[0], contrasts[1]))
-        return answers.table({"term": np.array(names, object), **columns}, f"{arm} less {other}")
+        if weighted:
+            for name, values in answers.average_gaps(one, [two], self._next_id)._asdict().items():
+                columns[name] = np.append(values, columns[name][1:])
+            notes.append(answers.average_guarantee())
+            alerts = answers.unsupported({one: arm, two: other}, self._next_id)
+        return answers.table(
+            {"term": np.array(names, object), **columns}, f"{arm} less {other}", notes,
+            alerts=alerts, starts_with_average=weighted,
+        )  # fmt: skip
 
     def best(self, margin: float = 0.0, x: Any = None) -> Any:
         """The arm that is shown to be within `margin` of the best, or None if none is yet.
 
-        That is at the context x, or else at the mean context. However often you ask, the chance of
-        ever getting a wrong arm is at most alpha.
+        That is at the context x, or else on average over contexts, which needs a `floor`. However
+        often you ask, the chance of ever getting a wrong arm is at most alpha.
         """
         if not (is_number(margin) and margin >= 0):
             raise OptionError(f"margin must be a number, 0 or more, not {margin!r}.")
@@ -319,12 +333,15 @@ class Bandit(Saveable):
             raise OptionError(
                 "With half_life the arms may change, so none can be shown to be best."
             )
-        answers, arms = self._up_to_date(), self.arms
-        lower, upper = answers.rewards(self._arms.positions(arms), self._points(arms, x))
-        for leader in np.argsort(-lower)[:2]:
-            if lower[leader] + margin >= np.delete(upper, leader).max(initial=-np.inf):
-                return arms[leader]
-        return None
+        answers, arms = self._asked(), self.arms
+        places = self._arms.positions(arms)
+        if x is None and answers.varied:
+            winner = answers.best_on_average(places, margin, self._next_id)
+        else:
+            winner = (
+                answers.best_at(places, self._points(arms, x), margin) if answers.count else None
+            )
+        return None if winner is None else self._arms.labels[winner]
 
     def log(self, *, clear: bool = False) -> "pd.DataFrame":
         """The rewarded decisions, for `Experiment`, `fit` and `evaluate`. `clear` forgets them."""
@@ -370,7 +387,7 @@ class Bandit(Saveable):
             rows = self._read(x, arms, asking=True)[0].reshape(len(self._arms.labels), -1)
             return rows[self._arms.positions(arms)]
         point = (
-            self._answers.mean_context(self._player.width)
+            self._answers.only_context(self._player.width)
             if x is None
             else self._read(x, None, asking=True)[0]
         )
@@ -379,9 +396,12 @@ class Bandit(Saveable):
     def _decide(self, matrix: Floats, places: list[int], contexts: Contexts) -> Decisions:
         mask = self._arms.mask_of(places)
         self._adopt(contexts)
-        player, first = self._player, int(self._player.state[NEXT_ID])
+        player, first = self._player, self._next_id
+        if first >= player.state[rounds.SETTLE_AT]:
+            self._settle()
+        self._answers.averages.bar(self._arms.mask, mask, len(matrix))
         player.make_room(len(matrix))
-        arms, propensities = rounds.choose_each(
+        arms, propensities = batch_choices.choose_each(
             player.state, player.models, player.pending, mask, matrix
         )
         if self._log is not None and contexts.reader is not None:
@@ -402,26 +422,16 @@ class Bandit(Saveable):
 
     def _adopt(self, contexts: Contexts) -> None:
         self._contexts, player = replace(contexts, rows=()), self._player
-        arms = 1 if player.rules.shared else len(self._arms.labels)
-        if (arms, contexts.width) != (len(player.models), player.width):
+        arms = len(self._arms.labels)
+        if (arms, contexts.width) != (len(rounds.waiting(player.state)), player.width):
             player.resize(arms, contexts.width)
-
-    def _checked_rewards(self, rewards: Any, number: int) -> Floats:
-        values, rules = as_column("reward", rewards, number), self._player.rules
-        wrong = ~((rules.rewards[0] <= values) & (values <= rules.rewards[1]))
-        wrong |= rules.logistic & (values > 0) & (values < 1)
-        if wrong.any():
-            allowed = (
-                "0 or 1" if rules.logistic else "a number from {:g} to {:g}".format(*rules.rewards)
-            )
-            raise DataError(f"A reward must be {allowed}, not {values[wrong.argmax()]:g}.")
-        return values
+            self._answers.averages.resize(arms, self._next_id)
 
     def _observe(self, rows: Floats) -> None:
         player, done = self._player, 0
         while done < len(rows):
             taken, outcome = rounds.observe_each(
-                player.state, player.models, player.rows, rows[done:]
+                player.state, player.models, player.rows, rows[done:], player.work
             )
             done += taken
             if outcome == rounds.REFIT:
@@ -434,13 +444,42 @@ class Bandit(Saveable):
             self._player.clear()
             self._handed = 0
 
+    @property
+    def _next_id(self) -> int:
+        return int(self._player.state[NEXT_ID])
+
+    def _settle(self) -> None:
+        """With a default reward: teach the policy what is due, and drop the closed decisions."""
+        self._observe(self._player.due())
+        self._up_to_date()
+        self._player.release(self._closed)
+
     def _up_to_date(self) -> ArmEstimates:
-        rows = self._player.unread()[self._handed :]
+        player = self._player
+        rows = player.unread()[self._handed :]
+        self._handed += len(rows)
+        if player.rules.default_reward is not None:
+            start, self._closed = (
+                self._closed,
+                max(self._closed, self._next_id - player.rules.window),
+            )
+            rows = np.vstack([rows[rows[:, ID] < 0], player.held(start, self._closed)])
         self._answers.add(rows)
         if self._log is not None:
             self._log.add(rows)
-        self._handed += len(rows)
         return self._answers
+
+    def _asked(self) -> ArmEstimates:
+        feedback.require_failures(self._player)
+        return self._up_to_date()
+
+    def _open_windows(self) -> list[str]:
+        if self._player.rules.default_reward is None:
+            return []
+        return [
+            f"The last {self._next_id - self._closed:,} decisions count only once their "
+            f"window={self._player.rules.window:,} has closed. A shorter one answers sooner."
+        ]
 
     def _saved(self) -> dict[str, Any]:
         return {
@@ -450,6 +489,7 @@ class Bandit(Saveable):
             "policy": self._player.saved(),
             "answers": self._answers.saved(),
             "recent_handed": self._handed,
+            "closed_before": self._closed,
             "log": self._log and self._log.saved(),
         }
 
@@ -461,7 +501,9 @@ class Bandit(Saveable):
         fits = len(settings["arms"]) <= arms and models == (1 if settings["shared"] else arms)
         if not fits or settings["n_features"] not in (None, size - 1):
             raise ValueError("its policy is not that of its arms and features")
-        return super()._from_document(document)
+        model = super()._from_document(document)
+        model.settings["seed"] = settings["seed"]  # release 0.1.0 did not keep a fresh one there
+        return model
 
     def _restore(self, saved: dict[str, Any]) -> None:
         self._arms = Arms(saved["arms"])
@@ -473,7 +515,8 @@ class Bandit(Saveable):
         self._adopt(contexts)
         self._player.restore(saved["policy"])
         self._answers.restore(saved["answers"])
-        self._handed = saved["recent_handed"]
+        self._handed, self._closed = saved["recent_handed"], saved["closed_before"]
+        self._player.check_held(self._closed)
         if self._log is not None:
             self._log.restore(saved["log"], keeps_cells=contexts.reader is not None)
 

@@ -1,6 +1,6 @@
 """A bandit's contexts, from arrays or through a formula."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +9,10 @@ import numpy as np
 from anyreg.arguments import check_column_names
 from anyreg.arrays import LARGEST, Floats
 from anyreg.errors import DataError
+from anyreg.experiment.covariates import filled
 from anyreg.formula.batches import FormulaReader
 from anyreg.formula.design import Design
+from anyreg.formula.expressions import has_value
 from anyreg.formula.parsing import Terms, parse_terms
 from anyreg.formula.syntax import column_expression
 from anyreg.reading.column_types import Labels, as_numbers
@@ -51,20 +53,15 @@ class Contexts:
         ]
 
     def read(self, contexts: Any) -> tuple[Floats, "Contexts"]:
-        """Complete rows (n, width), and the state after them, which new levels make wider."""
+        """Rows (n, width) with NaN where a value is missing, and the state after them."""
         if self.reader is None:
-            return _checked(as_matrix(contexts, self.width)), self
-        matrix, after = self._through(self.reader, contexts, {})
-        before, now = self.reader.intake.counts, (after.reader or self.reader).intake.counts
-        for column, count in now.missing.items():
-            if count > before.missing.get(column, 0):
-                raise DataError(f"A context has no value for {column!r}.")
-        return matrix, after
+            return _checked(as_matrix(contexts, self.width), gaps=True), self
+        return self._through(self.reader, contexts, {})
 
     def points(self, contexts: Any) -> Floats:
-        """`read` for a question: a level that no round has had is an error."""
+        """`read` for a question: a gap, or a level that no round has had, is an error."""
         if self.reader is None:
-            return self.read(contexts)[0]
+            return _checked(as_matrix(contexts, self.width))
         parts, size = self.reader.known_matrices(contexts)
         matrix = np.full((size, self.reader.design.width), np.nan)
         for rows, part in parts:
@@ -74,7 +71,7 @@ class Contexts:
     def read_log(
         self, log: Any, arm: str, reward: str
     ) -> tuple[Floats, list[str], Floats, "Contexts"]:
-        """The contexts, arms' labels and rewards of the rows that have them all."""
+        """The contexts, arms' labels and rewards of the rows that have the last two."""
         check_column_names(arm=arm, reward=reward)
         reader = self.reader
         if reader is None:
@@ -96,12 +93,14 @@ class Contexts:
 
     def _through(self, reader: FormulaReader, data: Any, uses: Uses) -> tuple[Floats, "Contexts"]:
         reader = reader.copy()
+        reader.intake.required = frozenset(use.column for use in uses)
         with open_source(data) as source:
             if reader.design.has_dot and source.size != 0:
                 source.require(taken := [use.column for use in uses])
                 columns = [name for name in source.names if name and name not in taken]
                 reader.design = Design.of(parse_terms(self.formula, columns))
-            parts = list(reader.matrices(reader.ordered(source, uses))) if source.size != 0 else []
+            chunks = reader.ordered(source, uses) if source.size != 0 else ()
+            parts = [part for rows in chunks for part in _with_gaps(reader, rows)]
         width, start = max(reader.design.width, self.width), 0
         matrix = np.zeros((sum(len(rows) for rows, _ in parts), width))
         for rows, part in parts:
@@ -110,12 +109,34 @@ class Contexts:
 
 
 def _cell(column: Any, row: int) -> Any:
-    return column.names[column.codes[row]] if isinstance(column, Labels) else column[row]
+    if isinstance(column, Labels):
+        return column.names[column.codes[row]] if column.codes[row] >= 0 else None
+    return column[row] if column[row] == column[row] else None
 
 
-def _checked(matrix: Floats) -> Floats:
-    if not (usable := np.abs(matrix) <= LARGEST).all():
-        row, column = np.argwhere(~usable)[0]
+def _with_gaps(reader: FormulaReader, rows: Rows) -> Iterator[tuple[Rows, Floats]]:
+    """The rows' matrices, with NaN in the columns of each factor that a row lacks."""
+    known = [has_value(factor.root, rows) for factor in reader.design.factors]
+    if all(where.all() for where in known):
+        yield from reader.matrices([rows])
+        return
+    values = [filled(reader.design, at, rows, has, reader.learnt) for at, has in enumerate(known)]
+    design = reader.design = reader.design.ranking(values).admitting(values, rows)
+    lacking = ~np.column_stack([np.broadcast_to(where, len(rows)) for where in known])
+    needs = np.zeros((len(known), design.width), bool)
+    for column, (product, _) in enumerate(design.layout.columns):
+        # The intercept marks every gap, since a factor may have no column yet.
+        needs[[at for at, _ in product] or slice(None), column] = True
+    done = 0
+    for part, matrix in design.matrices(values, rows):
+        yield part, np.where(lacking[done : (done := done + len(part))] @ needs, np.nan, matrix)
+
+
+def _checked(matrix: Floats, *, gaps: bool = False) -> Floats:
+    if matrix.size and max(matrix.max(), -matrix.min()) <= LARGEST:
+        return np.require(matrix, requirements=["C", "W"])
+    if (wrong := (np.abs(matrix) > LARGEST) | (np.isnan(matrix) & (not gaps))).any():
+        row, column = np.argwhere(wrong)[0]
         raise DataError(
             f"Feature {column} of context {row + 1:,} is {matrix[row, column]:g}. Contexts must be "
             f"finite, and within ±{LARGEST:g}."

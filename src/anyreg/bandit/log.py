@@ -75,11 +75,17 @@ class Log:
 
 def _by_column(cells: list[dict[str, Any]]) -> dict[str, Any]:
     columns = {name: [row[name] for row in cells] for name in (cells[0] if cells else ())}
-    return {
-        name: column if isinstance(column[0], str) else np.array(column)
-        for name, column in columns.items()
-    }
+    return {name: _typed(column) for name, column in columns.items()}
+
+
+def _typed(column: list[Any]) -> Any:
+    """Text as it is, and numbers or dates as an array. None stands for a missing cell."""
+    first = next((cell for cell in column if cell is not None), "")
+    return column if isinstance(first, str) else np.array(column, np.asarray(first).dtype)
 
 
 def _by_row(columns: dict[str, Any], rows: int) -> list[dict[str, Any]]:
-    return [{name: column[row] for name, column in columns.items()} for row in range(rows)]
+    return [
+        {name: cells[row] if cells[row] == cells[row] else None for name, cells in columns.items()}
+        for row in range(rows)
+    ]

@@ -1,25 +1,33 @@
 """One round, compiled. The state is a few float arrays, since each argument costs a call time.
 
-`state` holds the numbers named below, then each feature's centre, then its inverse scale. A model
-sees z = [1, (x − centre)/scale]. A row of `models` holds the lower triangle of one model's
-covariance P in units of σ², row by row, then its coefficients, the plays that it is owed, and last
-its log det(I + U⁻¹V) or, without a guarantee, its noise over σ. A row of `pending` or `rows` holds
-the fields named below and then x.
+`state` holds the numbers named below; then each feature's centre, inverse scale, and lowest and
+highest believable value; then each arm's count of awaited rewards. A model sees
+z = [1, (x − centre)/scale], with 0 for a missing x. A row of `models` holds the lower triangle of
+one model's covariance P in units of σ², row by row, then its coefficients, the plays that it is
+owed, and last its log det(I + U⁻¹V) or, without a guarantee, its noise over σ. A row of `pending`
+or `rows` holds the fields named below and then x. One that is set aside has a negative weight.
 """
 
 import math
+from typing import Any, cast
 
 import numpy as np
 from numba.extending import register_jitable
 
 from anyreg.arrays import LARGEST, Floats, Integers
-from anyreg.inference.jit import compiled, inlined
+from anyreg.inference.jit import F, compiled, inlined
 from anyreg.online.theorem import threshold
 
 register_jitable(threshold)
 
 POLICY, LOGISTIC, FLOOR, SEED, NEXT_ID, WINDOW, FILLED, REFIT_AT, LOW, HIGH = range(10)
-BASE, SIGMA, FLAT, BONUS, SURPRISE, FEATURES = range(10, 16)
+BASE, SIGMA, FLAT, BONUS, SURPRISE, DIMENSION, BELIEVED_LOW, BELIEVED_HIGH, ASIDE = range(10, 19)
+# An awaited reward is expected to add WORTH to the precision of its arm, in units of 1/σ². Those
+# before the id AWAITED no longer count. With a default reward, Python is called at SETTLE_AT.
+WORTH, AWAITED, SETTLE_AT = range(19, 22)
+# Of this bandit's own decisions, and the rewards that they were given.
+FIRST_ID, ANSWERED, NEWEST, LONGEST_DELAY, LEAST_REWARD, MOST_REWARD, FEATURES = range(22, 29)
+CENTRES, INVERSE_SCALES, LOWS, HIGHS, WAITING = range(5)
 UCB, THOMPSON, OFUL, MIXTURE = range(4)
 ID, ARM, PROPENSITY, REWARD, WEIGHT, WORKING, X = range(7)
 # A call that is refused has changed nothing, and Python takes over.
@@ -28,19 +36,51 @@ DONE, REFUSED, REFIT = 0, -1, -2
 Z, SQUARE, MEAN, WIDTH, CHANCE, LOG, GROWTH = range(7)
 # Steps of the quadrature that gives Thompson's chances.
 GRID = 64
+# So many rounds with a wild feature bring on a refit, since the feature may have moved for good.
+MOST_ASIDE = 32
+# Fewer rewards may be alike by chance.
+LEAST_ALIKE = 20
+
+
+def features(state: Floats) -> Floats:
+    """A view with the rows CENTRES to HIGHS."""
+    return state[FEATURES : FEATURES + WAITING * int(state[DIMENSION])].reshape(WAITING, -1)
+
+
+def waiting(state: Floats) -> Floats:
+    """A view of each arm's count of awaited rewards."""
+    return state[FEATURES + WAITING * int(state[DIMENSION]) :]
+
+
+def _lean(function: F) -> F:
+    """Compiled without counting references, which would cost more than a small model's sums.
+
+    Neither it nor anything that it calls can then allocate.
+    """
+    found: Any = compiled(function)
+    if hasattr(found, "targetoptions"):  # unless the compiler is switched off
+        found.targetoptions["_nrt"] = False
+    return cast(F, found)
 
 
 @inlined
 def _size(state: Floats) -> int:
-    return (len(state) - FEATURES) // 2 + 1
+    return int(state[DIMENSION]) + 1
+
+
+@inlined
+def _start(state: Floats, part: int) -> int:
+    return FEATURES + part * int(state[DIMENSION])
 
 
 @inlined
 def _standardise(state: Floats, x: Floats, start: int, work: Floats) -> None:
     d = _size(state) - 1
     work[Z, 0] = 1.0
-    for j in range(d):
-        work[Z, 1 + j] = (x[start + j] - state[FEATURES + j]) * state[FEATURES + d + j]
+    first, centres, scales = np.uint64(start), np.uint64(FEATURES), np.uint64(FEATURES + d)
+    for j in range(np.uint64(d)):
+        z = (x[first + j] - state[centres + j]) * state[scales + j]
+        work[Z, np.uint64(1) + j] = 0.0 if math.isnan(z) else z
 
 
 @inlined
@@ -64,8 +104,8 @@ def _dot(models: Floats, model: int, start: int, work: Floats, row: int, length:
 
 
 @inlined
-def _spread(models: Floats, model: int, size: int, work: Floats) -> float:
-    return math.sqrt(max(_dot(models, model, 0, work, SQUARE, size * (size + 1) // 2), 0.0))
+def _variance(models: Floats, model: int, size: int, work: Floats) -> float:
+    return max(_dot(models, model, 0, work, SQUARE, size * (size + 1) // 2), 0.0)
 
 
 @inlined
@@ -79,15 +119,25 @@ def _radius(state: Floats, last: float) -> float:
     return float(state[SIGMA] * radius)
 
 
-@compiled
+@inlined
+def _widen(state: Floats, models: Floats, arms: int, work: Floats) -> None:
+    """Turn each zᵀPz into the half-width that there will be once the awaited rewards have come."""
+    counts = np.uint64(_start(state, WAITING))
+    for arm in range(np.uint64(arms)):
+        variance = work[WIDTH, arm]
+        work[WIDTH, arm] = math.sqrt(variance / (1 + state[counts + arm] * state[WORTH] * variance))
+    for arm in range(arms):
+        work[WIDTH, arm] *= _radius(state, models[min(arm, len(models) - 1), -1])
+
+
 def workspace(state: Floats, arms: int) -> Floats:
-    size = _size(state)
-    return np.empty((GROWTH + 1, max(size * (size + 1) // 2, arms)))
+    size = int(state[DIMENSION]) + 1
+    return np.zeros((GROWTH + 1, max(size * (size + 1) // 2, arms)))
 
 
-@compiled
-def bounds(state: Floats, models: Floats, eligible: Floats, x: Floats, work: Floats) -> None:
-    """Fill in the means, less `BASE`, and the half-widths.
+@inlined
+def _score(state: Floats, models: Floats, eligible: Floats, x: Floats, work: Floats) -> None:
+    """Fill in the means, less `BASE`, and each zᵀPz in place of the half-width.
 
     x is one context or, flattened, one for each arm of a shared model.
     """
@@ -100,12 +150,16 @@ def bounds(state: Floats, models: Floats, eligible: Floats, x: Floats, work: Flo
         model, work[MEAN, arm], work[WIDTH, arm] = 0 if shared else arm, -np.inf, 0.0
         if eligible[arm]:
             work[MEAN, arm] = _dot(models, model, size * (size + 1) // 2, work, Z, size)
-            work[WIDTH, arm] = _radius(state, models[model, -1]) * _spread(
-                models, model, size, work
-            )
+            work[WIDTH, arm] = _variance(models, model, size, work)
 
 
-@compiled
+@_lean
+def bounds(state: Floats, models: Floats, eligible: Floats, x: Floats, work: Floats) -> None:
+    _score(state, models, eligible, x, work)
+    _widen(state, models, len(eligible), work)
+
+
+@_lean
 def _sample(state: Floats, models: Floats, arms: int, x: Floats, work: Floats) -> None:
     """Thompson's chances: that each of independent normals is the largest, by quadrature."""
     means, spreads, logs = work[MEAN, :arms], work[WIDTH, :arms], work[LOG, :arms]
@@ -114,10 +168,16 @@ def _sample(state: Floats, models: Floats, arms: int, x: Floats, work: Floats) -
         # Shared coefficients move all arms together, so only distances from the leader count.
         work[Z, 0] = 0.0
         for j in range(d):
-            work[Z, 1 + j] = (x[arm * d + j] - x[leader * d + j]) * state[FEATURES + d + j]
+            z = (x[arm * d + j] - x[leader * d + j]) * state[FEATURES + d + j]
+            work[Z, 1 + j] = 0.0 if math.isnan(z) else z
         _square(d + 1, work)
-        spreads[arm] = _radius(state, models[0, -1]) * _spread(models, 0, d + 1, work)
-    least, top, low, high = 1e-9 * spreads.max() + 1e-300, means[leader], -np.inf, -np.inf
+        spreads[arm] = _radius(state, models[0, -1]) * math.sqrt(_variance(models, 0, d + 1, work))
+    least, top, low, high = (
+        1e-9 * spreads[np.argmax(spreads)] + 1e-300,
+        means[leader],
+        -np.inf,
+        -np.inf,
+    )
     for arm in range(arms):
         spreads[arm], work[CHANCE, arm], logs[arm] = max(spreads[arm], least), 0.0, 0.0
         low = max(low, means[arm] - top - 4 * spreads[arm])
@@ -139,8 +199,7 @@ def _sample(state: Floats, models: Floats, arms: int, x: Floats, work: Floats) -
 
 @inlined
 def _chances(state: Floats, models: Floats, eligible: Floats, x: Floats, work: Floats) -> None:
-    """Fill in each arm's chance of being chosen."""
-    bounds(state, models, eligible, x, work)
+    """Fill in each arm's chance of being chosen, from its bounds."""
     arms, best, count, total = len(eligible), -np.inf, 0.0, 0.0
     owed = 0.0
     for arm in range(arms if len(models) > 1 else 0):
@@ -156,19 +215,20 @@ def _chances(state: Floats, models: Floats, eligible: Floats, x: Floats, work: F
             work[CHANCE, arm] = work[MEAN, arm] + work[WIDTH, arm] >= best - 1e-9 * work[WIDTH, arm]
     for arm in range(arms):
         count, total = count + eligible[arm], total + work[CHANCE, arm]
+    if total == 1 and not state[FLOOR]:
+        return
     floor = min(state[FLOOR], 1 / count)
     rest = (1 - count * floor) / total
     for arm in range(arms):
         work[CHANCE, arm] = min(eligible[arm] * floor + rest * work[CHANCE, arm], 1.0)
 
 
-@compiled
-def scores(state: Floats, models: Floats, eligible: Floats, x: Floats) -> Floats:
-    """Each arm's mean less `BASE`, half-width and chance, as three rows."""
-    work = workspace(state, len(eligible))
+@_lean
+def score(state: Floats, models: Floats, eligible: Floats, x: Floats, work: Floats) -> None:
+    """Fill in each arm's mean less `BASE`, half-width and chance."""
+    bounds(state, models, eligible, x, work)
     _chances(state, models, eligible, x, work)
     bounds(state, models, eligible, x, work)
-    return work[MEAN : CHANCE + 1, : len(eligible)]
 
 
 @inlined
@@ -181,17 +241,25 @@ def _uniform(seed: float, decision: int) -> float:
 
 
 @inlined
+def _stop_waiting(state: Floats, pending: Floats, slot: int) -> None:
+    if pending[slot, ID] >= state[AWAITED]:
+        state[_start(state, WAITING) + int(pending[slot, ARM])] -= 1
+
+
+@inlined
 def _draw(
-    state: Floats, models: Floats, pending: Floats, x: Floats, arms: int, work: Floats
+    state: Floats, models: Floats, pending: Floats, slot: int, x: Floats, arms: int, work: Floats
 ) -> int:
     """Draw an arm, and remember the decision."""
     d, decision = _size(state) - 1, int(state[NEXT_ID])
-    left, chosen, slot = _uniform(state[SEED], decision), 0, decision % len(pending)
+    left, chosen = _uniform(state[SEED], decision), 0
     for arm in range(arms):
         if work[CHANCE, arm] > 0 and left >= 0:
             left, chosen = left - work[CHANCE, arm], arm
     start = chosen * d if len(x) > d else 0
-    pending[slot, ID], pending[slot, ARM] = decision, chosen
+    _stop_waiting(state, pending, slot)
+    state[_start(state, WAITING) + chosen] += 1
+    pending[slot, ID], pending[slot, ARM], pending[slot, REWARD] = decision, chosen, np.nan
     pending[slot, PROPENSITY] = work[CHANCE, chosen]
     for j in range(d):
         pending[slot, X + j] = x[start + j]
@@ -200,46 +268,74 @@ def _draw(
     return chosen
 
 
-@compiled
+@_lean
 def choose(
-    state: Floats, models: Floats, pending: Floats, eligible: Floats, x: Floats
+    state: Floats, models: Floats, pending: Floats, eligible: Floats, x: Floats, work: Floats
 ) -> tuple[int, float, int]:
     """The arm, its propensity and the decision's id."""
     decision = int(state[NEXT_ID])
     for value in x:
-        if not abs(value) <= LARGEST:
+        if abs(value) > LARGEST:
             return REFUSED, 0.0, 0
-    if pending[decision % len(pending), ID] >= 0 and len(pending) < state[WINDOW]:
+    may_grow = len(pending) < state[WINDOW] or state[SETTLE_AT] < np.inf
+    if decision >= state[SETTLE_AT] or (may_grow and pending[decision % len(pending), ID] >= 0):
         return REFUSED, 0.0, 0
-    work = workspace(state, len(eligible))
+    bounds(state, models, eligible, x, work)
     _chances(state, models, eligible, x, work)
-    chosen = _draw(state, models, pending, x, len(eligible), work)
+    chosen = _draw(state, models, pending, decision % len(pending), x, len(eligible), work)
     return chosen, work[CHANCE, chosen], decision
 
 
-@compiled
+@_lean
 def choose_each(
-    state: Floats, models: Floats, pending: Floats, eligible: Floats, contexts: Floats
-) -> tuple[Integers, Floats]:
-    """Arms and propensities. The contexts must be finite, and `pending` must have room."""
-    arms, propensities = np.empty(len(contexts), np.int64), np.empty(len(contexts))
-    work = workspace(state, len(eligible))
+    state: Floats,
+    models: Floats,
+    pending: Floats,
+    eligible: Floats,
+    contexts: Floats,
+    scored: Floats,
+    work: Floats,
+    arms: Integers,
+    propensities: Floats,
+) -> None:
+    """Fill in the last two. `scored` is empty, or has the means and zᵀPz (contexts, 2, arms)."""
+    slot = int(state[NEXT_ID]) % len(pending)
     for at in range(len(contexts)):
+        if len(scored):
+            for arm in range(len(eligible)):
+                work[MEAN, arm] = scored[at, 0, arm] if eligible[arm] else -np.inf
+                work[WIDTH, arm] = scored[at, 1, arm] * eligible[arm]
+        else:
+            _score(state, models, eligible, contexts[at], work)
+        _widen(state, models, len(eligible), work)
         _chances(state, models, eligible, contexts[at], work)
-        arms[at] = _draw(state, models, pending, contexts[at], len(eligible), work)
-        propensities[at] = work[CHANCE, arms[at]]
-    return arms, propensities
+        chosen = _draw(state, models, pending, slot, contexts[at], len(eligible), work)
+        arms[at], propensities[at] = chosen, work[CHANCE, chosen]
+        slot = slot + 1 if slot + 1 < len(pending) else 0
 
 
-@compiled
-def observe(state: Floats, models: Floats, rows: Floats, source: Floats) -> int:
+@_lean
+def _doubt(state: Floats, row: Floats) -> int:
+    """0 for a round that is believed, and otherwise how far it brings on the next refit."""
+    lows, highs, wild = np.uint64(_start(state, LOWS)), np.uint64(_start(state, HIGHS)), 0
+    exact = state[POLICY] >= OFUL  # a guarantee cannot rest on a value that was filled in
+    for j in range(np.uint64(_size(state) - 1)):
+        value = row[np.uint64(X) + j]
+        wild += (value < state[lows + j]) | (value > state[highs + j]) | (exact & math.isnan(value))
+    if wild:
+        return 1
+    return 0 if state[BELIEVED_LOW] <= row[REWARD] <= state[BELIEVED_HIGH] else MOST_ASIDE
+
+
+@_lean
+def observe(state: Floats, models: Floats, rows: Floats, source: Floats, work: Floats) -> int:
     """Update one model by a rank-one step, and keep the row `source` for the next refit."""
     size, row = _size(state), rows[int(state[FILLED])]
     for j in range(len(row)):
         row[j] = source[j]
-    model, room = models[min(int(row[ARM]), len(models) - 1)], np.zeros((2, size))
-    z, pulled, theta = room[Z], room[1], model[-2 - size : -2]
-    _standardise(state, row, X, room)
+    model = models[min(int(row[ARM]), len(models) - 1)]
+    z, pulled, theta = work[Z], work[SQUARE], model[-2 - size : -2]
+    _standardise(state, row, X, work)
     mean, leverage, at = 0.0, 0.0, np.uint64(0)
     for i in range(size):
         total, own = model[at + np.uint64(i)] * z[i], z[i]
@@ -255,6 +351,12 @@ def observe(state: Floats, models: Floats, rows: Floats, source: Floats) -> int:
         chance = 1 / (1 + math.exp(-(mean + state[BASE]) / math.sqrt(1 + leverage * math.pi / 8)))
         weight = max(chance * (1 - chance), 1e-4)
         working = mean + state[BASE] + (row[REWARD] - chance) / weight
+    row[WEIGHT], row[WORKING] = weight, working
+    state[FILLED] += 1
+    doubt = _doubt(state, row)
+    if doubt:
+        row[WEIGHT], state[ASIDE] = -weight, state[ASIDE] + doubt
+        return REFIT if state[ASIDE] >= MOST_ASIDE or state[FILLED] >= state[REFIT_AT] else DONE
     gain, at = weight / (1 + weight * leverage), np.uint64(0)
     for i in range(size):
         step = gain * pulled[i]
@@ -264,33 +366,78 @@ def observe(state: Floats, models: Floats, rows: Floats, source: Floats) -> int:
         at += np.uint64(i + 1)
     if state[POLICY] >= OFUL:
         model[-1] += math.log1p(weight * leverage)
-    row[WEIGHT], row[WORKING] = weight, working
-    state[FILLED] += 1
     # Until rewards vary they have no scale, and a step of high leverage costs P its digits.
     surprising = (state[FLAT] and working != state[BASE]) or leverage > 1e6
     return REFIT if surprising or state[FILLED] >= state[REFIT_AT] else DONE
 
 
-@compiled
+@_lean
+def only_successes(state: Floats, reward: float, count: int) -> bool:
+    """Whether `count` such rewards are like all others, though most windows closed with none."""
+    closed = state[NEXT_ID] - state[FIRST_ID] - state[WINDOW]
+    alike = state[LEAST_REWARD] == reward == state[MOST_REWARD]
+    few = LEAST_ALIKE <= state[ANSWERED] < closed / 2 - count
+    return bool(alike and few and state[SETTLE_AT] == np.inf)
+
+
+@inlined
+def _answer(state: Floats, pending: Floats, decision: int, reward: float) -> None:
+    """Note a reward. Without a default reward, that ends its decision."""
+    slot = decision % len(pending)
+    pending[slot, REWARD], state[ANSWERED] = reward, state[ANSWERED] + 1
+    state[LEAST_REWARD] = min(state[LEAST_REWARD], reward)
+    state[MOST_REWARD] = max(state[MOST_REWARD], reward)
+    state[LONGEST_DELAY] = max(state[LONGEST_DELAY], state[NEXT_ID] - decision)
+    state[NEWEST] = max(state[NEWEST], decision)
+    if state[SETTLE_AT] < np.inf:
+        return
+    _stop_waiting(state, pending, slot)
+    pending[slot, ID] = -1.0
+    # A reward that others have overtaken by so much may never come, and must not stop exploration.
+    overdue = state[NEWEST] - state[LONGEST_DELAY]
+    if state[ANSWERED] < state[NEXT_ID] - state[FIRST_ID]:
+        for old in range(int(max(state[AWAITED], state[NEXT_ID] - len(pending))), int(overdue)):
+            _stop_waiting(state, pending, old % len(pending))
+    state[AWAITED] = max(state[AWAITED], overdue)
+
+
+@_lean
+def answer_each(state: Floats, pending: Floats, rows: Floats) -> None:
+    for row in rows:
+        _answer(state, pending, int(row[ID]), row[REWARD])
+
+
+@_lean
 def learn(
-    state: Floats, models: Floats, pending: Floats, rows: Floats, decision: int, reward: float
+    state: Floats,
+    models: Floats,
+    pending: Floats,
+    rows: Floats,
+    work: Floats,
+    decision: int,
+    arm: int,
+    reward: float,
 ) -> int:
     """Give a remembered decision its reward. Anything wrong changes nothing."""
     slot = pending[decision % len(pending)]
-    if decision < 0 or slot[ID] != decision:
+    if decision < 0 or slot[ID] != decision or slot[ARM] != arm or not math.isnan(slot[REWARD]):
         return REFUSED
     if not state[LOW] <= reward <= state[HIGH] or (state[LOGISTIC] and 0 < reward < 1):
         return REFUSED
+    if state[NEXT_ID] - decision > state[WINDOW] or only_successes(state, reward, 1):
+        return REFUSED
     slot[REWARD] = reward
-    outcome = observe(state, models, rows, slot)
-    slot[ID] = -1.0
+    outcome = observe(state, models, rows, slot, work) if state[SETTLE_AT] == np.inf else DONE
+    _answer(state, pending, decision, reward)
     return outcome
 
 
-@compiled
-def observe_each(state: Floats, models: Floats, rows: Floats, sources: Floats) -> tuple[int, int]:
+@_lean
+def observe_each(
+    state: Floats, models: Floats, rows: Floats, sources: Floats, work: Floats
+) -> tuple[int, int]:
     """Observe rows until a refit is due: how many, and the last one's outcome."""
     for at in range(len(sources)):
-        if observe(state, models, rows, sources[at]) == REFIT:
+        if observe(state, models, rows, sources[at], work) == REFIT:
             return at + 1, REFIT
     return len(sources), DONE

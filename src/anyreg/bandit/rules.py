@@ -18,16 +18,21 @@ POLICIES = {
 }
 
 
+def _stream(seed: int) -> int:
+    return int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]) >> 12
+
+
 def checked_rules(
     options: Options,
     *,
     policy: str,
     shared: bool,
     floor: float,
-    seed: int | None,
+    seed: int,
     window: int,
     half_life: float | None,
     norm: float | None,
+    default_reward: float | None,
 ) -> Rules:
     one_of("policy", policy, POLICIES)
     one_of("family", options.family, ("linear", "logistic"))
@@ -36,7 +41,7 @@ def checked_rules(
     if half_life is not None and not (is_number(half_life) and half_life >= 1):
         raise OptionError(f"half_life counts rounds, at least 1, not {half_life!r}.")
     try:
-        stream = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]) >> 12
+        stream = _stream(seed)
     except (TypeError, ValueError) as error:
         raise OptionError(f"seed must be a whole number, 0 or more, not {seed!r}.") from error
     noise, sigma = options.noise, 1.0
@@ -52,15 +57,24 @@ def checked_rules(
     elif norm is not None:
         raise OptionError("norm is only for the policies 'oful' and 'mixture'.")
     rewards = (noise.low, noise.high) if isinstance(noise, Bounded) else (-LARGEST, LARGEST)
+    logistic = options.family == "logistic"
+    if default_reward is not None and not (
+        is_number(default_reward)
+        and (default_reward in (0, 1) if logistic else rewards[0] <= default_reward <= rewards[1])
+    ):
+        raise OptionError(f"default_reward must be a possible reward, not {default_reward!r}.")
     return Rules(
         policy=POLICIES[policy],
-        logistic=options.family == "logistic",
+        logistic=logistic,
         shared=bool(shared),
         floor=float(floor),
         seed=stream,
+        # Each seed has ids of its own, of at most 15 digits. Those of the seed 0 start at 0.
+        first_id=(stream ^ _stream(0)) >> 3,
+        default_reward=None if default_reward is None else float(default_reward),
         window=count("window", window),
         half_life=half_life,
-        rewards=(0.0, 1.0) if options.family == "logistic" else rewards,
+        rewards=(0.0, 1.0) if logistic else rewards,
         sigma=sigma,
         norm=norm or 1.0,
         alpha=options.alpha,

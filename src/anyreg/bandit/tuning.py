@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
-from anyreg.arrays import Floats
+from anyreg.arrays import Floats, Integers
 from anyreg.bandit import rounds
-from anyreg.bandit.rounds import BASE, FEATURES, FLAT, LOGISTIC, OFUL, POLICY, WORKING, X
+from anyreg.bandit.rounds import BASE, FLAT, LOGISTIC, OFUL, POLICY, WORKING, X, features
 from anyreg.inference.numerics import or_one
 
-# The default bonus is √(BONUS_GROWTH · log rounds) standard errors: 1.7 after 2,000 rounds.
-BONUS_GROWTH = 0.4
+# The default bonus is √(BONUS_GROWTH · log rounds) standard errors: 1.6 after 2,000 rounds.
+BONUS_GROWTH = 0.32
 # A feature's scale is range^0.75 · sd^0.25. The sd alone would blow up features that are rarely on.
 RANGE_POWER = 0.75
 # Intercepts, and slopes together, start with half the rewards' variance each, a guess that is worth
@@ -19,7 +20,11 @@ PRIOR_SHARE, PRIOR_WORTH, LEAST_SHARE = 0.5, 4.0, 0.1
 # Stands for the rewards' variance where they are 0 or 1 and the model is of log odds.
 LOG_ODDS_VARIANCE = 2.0
 # The least share of √(rows per arm) that every arm is played, however poor it looks.
-LEAST_PLAYS = 0.5
+LEAST_PLAYS = 0.25
+# And this much more for each high reward that was set aside, to see whether it comes again.
+WINDFALL_PLAYS = 5.0
+# From this size on, a call for each model is faster than one general inverse of them all.
+CHOLESKY_FROM = 24
 
 
 @dataclass
@@ -40,35 +45,48 @@ class ModelSums:
 
     def add(self, state: Floats, rows: Floats, memory: float) -> None:
         """Take in new rows. Earlier ones are discounted by `memory`."""
-        contexts, centre = rows[:, X:], state[FEATURES:].reshape(2, -1)[0]
-        if not self.rows and state[POLICY] < OFUL:
-            centre[:], state[BASE] = contexts[0], 0.0 if state[LOGISTIC] else rows[0, WORKING]
-        u = np.column_stack([np.ones(len(rows)), contexts - centre, rows[:, WORKING] - state[BASE]])
-        u *= np.sqrt(rows[:, rounds.WEIGHT, None])
+        contexts, centre = rows[:, X:], features(state)[rounds.CENTRES]
+        low, high = np.fmin.reduce(contexts), np.fmax.reduce(contexts)
+        seen = np.isfinite(self.extremes[0])
+        if state[POLICY] < OFUL:
+            np.copyto(centre, low, where=~seen & ~np.isnan(low))
+            if not self.rows:
+                state[BASE] = 0.0 if state[LOGISTIC] else rows[0, WORKING]
         self.products *= memory
         self.rows = self.rows * memory + len(rows)
         models = np.minimum(rows[:, rounds.ARM].astype(np.int64), len(self.products) - 1)
         self.counts = self.counts * memory + np.bincount(models, minlength=len(self.counts))
         for model in np.flatnonzero(np.bincount(models)):
-            own = u[models == model]
-            self.products[model] += own.T @ own
-        if memory < 1 and np.isfinite(self.extremes).all():
-            self.extremes = centre + (self.extremes - centre) * memory**0.25
-        self.extremes[0] = np.minimum(self.extremes[0], contexts.min(axis=0))
-        self.extremes[1] = np.maximum(self.extremes[1], contexts.max(axis=0))
+            own = rows[models == model]
+            u = np.empty((len(own), len(centre) + 2))
+            u[:, 0], u[:, -1] = 1.0, own[:, WORKING] - state[BASE]
+            np.subtract(own[:, X:], centre, out=u[:, 1:-1])
+            u[np.isnan(u)] = 0.0
+            if state[LOGISTIC]:
+                u *= np.sqrt(own[:, rounds.WEIGHT, None])
+            self.products[model] += u.T @ u
+        if memory < 1:
+            self.extremes = centre + (self.extremes - centre) * np.where(seen, memory**0.25, 1.0)
+        self.extremes[0] = np.fmin(self.extremes[0], low)
+        self.extremes[1] = np.fmax(self.extremes[1], high)
+
+    def emptied(self) -> "ModelSums":
+        extremes = np.full_like(self.extremes, np.inf) * [[1], [-1]]
+        products, counts, noise = map(np.zeros_like, (self.products, self.counts, self.noise))
+        return ModelSums(products, extremes, np.ones(2), counts, noise)
 
     @property
     def prior_variances(self) -> Floats:
         return np.repeat(self.prior, [1, self.extremes.shape[1]])
 
     def standardised(self, state: Floats) -> Floats:
-        scale = np.concatenate([[1.0], state[FEATURES:].reshape(2, -1)[1], [1.0]])
+        scale = np.concatenate([[1.0], features(state)[rounds.INVERSE_SCALES], [1.0]])
         products: Floats = self.products * scale * scale[:, None]
         return products
 
     def recentre(self, state: Floats) -> Floats:
         """Move the centres to the means, and return the variance of each feature and of y."""
-        centre, first = state[FEATURES:].reshape(2, -1)[0], self.products[:, 0].sum(axis=0)
+        centre, first = features(state)[rounds.CENTRES], self.products[:, 0].sum(axis=0)
         origin = np.append(centre, state[BASE])
         moved = origin + first[1:] / first[0]
         step = np.append(0.0, moved - origin)
@@ -79,12 +97,23 @@ class ModelSums:
         return variances
 
 
-def solve(sums: ModelSums, state: Floats, models: Floats) -> None:
-    """Each model's posterior, from the sums and the prior alone."""
+def _inverses(precisions: Floats) -> Floats:
+    if precisions.shape[-1] < CHOLESKY_FROM:
+        return np.asarray(np.linalg.inv(precisions))
+    inverses = np.empty_like(precisions)
+    for precision, inverse in zip(precisions, inverses, strict=True):
+        factor, failed = dpotrf(precision.T)  # as it may, by rounding, for collinear features
+        root = dtrtri(factor)[0]
+        inverse[:] = np.linalg.inv(precision) if failed else root @ root.T
+    return inverses
+
+
+def solve(sums: ModelSums, state: Floats, models: Floats, windfalls: Integers) -> None:
+    """Each model's posterior. `windfalls` counts its high rewards that are not believed yet."""
     size, products = len(sums.prior_variances), sums.standardised(state)
     scale = np.sqrt(np.outer(sums.prior_variances, sums.prior_variances))
     precision = np.eye(size) + products[:, :size, :size] * scale
-    covariance = np.linalg.inv(precision) * scale
+    covariance = _inverses(precision) * scale
     models[:, : -2 - size] = covariance[:, np.tri(size, dtype=bool)]
     models[:, -2 - size : -2] = np.einsum("mij,mj->mi", covariance, products[:, :size, size])
     if state[POLICY] >= OFUL:
@@ -93,13 +122,20 @@ def solve(sums: ModelSums, state: Floats, models: Floats) -> None:
         # An arm that pays seldom but well looks poor at first, so each keeps getting a few plays.
         # Until it pays it also looks quiet, so an arm with the usual noise gets fewer.
         share = np.clip(1 + LEAST_PLAYS - sums.noise, LEAST_PLAYS, 1.0)
-        models[:, -2] = np.floor(share * np.sqrt(sums.rows / len(models)) - sums.counts)
+        plays = sums.counts + rounds.waiting(state)[: len(models)]
+        share += WINDFALL_PLAYS * windfalls
+        models[:, -2] = np.floor(share * np.sqrt(sums.rows / len(models)) - plays)
         models[:, -1] = np.maximum(sums.noise, 1.0)
+    if state[POLICY] == rounds.UCB:
+        # An awaited round informs one of the directions that a model has to learn.
+        directions = np.sum(1 - np.einsum("mii->mi", covariance) / sums.prior_variances, axis=1)
+        weight = products[:, 0, 0].sum() / sums.rows if sums.rows else 1.0
+        state[rounds.WORTH] = weight / max(directions.max(), 1.0)
 
 
 def retune(sums: ModelSums, state: Floats, models: Floats) -> None:
     """One empirical-Bayes step from the fit as it stands. Every rule is free of units."""
-    size, scale = len(sums.prior_variances), state[FEATURES:].reshape(2, -1)[1]
+    size, scale = len(sums.prior_variances), features(state)[rounds.INVERSE_SCALES]
     theta, diagonal = models[:, -2 - size : -2], np.cumsum(np.arange(size) + 1) - 1
     errors = np.column_stack([-theta, np.ones(len(theta))])
     residuals = np.maximum(np.einsum("mi,mij,mj->m", errors, sums.standardised(state), errors), 0.0)
@@ -107,9 +143,8 @@ def retune(sums: ModelSums, state: Floats, models: Floats) -> None:
     slopes, fitted = theta[:, 1:] * scale, not state[FLAT] and sums.rows > 1
 
     variances = sums.recentre(state)
-    spread = (
-        variances[:-1] ** ((1 - RANGE_POWER) / 2) * np.ptp(sums.extremes, axis=0) ** RANGE_POWER
-    )
+    ranges = np.maximum(sums.extremes[1] - sums.extremes[0], 0.0)
+    spread = variances[:-1] ** ((1 - RANGE_POWER) / 2) * ranges**RANGE_POWER
     scale[:] = (spread > 1e-14 * np.abs(sums.extremes[0])) / or_one(spread)
     scale /= np.sqrt(or_one(variances[:-1] @ scale**2))
     reward = LOG_ODDS_VARIANCE if state[LOGISTIC] else variances[-1]

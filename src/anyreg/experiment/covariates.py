@@ -37,7 +37,7 @@ def with_gaps(
 ) -> tuple[Design, Indicators, Iterator[tuple[Rows, Floats]]]:
     """The columns after these rows, and the rows in parts, each with its (columns, rows)."""
     known = [has_value(factor.root, rows) for factor in design.factors]
-    values = [_filled(design, at, rows, where, learnt) for at, where in enumerate(known)]
+    values = [filled(design, at, rows, where, learnt) for at, where in enumerate(known)]
     design = design.admitting(values, rows)
     new = tuple(
         at for at, where in enumerate(known) if not where.all() and at not in indicators.factors
@@ -59,7 +59,7 @@ def with_gaps(
     return design, indicators, parts()
 
 
-def _filled(design: Design, at: int, rows: Rows, known: Any, learnt: Learnt) -> Any:
+def filled(design: Design, at: int, rows: Rows, known: Any, learnt: Learnt) -> Any:
     """A factor's values, with 0 or its reference level where a row lacks it."""
     factor, layout = design.factors[at], design.layout
     if known.all():

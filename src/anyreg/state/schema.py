@@ -82,6 +82,7 @@ BANDIT_SETTINGS = {
     "floor": float,
     "half_life": Maybe(float),
     "window": float,
+    "default_reward": Maybe(Number()),
     "log": Maybe(Number()),
     "noise": NOISE,
     "norm": Maybe(float),
@@ -456,7 +457,10 @@ ROUNDS = {
 }
 POLICY = {
     "seed": int,
-    "next_id": int,
+    **dict.fromkeys(("first_id", "next_id", "awaited_from", "newest_answered"), int),
+    **dict.fromkeys(("answered", "longest_delay", "set_aside"), int),
+    **dict.fromkeys(("awaited_worth", "settle_at", "least_reward", "most_reward"), float),
+    "believed": floats("2", "width+1"),  # the ends for each feature, and then for a reward
     **dict.fromkeys(("base", "sigma", "bonus"), float),
     "flat": bool,
     "centres": floats("width"),
@@ -477,7 +481,7 @@ POLICY = {
     "refit_at": int,
     "learnt": int,
 }
-CELLS = ByName(Either(ListOf(str, "n"), times("n")))
+CELLS = ByName(Either(ListOf(Maybe(str), "n"), times("n")))
 LOG = {
     "rounds": ListOf(ROUNDS),
     "cells": Own(CELLS),
@@ -491,10 +495,18 @@ BANDIT = {
     "answers": {
         "boundaries": BOUNDARIES,
         "estimators": ListOf({"model": Index("models"), "estimator": ESTIMATOR}),
-        "context_total": floats("*"),
+        "averages": {
+            **{name: integers("arms") for name in ("first_ids", "rounds", "barred")},
+            "moments": moments("arms"),
+            "reward_range": floats("2"),
+        },
+        "first_context": floats("*"),
+        "contexts_varied": bool,
         "rows": int,
+        "incomplete_rows": int,
     },
     "recent_handed": int,  # to the answers and the log
+    "closed_before": int,  # with a default reward, the first id that they have not had
     "log": Maybe(LOG),
 }
 

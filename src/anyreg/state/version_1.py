@@ -39,6 +39,8 @@ def upgraded(state: Document, blob: IO[bytes], size: int) -> Document:
         settings["looks"] = None
     if kind == "formula_regression":
         settings |= {"independent": False}
+    if kind == "bandit":
+        settings |= {"default_reward": None}
     if kind == "experiment":
         settings |= {
             "independent": False,
@@ -436,11 +438,21 @@ def _rounds(rows: Any) -> Document:
 def _policy(player: Any) -> Document:
     state, models = player.state, player.models
     centres, inverse_scales = state[15:].reshape(2, -1)
-    size = len(centres) + 1
+    size, waiting = len(centres) + 1, player.pending[player.pending[:, 0] >= 0]
+    waiting[:, 3] = np.nan
     return {
         **{name: int(state[at]) for name, at in (("seed", 3), ("next_id", 4), ("refit_at", 7))},
         **{name: state[at] for name, at in (("base", 10), ("sigma", 11), ("bonus", 13))},
         "flat": bool(state[12]),
+        **dict.fromkeys(("first_id", "newest_answered", "longest_delay", "set_aside"), 0),
+        "awaited_from": int(state[4]),
+        "answered": int(state[4]) - len(waiting),
+        "awaited_worth": 0.0,
+        "settle_at": np.inf,
+        # Whether the rewards were all alike is not known, so they count as having differed.
+        "least_reward": -np.inf,
+        "most_reward": np.inf,
+        "believed": np.outer([-np.inf, np.inf], np.ones(size)),
         "centres": centres,
         "inverse_scales": inverse_scales,
         **_taken(player.sums, "products", "extremes", "prior", "counts", "noise"),
@@ -449,7 +461,7 @@ def _policy(player: Any) -> Document:
         "coefficients": models[:, -2 - size : -2],
         "owed_plays": models[:, -2],
         "radius_terms": models[:, -1],
-        "pending": _rounds(player.pending[player.pending[:, 0] >= 0]),
+        "pending": _rounds(waiting),
         "recent": _rounds(player.rows[: int(state[6])]),
         **_taken(player, "learnt", recent_summed="summed"),
     }
@@ -469,9 +481,25 @@ def _log(log: Any) -> Document:
     }
 
 
+def _averages(arms: int, next_id: int) -> Document:
+    """They start with the next decision: which arms were eligible before was not kept."""
+    none = np.zeros(arms, np.int64)
+    shapes = {"origin": (2,), "products": (2, 2, 2), "fourth_weights": (), "powers": (4, 1)}
+    sums = {name: np.zeros((arms, *shape)) for name, shape in shapes.items()}
+    return {
+        "first_ids": none + next_id,
+        "rounds": none,
+        "barred": none,
+        "moments": {"counts": none, **sums},
+        "reward_range": np.array([np.inf, -np.inf]),
+    }
+
+
 def _bandit(model: Any) -> Document:
     answers, design = model.answers, model.contexts.design
-    estimators = answers.estimators.items()
+    estimators, (low, high) = answers.estimators.items(), model.player.sums.extremes
+    recent = model.player.rows[: int(model.player.state[6]), 6:]
+    varied = bool(model.settings["shared"] or (low < high).any() or (recent != low).any())
     return {
         "arms": model.arms.labels,
         "retired": np.flatnonzero(model.arms.mask == 0).tolist(),
@@ -480,8 +508,13 @@ def _bandit(model: Any) -> Document:
         "answers": {
             "boundaries": _boundaries(answers.options),
             "estimators": [{"model": at, "estimator": _estimator(one)} for at, one in estimators],
-            **_taken(answers, context_total="total", rows="count"),
+            "averages": _averages(len(model.arms.labels), int(model.player.state[4])),
+            "first_context": answers.total / max(answers.count, 1),
+            "contexts_varied": varied,
+            "rows": answers.count,
+            "incomplete_rows": 0,
         },
         "recent_handed": model.handed,
+        "closed_before": 0,
         "log": model.log and _log(model.log),
     }

@@ -84,6 +84,7 @@ def test_a_released_policy_value_keeps_its_bets_and_only_narrows():
 
 def test_a_released_bandit_starts_its_averages_with_its_next_decision():
     bandit = ar.load(FIXTURES / "version-1" / "pending.anyreg")
+    assert bandit.difference(1, 0)[0]["estimate"] == pytest.approx(0.08999, abs=1e-5)  # as it was
     bandit.learn_many(range(60, 100), np.zeros(40))
     assert (bandit.n, bandit.best(), bandit.difference(1, 0)[0]["upper"]) == (100, None, np.inf)
     rng = np.random.default_rng(0)

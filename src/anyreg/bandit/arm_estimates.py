@@ -44,6 +44,8 @@ def policy_guarantee(options: Options, *, guaranteed: bool) -> str:
 class ArmEstimates:
     """Takes a bandit's learnt rows in bulk. A shared model has one estimator for all arms."""
 
+    context_is_mean = False  # whether `only_context` is that of a saved bandit's earlier rounds
+
     def __init__(self, options: Options, *, shared: bool, forgets: bool, floor: float) -> None:
         self.options, self.shared, self.forgets = options, shared, forgets
         self._boundaries = options.boundaries()
@@ -201,12 +203,14 @@ class ArmEstimates:
             ],
             "averages": self.averages.saved(),
             "first_context": self._first_context,
+            "context_is_mean": self.context_is_mean,
             "contexts_varied": self.varied,
             "rows": self.count,
             "incomplete_rows": self.incomplete,
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
+        self.context_is_mean = saved["context_is_mean"]
         self._boundaries = Boundaries.restored(saved["boundaries"])
         self.averages.restore(saved["averages"])
         self._first_context, self.varied = saved["first_context"], saved["contexts_varied"]

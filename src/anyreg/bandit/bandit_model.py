@@ -308,11 +308,16 @@ class Bandit(Saveable):
         weighted, notes, alerts = x is None and answers.varied, self._open_windows(), []
         terms = [] if x is not None or self._plain or answers.shared else self._contexts.terms
         names = ["at this context" if x is not None else AVERAGE, *terms]
-        points = np.zeros((2, self._player.width)) if weighted else self._points([arm, other], x)
+        at_point = not weighted or answers.context_is_mean
+        points = self._points([arm, other], x) if at_point else np.zeros((2, self._player.width))
         contrasts = [np.vstack([point, self._contexts.contrasts])[: len(names)] for point in points]
         columns = answers.difference((one, two), (contrasts[0], contrasts[1]))
         if weighted:
-            for name, values in answers.average_gaps(one, [two], self._next_id)._asdict().items():
+            gaps = answers.average_gaps(one, [two], self._next_id)
+            if at_point and np.isnan(gaps.estimate[0]):
+                gaps = gaps._replace(estimate=columns["estimate"][:1])
+                notes.append("The average's estimate is the linear one at the saved mean context.")
+            for name, values in gaps._asdict().items():
                 columns[name] = np.append(values, columns[name][1:])
             notes.append(answers.average_guarantee())
             alerts = answers.unsupported({one: arm, two: other}, self._next_id)

@@ -515,6 +515,7 @@ BANDIT = {
             "reward_range": floats("2"),
         },
         "first_context": floats("*"),
+        "context_is_mean": bool,
         "contexts_varied": bool,
         "rows": int,
         "incomplete_rows": int,

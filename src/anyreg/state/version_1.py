@@ -521,6 +521,7 @@ def _bandit(model: Any) -> Document:
             "estimators": [{"model": at, "estimator": _estimator(one)} for at, one in estimators],
             "averages": _averages(len(model.arms.labels), int(model.player.state[4])),
             "first_context": answers.total / max(answers.count, 1),
+            "context_is_mean": not model.settings["shared"],
             "contexts_varied": varied,
             "rows": answers.count,
             "incomplete_rows": 0,

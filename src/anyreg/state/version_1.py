@@ -511,6 +511,9 @@ def _bandit(model: Any) -> Document:
     estimators, (low, high) = answers.estimators.items(), model.player.sums.extremes
     recent = model.player.rows[: int(model.player.state[6]), 6:]
     varied = bool(model.settings["shared"] or (low < high).any() or (recent != low).any())
+    waiting = recent[model.handed :]
+    total = np.pad(answers.total, (0, recent.shape[1] - len(answers.total)))
+    mean = (total + waiting.sum(axis=0)) / max(answers.count + len(waiting), 1)
     return {
         "arms": model.arms.labels,
         "retired": np.flatnonzero(model.arms.mask == 0).tolist(),
@@ -520,7 +523,7 @@ def _bandit(model: Any) -> Document:
             "boundaries": _boundaries(answers.options),
             "estimators": [{"model": at, "estimator": _estimator(one)} for at, one in estimators],
             "averages": _averages(len(model.arms.labels), int(model.player.state[4])),
-            "first_context": answers.total / max(answers.count, 1),
+            "first_context": mean,
             "context_is_mean": not model.settings["shared"],
             "contexts_varied": varied,
             "rows": answers.count,

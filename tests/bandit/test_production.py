@@ -198,3 +198,20 @@ def test_each_bandit_has_its_own_seed_and_decisions(tmp_path):
     with pytest.raises(ar.DataError, match="nother bandit"):
         one.learn_many(foreign, np.ones(100))
     assert pickle.dumps(one) == before
+
+
+def test_a_batch_past_the_window_is_refused_before_any_default_reward_counts():
+    bandit = ar.Bandit(["a", "b"], window=50, default_reward=0, seed=0)
+    with pytest.raises(ar.OptionError, match="batch of 51 is longer than window=50"):
+        bandit.choose_many(51)
+    assert bandit.n == 0
+    bandit.learn_many(bandit.choose_many(50), np.ones(50))
+    assert bandit.n == 50
+
+
+def test_answers_at_one_context_name_their_linear_model():
+    bandit = ar.Bandit(["a", "b"], n_features=2, seed=0)
+    contexts = np.c_[np.ones(20), np.arange(20.0)]
+    bandit.learn_many(bandit.choose_many(contexts), np.arange(20.0))
+    notes = bandit.difference("a", "b", [1.0, 3.0]).notes
+    assert any("linear in the features" in note for note in notes)

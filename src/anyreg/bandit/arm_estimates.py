@@ -26,7 +26,12 @@ FORGETTING = (
 )
 NO_FLOOR = (
     "Without a floor an arm is played only where it looks good, so the rounds cannot show its mean "
-    "over all contexts. Make the bandit with floor=, such as 0.02, or ask about one context x."
+    "over all contexts. Make the bandit with floor=, such as 0.02, or, if rewards are linear "
+    "in the features, ask about one context x."
+)
+LINEAR = (
+    "Terms, and answers at one context, assume that rewards are linear in the features. They keep "
+    "every round, so check the features for wild values."
 )
 AVERAGE = "on average"
 
@@ -182,6 +187,8 @@ class ArmEstimates:
             ]
             for column in ratios.values():
                 column[0] = np.nan
+        if self.varied:
+            more = [*more, LINEAR]
         if self.incomplete:
             left_out = f"The coefficients leave out {self.incomplete:,} rounds that lack a feature."
             more = [*more, left_out]

@@ -399,7 +399,12 @@ class Bandit(Saveable):
         return np.tile(point, (len(arms), 1))
 
     def _decide(self, matrix: Floats, places: list[int], contexts: Contexts) -> Decisions:
-        mask = self._arms.mask_of(places)
+        mask, rules = self._arms.mask_of(places), self._player.rules
+        if rules.default_reward is not None and len(matrix) > rules.window:
+            raise OptionError(
+                f"A batch of {len(matrix):,} is longer than window={rules.window:,}, so its first "
+                "decisions would get the default reward unseen. Use a longer window."
+            )
         self._adopt(contexts)
         player, first = self._player, self._next_id
         if first >= player.state[rounds.SETTLE_AT]:

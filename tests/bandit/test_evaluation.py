@@ -188,6 +188,12 @@ def test_a_deterministic_log_is_wide_and_says_why(noise, target):
     assert "has not covered" in table.alerts[0]
 
 
+def test_a_target_that_names_no_logged_arm_is_told_to_check_its_spelling():
+    alerts = evaluate(log_of(5000, floor=0), {"absent": 1}).summary().alerts
+    assert "spelt as in the log" in alerts[-1]
+    assert len(evaluate(log_of(5000, floor=0), 1 / 3).summary().alerts) == 1
+
+
 @pytest.mark.parametrize("by_context", [False, True])
 def test_a_small_gap_that_hides_high_rewards_is_not_silent(by_context):
     rng, missed, n = np.random.default_rng(0), 0, 3000

@@ -33,6 +33,9 @@ UNCOVERED = (
     "never or very seldom makes some of the target's choices, as when it is deterministic. The "
     "estimate speaks only for the other choices, and the interval allows any reward for these."
 )
+NEVER_CHOSEN = (
+    "The target gives every logged arm a chance of 0. Check that its arms are spelt as in the log."
+)
 OVERWEIGHT = (
     "The weights average {:.3g}, clearly above 1, which true probabilities rule out. Check that "
     "the propensity and the target are both chances of the logged arm, and that no rows were "
@@ -204,6 +207,7 @@ class PolicyValue(Updatable):
         alerts = []
         if mismatch := weights.mismatch[-1]:
             alerts.append((UNCOVERED if mismatch < 0 else OVERWEIGHT).format(weights.mean[-1]))
+            alerts += [NEVER_CHOSEN] * bool(abs(weights.mean[-1]) < ROUNDING)
         unbounded = not alerts and bool(np.isinf(found[2, -1:]).all())
         return Table(
             columns,

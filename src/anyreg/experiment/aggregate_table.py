@@ -90,10 +90,10 @@ def read_aggregates(
     if rows is None:
         return None
     metric = _numbered(rows.labels(given.metric), metrics) if given.metric else 0 * rows.index
-    rows = rows[(metric >= 0) & (rows.numbers(given.count) != 0)]
+    wanted = (metric >= 0) & (rows.numbers(given.count) != 0)
+    rows, metric = rows[wanted], metric[wanted]
     if not len(rows):
         return None
-    metric = _numbered(rows.labels(given.metric), metrics) if given.metric else 0 * rows.index
     time = rows.numbers(intake.time) if intake.time else np.full(len(rows), at)
     table = AggregateTable(
         time, metric, arms.number(rows.labels(intake.groups)), *_numbers(given, rows)

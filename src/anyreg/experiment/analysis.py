@@ -180,6 +180,10 @@ class Analysis:
         return self.pairing(one.metric, one.arm).moved_at_last_look(self.own_columns(one.metric))
 
     @property
+    def members_word(self) -> str:
+        return "units" if self.plan.has_units or self.record.aggregates else "rows"
+
+    @property
     def is_final(self) -> bool:
         """Whether the last look is at the planned end."""
         progress = self.progress if self.record.rows[-1] and self.plan.monitoring.stop_at else None

@@ -259,7 +259,7 @@ class Collector:
         if not plan.windows:
             return UnitMonitor(outcomes, caps, plan.monitoring, UnitTable(own))
         seconds = np.array(list(plan.windows.values()))[[one.metric for one in own.aggregates]]
-        dated = np.asarray(self.reader.intake.last_time).dtype.kind == "M"
+        dated = self.reader.intake.has_dates
         tick = 3_600 if plan.monitoring.looks == "hour" else 86_400
         table = UnitTable(own, seconds * 1e6 if dated else seconds / tick)
         return WindowMonitor(outcomes, caps, plan.monitoring, table)

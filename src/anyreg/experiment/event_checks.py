@@ -138,5 +138,5 @@ def _in_order(*tables: Mapping[str, int]) -> tuple[Integers, Integers]:
 
 
 def _shown(analysis: Analysis, day: int) -> str:
-    dated = np.asarray(analysis.reader.intake.last_time).dtype.kind == "M"
+    dated = analysis.reader.intake.has_dates
     return str(np.datetime64(int(day), "D")) if dated else f"day {day}"

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from anyreg.arrays import Flags, Floats
 from anyreg.experiment.analysis import Analysis
-from anyreg.experiment.comparisons import Comparison
+from anyreg.experiment.comparisons import ORDINARY_SQUARE, Comparison
 from anyreg.experiment.deciding import from_ends
 from anyreg.experiment.units import as_numbers
 
@@ -72,7 +72,7 @@ def futures(analysis: Analysis, comparisons: Sequence[Comparison]) -> Futures | 
         # Seen from now, the estimate wanders until all of its variance has been spent.
         steps = rng.standard_normal((DRAWS, len(DAYS))) * np.sqrt(-np.diff(1 / growth, prepend=1))
         estimate = one.estimate[-1] + np.sqrt(
-            effects.var_effect[-1] if effects.usable[-1] else half**2 / 12
+            effects.var_effect[-1] if effects.usable[-1] else half**2 / ORDINARY_SQUARE
         ) * np.cumsum(steps, axis=1)
         reach = half * narrowing / np.sqrt(growth)
         ends, scale = (estimate - reach, estimate + reach), 1.0

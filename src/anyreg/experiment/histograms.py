@@ -10,6 +10,7 @@ import numpy as np
 from anyreg.arrays import Floats, Integers
 from anyreg.experiment.keeping import LOOSE_PARTS
 from anyreg.experiment.summaries import ArmRows, added
+from anyreg.experiment.timeline import rounded
 
 # A bin holds the values that are equal to ten binary digits: whole numbers up to 1,024 stay exact.
 ROUNDER, HALF_BIN = 2.0**43 + 1, 2.0**-10
@@ -25,8 +26,7 @@ def binned(values: Floats) -> Floats:
     >>> binned(np.array([-3.0, 0, 1023, 1025, 0.1])).tolist()
     [-3.0, 0.0, 1023.0, 1024.0, 0.0999755859375]
     """
-    scaled = values * ROUNDER
-    return scaled - (scaled - values) + 0.0
+    return rounded(values, ROUNDER) + 0.0
 
 
 @dataclass(frozen=True)

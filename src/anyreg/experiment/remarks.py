@@ -58,7 +58,7 @@ def guarantee(analysis: Analysis, simultaneous: bool) -> str:
         else "each comparison's own interval holds"
     )
     when = plan.monitoring.when.replace("row", "unit" if analysis.record.counts_units else "row")
-    members = "units" if plan.has_units or analysis.record.aggregates else "rows"
+    members = analysis.members_word
     start = f"{with_probability(plan.monitoring.alpha)}, {subject} the truth {when}"
     assigned = "whose arms were assigned without regard to their own outcomes"
     if not plan.noise:

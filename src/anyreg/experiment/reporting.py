@@ -18,7 +18,7 @@ def findings(
     first_day, last_day = _days(analysis)
     return Findings(
         control=control,
-        members="units" if analysis.plan.has_units or analysis.record.aggregates else "rows",
+        members=analysis.members_word,
         sizes={arm: analysis.sizes.get(arm, 0) for arm in (control, *analysis.others) if arm},
         first_day=first_day,
         last_day=last_day,

@@ -165,12 +165,6 @@ class Summaries:
         """About how many numbers it holds."""
         return self.moments.products.size + self.block_sums.size
 
-    def at_look(self, look: int) -> "Summaries":
-        """All of it as one look's."""
-        keys, block_keys = self.keys.copy(), self.block_keys.copy()
-        keys[:, LOOK] = block_keys[:, LOOK] = look
-        return Summaries.sum([replace(self, keys=keys, block_keys=block_keys)])
-
     def saved(self) -> dict[str, Any]:
         return vars(self) | {"moments": self.moments.saved()}
 

@@ -26,14 +26,14 @@ ROUNDER = 2.0**45 + 1
 _DAY = 86_400_000  # in milliseconds
 
 
-def rounded(elapsed: Floats) -> Floats:
-    """To eight binary digits, by arithmetic that every database does alike.
+def rounded(values: Floats, rounder: float = ROUNDER) -> Floats:
+    """To the binary digits that `rounder` keeps, by arithmetic that every database does alike.
 
     >>> rounded(np.array([3.0, 1000, 1001, 1003])).tolist()
     [3.0, 1000.0, 1000.0, 1004.0]
     """
-    scaled = elapsed * ROUNDER
-    return scaled - (scaled - elapsed)
+    scaled = values * rounder
+    return scaled - (scaled - values)
 
 
 class Ticks(NamedTuple):

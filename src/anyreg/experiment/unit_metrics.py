@@ -24,15 +24,18 @@ class Aggregate:
     observed: bool
     metric: int
 
+    @property
+    def needs_a_value(self) -> bool:
+        return self.observed or self.name in ("mean", "min", "max")
+
     def of_units(self, totals: Floats, counts: Floats) -> Floats:
         """From each unit's sum, least or greatest value, and its number of values."""
-        needs_a_value = self.observed or self.name in ("mean", "min", "max")
         if self.name == "mean":
             totals = totals / np.maximum(counts, 1)
         found = np.asarray(
             counts if self.name == "count" else totals > 0 if self.name == "any" else totals, float
         )
-        return np.where(counts > 0, found, np.nan) if needs_a_value else found
+        return np.where(counts > 0, found, np.nan) if self.needs_a_value else found
 
 
 @dataclass(frozen=True)

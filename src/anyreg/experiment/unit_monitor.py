@@ -75,7 +75,7 @@ class UnitMonitor(Monitor):
     def by_day(self, names: list[str], intake: Intake) -> DayCounts:
         """The units that entered."""
         arms, starts = self.table.assigned(np.arange(self.table.entered)).arm, self.table.starts()
-        dated = np.asarray(intake.last_time).dtype.kind == "M"
+        dated = intake.has_dates
         times = starts.astype(np.int64).view("datetime64[us]") if dated else starts
         return counted_by_day(days_of(times, intake.zone), Labels(arms.astype(np.int32), names))
 

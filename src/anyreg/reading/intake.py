@@ -235,6 +235,11 @@ class Intake:
             if self.periods and self.time:
                 self.periods = self.periods.reaching(self.time, np.array([time]), self.zone)
 
+    @property
+    def has_dates(self) -> bool:
+        """Whether the times so far are dates, and not numbers."""
+        return np.asarray(self.last_time).dtype.kind == "M"
+
     def are_midnights(self, times: Any) -> bool:
         return times.dtype.kind == "M" and not (self.zone.wall_clock(times) % _DAY).any()
 

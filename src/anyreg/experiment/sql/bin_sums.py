@@ -2,7 +2,7 @@
 
 from anyreg.experiment.histograms import ROUNDER
 from anyreg.experiment.sql.blueprint import Blueprint
-from anyreg.experiment.sql.dialects import aliased, double, flag
+from anyreg.experiment.sql.dialects import aliased, double, flag, rounded
 from anyreg.experiment.sql.members import Members
 from anyreg.experiment.sql.power_sums import MOST_CELLS
 from anyreg.experiment.sql.scalars import least
@@ -41,11 +41,9 @@ def histogram_statement(blueprint: Blueprint, column: int, aggregate: int | None
         "amount": value,
     }
     chain.add("amounts", f"SELECT {aliased(columns)} FROM {source} WHERE kept = 1")
-    scaled = f"amount * {double(ROUNDER)}"
     chain.add(
         "binned",
-        f"SELECT *, {scaled} - ({scaled} - amount) AS bin FROM {chain.last} "
-        "WHERE amount IS NOT NULL",
+        f"SELECT *, {rounded('amount', ROUNDER)} AS bin FROM {chain.last} WHERE amount IS NOT NULL",
     )
     own = "OVER (PARTITION BY unit_id, look"
     ranks = {"nth": f"ROW_NUMBER() {own} ORDER BY bin)", "everyone": f"COUNT(*) {own})"}

@@ -7,7 +7,7 @@ from anyreg.errors import DataError, OptionError
 from anyreg.experiment.analysis_plan import AnalysisPlan
 from anyreg.experiment.events import EXPOSURES, EventTables, blamed
 from anyreg.experiment.rows import ExperimentReader
-from anyreg.experiment.sql.dialects import Writer, double, floor
+from anyreg.experiment.sql.dialects import Writer, double, floor, rounded
 from anyreg.experiment.sql.measures import Covariate
 from anyreg.experiment.sql.relations import DATED, DAY, Relation
 from anyreg.experiment.timeline import ROUNDER
@@ -129,9 +129,7 @@ class Blueprint:
             return {"tick": tick, "step": "moment"}
         ends = [f"CAST({one} AS DOUBLE)" for one in ("moment", first)]
         ends = [floor(f"{one} / {double(1000)}") if self.dated else one for one in ends]
-        elapsed = f"({ends[0]} - {ends[1]})"
-        scaled = f"{elapsed} * {double(ROUNDER)}"
-        return {"tick": tick, "step": f"{scaled} - ({scaled} - {elapsed})"}
+        return {"tick": tick, "step": rounded(f"({ends[0]} - {ends[1]})", ROUNDER)}
 
     def look_of(self, moment: str) -> str:
         """By bisection. Until the looks are known, each tick is one."""

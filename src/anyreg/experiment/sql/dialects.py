@@ -204,6 +204,12 @@ def floor(value: str) -> str:
     return f"CAST(FLOOR({value}) AS DOUBLE)"
 
 
+def rounded(value: str, rounder: float) -> str:
+    """As `timeline.rounded`."""
+    scaled = f"{value} * {double(rounder)}"
+    return f"{scaled} - ({scaled} - {value})"
+
+
 def flag(condition: str) -> str:
     return {"TRUE": "1", "FALSE": "0"}.get(condition, f"CASE WHEN {condition} THEN 1 ELSE 0 END")
 

@@ -70,8 +70,7 @@ class UnitLeaves:
         at, one = self._places[use]
         if one.name == "count":
             return f"COALESCE(cells_{at}, 0) > 0" if one.observed else "TRUE"
-        needs_a_value = one.observed or one.name in ("mean", "min", "max")
-        return f"total_{at} IS NOT NULL" if needs_a_value else "TRUE"
+        return f"total_{at} IS NOT NULL" if one.needs_a_value else "TRUE"
 
     def fed(self) -> dict[str, str]:
         """For each aggregate, 1 if the unit has had a value."""

@@ -129,6 +129,8 @@ if __name__ == "__main__":
     print("\n| Batch | anyreg | mabwiser | Ratio |\n|---|---|---|---|")
     for size in ((2, 2), (10, 2), (5, 3), (10, 10), (50, 20), (200, 10)):
         batch(*size)
+    for n in (10, 1000, 300_000):
+        batch(10, 2, n)
     print()
     quality()
     production()

@@ -77,13 +77,21 @@ def fed(model, half):
         # The last 40 decisions of a half have their rewards only in the next.
         model.choose_many(X)
         due = np.arange(max(100 * half - 40, 0), 100 * half + 60)
-        model.learn_many(due.tolist(), np.sin(due * due))
+        model.learn_many(ids_at(model, due), np.sin(due * due))
         return model
     # Each reward comes three decisions late, so some are pending at a save.
     for t, (x, g) in enumerate(zip(data["x"], data["g"], strict=True), 100 * half):
-        if model.choose({"x": x, "g": g}).id >= 3:
-            model.learn(t - 3, np.sin(t * t))
+        model.choose({"x": x, "g": g})
+        if t >= 3:
+            model.learn(*ids_at(model, t - 3), np.sin(t * t))
     return model
+
+
+def ids_at(bandit, turns):
+    """The ids of these pending decisions, which may have been made before a save."""
+    pending = bandit._saved()["policy"]["pending"]
+    tickets = dict(zip(pending["ids"].tolist(), pending["tickets"].tolist(), strict=True))
+    return [tickets[turn] for turn in np.atleast_1d(turns)]
 
 
 def commanded(name, state, half):

@@ -74,7 +74,8 @@ def test_a_bandit_gives_each_decision_its_own_id(in_threads):
         return decision.id
 
     ids = in_threads(serve, np.random.default_rng(0).normal(size=(4000, 3)))
-    assert sorted(ids) == sorted(bandit.log()["id"]) == list(range(4000))
+    assert sorted(ids) == sorted(bandit.log()["id"])
+    assert len(set(ids)) == 4000
     assert (bandit.log()["reward"] == bandit.log()["x0"]).all()
 
 

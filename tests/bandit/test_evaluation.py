@@ -266,3 +266,36 @@ def test_missing_cells_are_left_out_and_counted():
 def test_bad_options_are_refused(options):
     with pytest.raises(OptionError):
         PolicyValue(**options)
+
+
+def joined_log():
+    rng = np.random.default_rng(0)
+    b = rng.random(4000) < 0.2
+    clicks = 1.0 * (rng.random(4000) < 0.1 + 0.2 * b)
+    return {"arm": 1 * b, "propensity": 0.8 - 0.6 * b, "reward": clicks}
+
+
+@pytest.mark.parametrize("options", [{}, {"compare": True}, {"noise": Bounded(0, 1)}])
+def test_blanks_in_place_of_zeros_are_withheld_until_declared(options, tmp_path):
+    log = joined_log()
+    blank = log | {"reward": np.where(log["reward"], 1.0, np.nan)}
+    model = evaluate(blank, {1: 1}, **options)
+    (alert,), path = model.summary().alerts, model.path()
+    assert "default_reward=0" in alert
+    assert np.all((path["lower"] <= 0) & (path["upper"] >= 1))
+    evaluate(blank, {1: 1}, default_reward=0, **options).save(tmp_path / "state")
+    declared, clean = load(tmp_path / "state"), evaluate(log, {1: 1}, **options)
+    assert list(declared.update(blank).summary()) == list(clean.update(log).summary())
+
+
+def test_a_log_of_the_clicks_alone_is_told_so():
+    log = joined_log()
+    clicked = {name: column[log["reward"] == 1] for name, column in log.items()}
+    for target in ({1: 1}, "propensity"):
+        assert "only the successes" in evaluate(clicked, target).summary().alerts[0]
+
+
+def test_a_rare_target_is_not_called_misspelt():
+    alerts = evaluate(joined_log(), {1: 1e-4, 2: 1 - 1e-4}).summary().alerts
+    assert len(alerts) == 1
+    assert "not covered" in alerts[0]

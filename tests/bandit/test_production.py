@@ -92,7 +92,7 @@ def test_missing_features_count_as_their_mean(tmp_path):
     assert lost[whole].sum() < 1.25 * complete[whole].sum()
     log, table = reloaded(bandit, tmp_path).log(), bandit.summary()
     assert (len(log), log["x1"].isna().sum()) == (3000, 300)
-    assert "300 rounds that lack a feature" in str(table)
+    assert "300 of the rounds: those that lack a feature" in str(table)
     own = ar.fit("reward ~ 0 + x0 + x1 + x2 + x3", log[log["arm"] == 0]).summary()
     assert table["estimate"][:4] == pytest.approx(own["estimate"], rel=1e-4)
 
@@ -198,6 +198,20 @@ def test_each_bandit_has_its_own_seed_and_decisions(tmp_path):
     with pytest.raises(ar.DataError, match="nother bandit"):
         one.learn_many(foreign, np.ones(100))
     assert pickle.dumps(one) == before
+
+
+def test_a_reward_from_before_a_crash_goes_to_no_other_decision(tmp_path):
+    rng, bandit = np.random.default_rng(0), ar.Bandit(2, 2, log=True, seed=3)
+    kept = bandit.choose_many(rng.normal(size=(50, 2)))
+    restarted = reloaded(bandit, tmp_path)
+    lost, new = (one.choose_many(rng.normal(size=(200, 2))) for one in (bandit, restarted))
+    for decision in (*lost, *lost.ids):
+        with pytest.raises(ar.DataError, match="after the save"):
+            restarted.learn(decision, 1.0)
+    ids = [*kept.ids, *new.ids]
+    restarted.learn_many(ids, rng.normal(size=250))
+    assert restarted.log()["id"].tolist() == ids == sorted(ids)
+    assert max(ids) < 1e15
 
 
 def test_a_batch_past_the_window_is_refused_before_any_default_reward_counts():

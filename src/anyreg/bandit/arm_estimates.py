@@ -4,18 +4,21 @@ Averages over contexts come from weighting instead, unless every context has bee
 """
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from anyreg.arrays import Floats
+from anyreg.arrays import Floats, grown
+from anyreg.bandit.arm_regressions import ArmRegressions
 from anyreg.bandit.averages import Averages, Gaps
-from anyreg.bandit.rounds import ARM, REWARD, X
+from anyreg.bandit.linearity import Linearity
+from anyreg.bandit.rounds import X
+from anyreg.bandit.screen import Screen
 from anyreg.inference.declared import Bounded
 from anyreg.inference.evidence import Question
 from anyreg.regression import explanations, outcomes
-from anyreg.regression.estimator import DesignRows, Estimates, Estimator
+from anyreg.regression.estimator import Estimates
 from anyreg.regression.options import Boundaries, Options
 from anyreg.report.notes import with_probability
 from anyreg.report.table import Table
@@ -29,9 +32,11 @@ NO_FLOOR = (
     "over all contexts. Make the bandit with floor=, such as 0.02, or, if rewards are linear "
     "in the features, ask about one context x."
 )
-LINEAR = (
-    "Terms, and answers at one context, assume that rewards are linear in the features. They keep "
-    "every round, so check the features for wild values."
+LINEAR = "Terms, and answers at one context, assume that rewards are linear in the features."
+NOT_LINEAR = (
+    "The rounds show that rewards are not linear in the features, so a term describes an arm only "
+    "where it was played, and no interval holds at one context. Add terms, such as squares or "
+    "products, or ask about the average over contexts."
 )
 AVERAGE = "on average"
 
@@ -53,12 +58,11 @@ class ArmEstimates:
 
     def __init__(self, options: Options, *, shared: bool, forgets: bool, floor: float) -> None:
         self.options, self.shared, self.forgets = options, shared, forgets
-        self._boundaries = options.boundaries()
-        self._estimators: dict[int, Estimator] = {}
+        self._start(options.boundaries())
         self.averages = Averages(
             floor, options.noise if isinstance(options.noise, Bounded) else None
         )
-        self.count, self.incomplete, self.varied = 0, 0, shared
+        self.count, self.varied = 0, shared
         self._first_context = np.zeros(0)
 
     def add(self, rows: Floats) -> None:
@@ -70,15 +74,17 @@ class ArmEstimates:
             self.varied = len(first) != rows.shape[1] - X or bool((rows[:, X:] != first).any())
             self.varied |= not first.any()  # at a row of zeros a regression estimates nothing
         self.count += len(rows)
-        if (gaps := np.isnan(rows[:, X:])).any():
-            self.incomplete += int(gaps.any(axis=1).sum())
-            rows = rows[~gaps.any(axis=1)]
-        models = np.zeros(len(rows), np.int64) if self.shared else rows[:, ARM].astype(np.int64)
-        for model in np.flatnonzero(np.bincount(models)):
-            own = rows[models == model]
-            self._estimator(int(model), rows.shape[1] - X).add(
-                DesignRows(own[:, X:], own[:, REWARD])
-            )
+        if self._screen.ends_first_rounds(len(rows)):
+            earlier = self._screen.recent
+            rows = np.vstack([grown(earlier, (len(earlier), rows.shape[1])), rows])
+            self._start(self._fits.boundaries)
+        rows = rows if (passed := self._screen.passed(rows)).all() else rows[passed]
+        self._fits.add(rows)
+        self._linearity.add(rows)
+
+    def not_linear(self, arms: Iterable[int], width: int) -> list[str]:
+        """An alert, if the rounds refute the model of any of these arms."""
+        return [NOT_LINEAR] * self._linearity.refuted(arms, width)
 
     def only_context(self, width: int) -> Floats:
         """The context of every round so far, while they have not `varied`."""
@@ -91,7 +97,7 @@ class ArmEstimates:
         if not self.averages.floor:
             return Gaps(*np.outer([np.nan, -np.inf, np.inf], np.ones(len(others))))
         surprise = Question(self.options.alpha, None, together=len(others)).surprise
-        return self.averages.gaps(pairs, surprise, self._boundaries.slab, next_id)
+        return self.averages.gaps(pairs, surprise, self._fits.boundaries.slab, next_id)
 
     def best_on_average(self, arms: Sequence[int], margin: float, next_id: int) -> int | None:
         """A wrong arm must be shown near the truly best, so only that one's pairs share alpha."""
@@ -110,7 +116,10 @@ class ArmEstimates:
         # Where every row is zeros, the arms tie by the model's form and not by evidence.
         for leader in np.argsort(-lower)[:2] if contexts.any() else ():
             if lower[leader] + margin >= np.delete(upper, leader).max(initial=-np.inf):
-                return arms[int(leader)]
+                if not self.not_linear(arms, contexts.shape[1]):
+                    return arms[int(leader)]
+                warnings.warn(f"best() can name no arm. {NOT_LINEAR}", stacklevel=4)
+                break
         return None
 
     def unsupported(self, labels: Mapping[int, Any], next_id: int) -> list[str]:
@@ -134,13 +143,22 @@ class ArmEstimates:
         )
 
     def estimates(self, arm: int, contrasts: Floats, question: Question) -> Estimates:
-        return self._estimator(arm, contrasts.shape[1]).current(contrasts, question)
+        return self._fits.estimates(arm, contrasts, question)
+
+    def _at_points(
+        self, arm: int, points: Floats, terms: Floats | None, question: Question
+    ) -> Estimates:
+        """An arm's mean at the first point less that at any second, and then any terms."""
+        signs = np.array([1.0, -1.0])[: len(points)]
+        contrasts = np.vstack([signs @ points, *([] if terms is None else terms)])
+        linear = self.estimates(arm, contrasts, question)
+        return self._linearity.covering(linear, arm, points, signs, question)
 
     def rewards(self, arms: Sequence[int], contexts: Floats) -> tuple[Floats, Floats]:
         """Bounds on each arm's mean reward at its own row of `contexts`, all at once."""
         question = Question(self.options.alpha, None, together=len(arms))
         found = Estimates.join(
-            self.estimates(arm, context[None], question)
+            self._at_points(arm, context[None], None, question)
             for arm, context in zip(arms, contexts, strict=True)
         )
         # A row of zeros has a predictor of 0, which needs no estimate.
@@ -151,17 +169,16 @@ class ArmEstimates:
         means = outcomes.mean_columns(self.options.family, linear, np.zeros(len(arms)))
         return means["lower"], means["upper"]
 
-    def difference(
-        self, arms: tuple[int, int], contrasts: tuple[Floats, Floats]
-    ) -> dict[str, Floats]:
-        """The first arm's contrasts less the second's. Separate models get half of alpha each."""
+    def difference(self, arms: Sequence[int], points: Floats, terms: Floats) -> dict[str, Floats]:
+        """The first arm less the second, each at its point and then term by term.
+
+        Separate models get half of alpha each.
+        """
         if self.shared:
-            found = self.estimates(
-                0, contrasts[0] - contrasts[1], Question(self.options.alpha, None)
-            )
+            found = self._at_points(0, points, None, Question(self.options.alpha, None))
             return {name: getattr(found, name) for name in ("estimate", "lower", "upper")}
         question = Question(self.options.alpha, None, together=2)
-        one, other = (self.estimates(*pair, question) for pair in zip(arms, contrasts, strict=True))
+        one, other = (self._at_points(arms[at], points[[at]], terms, question) for at in range(2))
         with np.errstate(invalid="ignore"):  # two arms that both run off have no difference
             estimate = one.estimate - other.estimate
         return {
@@ -187,46 +204,38 @@ class ArmEstimates:
             ]
             for column in ratios.values():
                 column[0] = np.nan
-        if self.varied:
-            more = [*more, LINEAR]
-        if self.incomplete:
-            left_out = f"The coefficients leave out {self.incomplete:,} rounds that lack a feature."
-            more = [*more, left_out]
         return Table(
             columns | ratios,
             title=title,
             guarantee=explanations.guarantee(self.options, "each interval holds its true value"),
             alerts=[FORGETTING] * self.forgets + list(alerts),
-            notes=more,
+            notes=[*more, *[LINEAR] * self.varied, *self._screen.notes],
             alpha=self.options.alpha,
         )
 
     def saved(self) -> dict[str, Any]:
         return {
-            "boundaries": self._boundaries.saved(),
-            "estimators": [
-                {"model": model, "estimator": one.saved()}
-                for model, one in self._estimators.items()
-            ],
+            "boundaries": self._fits.boundaries.saved(),
+            "estimators": self._fits.saved(),
+            "screen": self._screen.saved(),
+            "linearity": self._linearity.saved(),
             "averages": self.averages.saved(),
             "first_context": self._first_context,
             "context_is_mean": self.context_is_mean,
             "contexts_varied": self.varied,
             "rows": self.count,
-            "incomplete_rows": self.incomplete,
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
         self.context_is_mean = saved["context_is_mean"]
-        self._boundaries = Boundaries.restored(saved["boundaries"])
+        self._start(Boundaries.restored(saved["boundaries"]))
         self.averages.restore(saved["averages"])
         self._first_context, self.varied = saved["first_context"], saved["contexts_varied"]
-        self.count, self.incomplete = saved["rows"], saved["incomplete_rows"]
-        for one in saved["estimators"]:
-            self._estimator(one["model"], 0).restore(one["estimator"])
+        self.count = saved["rows"]
+        self._fits.restore(saved["estimators"])
+        self._screen.restore(saved["screen"])
+        self._linearity.restore(saved["linearity"])
 
-    def _estimator(self, model: int, width: int) -> Estimator:
-        model = 0 if self.shared else model
-        if model not in self._estimators:
-            self._estimators[model] = self.options.estimator(width, self._boundaries)
-        return self._estimators[model]
+    def _start(self, boundaries: Boundaries) -> None:
+        self._fits = ArmRegressions(self.options, boundaries, shared=self.shared)
+        self._screen, self._linearity = Screen(), Linearity(self.options, shared=self.shared)

@@ -71,10 +71,12 @@ class Arms:
         """For labels as a file or frame gives them."""
         return _looked_up(names, {label(arm): place for arm, place in self.places.items()})
 
-    def mask_of(self, places: list[int]) -> Floats:
-        """1 for those of these arms that are not retired."""
-        mask = np.zeros(len(self.mask))
-        mask[places] = self.mask[places]
+    def mask_of(self, places: list[int] | None) -> Floats:
+        """1 for those of these arms, or of all, that are not retired."""
+        mask = self.mask
+        if places is not None:
+            mask = np.zeros(len(self.mask))
+            mask[places] = self.mask[places]
         if not mask.any():
             raise DataError("No eligible arm is left to choose.")
         return mask

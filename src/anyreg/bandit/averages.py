@@ -128,7 +128,6 @@ class Averages:
         total, second = or_one(moments.products[:, 0, 0, 0]), moments.products[:, 1]
         squares, counts = or_one(second[:, 0, 0]), moments.count.astype(float)
         mean, central = means - moments.origin[:, 1], moments.central()[..., 0]
-        scatter = np.maximum(second[:, 1, 1] - 2 * mean * second[:, 0, 1] + mean**2 * squares, 0.0)
         effect = np.diff(means[pairs])[:, 0]
         variance = (central[0] / or_one(counts))[pairs] * counts[pairs].all(axis=1, keepdims=True)
         scale = (squares / total**2)[pairs]
@@ -136,7 +135,7 @@ class Averages:
         return Measure(
             effect=effect,
             baseline=zeros,
-            var_effect=np.sum((scatter / total**2)[pairs], axis=1),
+            var_effect=np.sum((moments.scatter(mean) / total**2)[pairs], axis=1),
             var_baseline=zeros,
             covariance=zeros,
             denominator_error=zeros,

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -10,15 +9,16 @@ from numpy.typing import ArrayLike
 
 from anyreg.arguments import count, is_number
 from anyreg.arrays import MOST_COLUMNS, Floats
-from anyreg.bandit import batch_choices, feedback, rounds
+from anyreg.bandit import feedback, rounds
 from anyreg.bandit.arm_estimates import AVERAGE, ArmEstimates, policy_guarantee
 from anyreg.bandit.arms import Arms
 from anyreg.bandit.contexts import Contexts
 from anyreg.bandit.decisions import Decision, Decisions
 from anyreg.bandit.log import Log
 from anyreg.bandit.player import Player
-from anyreg.bandit.rounds import ARM, ID, NEXT_ID, REWARD, X
+from anyreg.bandit.rounds import ARM, ID, REWARD, X
 from anyreg.bandit.rules import checked_rules
+from anyreg.bandit.running import Running
 from anyreg.errors import DataError, OptionError
 from anyreg.inference.evidence import Question
 from anyreg.locking import locks_itself, thread_safe
@@ -27,7 +27,6 @@ from anyreg.regression import explanations
 from anyreg.regression.estimator import Estimates
 from anyreg.regression.options import NoiseOption, Options
 from anyreg.report.table import Table
-from anyreg.state.saveable import Saveable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +35,7 @@ _FLOAT = np.dtype(np.float64)
 
 
 @thread_safe
-class Bandit(Saveable):
+class Bandit(Running):
     """Chooses an arm for each context, and learns from the rewards.
 
     Parameters
@@ -127,9 +126,7 @@ class Bandit(Saveable):
         )
         self._answers.averages.resize(len(labels), rules.first_id)
         self._log = Log() if log else None
-        self._handed = 0  # rows of the player's buffer that the answers and the log have
-        # With a default reward they take decisions as their windows close: those before this id.
-        self._closed = rules.first_id
+        self._handed, self._closed = 0, rules.first_id
         self._quick_shape = (width,) if formula is None and not shared else None
 
     @property
@@ -178,9 +175,8 @@ class Bandit(Saveable):
             contexts = np.ones((count("The number of decisions", contexts), 1))
         if not self._player.rules.shared:
             matrix, after = self._contexts.read(contexts)
-            return self._decide(
-                matrix, self._arms.positions(self.arms if eligible is None else eligible), after
-            )
+            places = None if eligible is None else self._arms.positions(eligible)
+            return self._decide(matrix, places, after)
         if self._contexts.reader is not None:
             raise OptionError(
                 "A shared model with a formula decides one call at a time: use choose."
@@ -297,6 +293,7 @@ class Bandit(Saveable):
             {"arm": arms, "term": names, **vars(found)},
             "Each arm's coefficients",
             [*explanations.about_terms(labels, found), *self._open_windows()],
+            alerts=answers.not_linear(range(len(models)), self._player.width),
         )
 
     def difference(self, arm: Hashable, other: Hashable, x: Any = None) -> Table:
@@ -305,13 +302,15 @@ class Bandit(Saveable):
         The average over contexts needs a `floor`, and holds whether or not rewards are linear.
         """
         answers, (one, two) = self._asked(), self._arms.positions([arm, other])
-        weighted, notes, alerts = x is None and answers.varied, self._open_windows(), []
+        weighted, notes = x is None and answers.varied, self._open_windows()
         terms = [] if x is not None or self._plain or answers.shared else self._contexts.terms
         names = ["at this context" if x is not None else AVERAGE, *terms]
         at_point = not weighted or answers.context_is_mean
         points = self._points([arm, other], x) if at_point else np.zeros((2, self._player.width))
-        contrasts = [np.vstack([point, self._contexts.contrasts])[: len(names)] for point in points]
-        columns = answers.difference((one, two), (contrasts[0], contrasts[1]))
+        columns = answers.difference([one, two], points, self._contexts.contrasts[: len(terms)])
+        alerts = answers.not_linear([one, two], self._player.width) if terms or not weighted else []
+        if alerts:
+            columns["lower"][:], columns["upper"][:] = -np.inf, np.inf
         if weighted:
             gaps = answers.average_gaps(one, [two], self._next_id)
             if at_point and np.isnan(gaps.estimate[0]):
@@ -320,7 +319,7 @@ class Bandit(Saveable):
             for name, values in gaps._asdict().items():
                 columns[name] = np.append(values, columns[name][1:])
             notes.append(answers.average_guarantee())
-            alerts = answers.unsupported({one: arm, two: other}, self._next_id)
+            alerts = answers.unsupported({one: arm, two: other}, self._next_id) + alerts
         return answers.table(
             {"term": np.array(names, object), **columns}, f"{arm} less {other}", notes,
             alerts=alerts, starts_with_average=weighted,
@@ -356,36 +355,6 @@ class Bandit(Saveable):
         features = [] if self._plain or self._contexts.reader else self._contexts.terms
         return self._log.frame(self._arms.labels, features, clear=clear)
 
-    def _read(
-        self, x: Any, eligible: Iterable[Hashable] | None, *, asking: bool = False
-    ) -> tuple[Floats, list[int], Contexts]:
-        """One call's flat context, its eligible arms' places, and the contexts' state after it."""
-        shared = self._player.rules.shared
-        if (x is None) != self._plain:
-            raise DataError("This bandit takes no context." if self._plain else "Give a context.")
-        if shared and isinstance(x, Mapping) and self._arms.knows(x):
-            eligible = list(x) if eligible is None else list(eligible)
-            if lacking := [arm for arm in eligible if arm not in x]:
-                raise DataError(f"There is no context for the arm {lacking[0]!r}.")
-            x = [x[arm] for arm in eligible]
-        arms = self.arms if eligible is None else Arms.listed(eligible)
-        places, x = self._arms.positions(arms), [1.0] if self._plain else x
-        matrix, after = (
-            (self._contexts.points(x), self._contexts) if asking else self._contexts.read(x)
-        )
-        if len(matrix) != (len(arms) if shared else 1):
-            wanted = (
-                f"one for each of {len(arms)} arms"
-                if shared
-                else "one; for several, use choose_many"
-            )
-            raise DataError(f"Got {len(matrix):,} contexts, but this takes {wanted}.")
-        if not shared:
-            return matrix[0], places, after
-        everything = np.zeros((len(self._arms.labels), matrix.shape[1]))
-        everything[places] = matrix
-        return everything.ravel(), places, after
-
     def _points(self, arms: Sequence[Hashable], x: Any) -> Floats:
         """The row at which each of these arms is judged."""
         if self._player.rules.shared:
@@ -398,87 +367,6 @@ class Bandit(Saveable):
         )
         return np.tile(point, (len(arms), 1))
 
-    def _decide(self, matrix: Floats, places: list[int], contexts: Contexts) -> Decisions:
-        mask, rules = self._arms.mask_of(places), self._player.rules
-        if rules.default_reward is not None and len(matrix) > rules.window:
-            raise OptionError(
-                f"A batch of {len(matrix):,} is longer than window={rules.window:,}, so its first "
-                "decisions would get the default reward unseen. Use a longer window."
-            )
-        self._adopt(contexts)
-        player, first = self._player, self._next_id
-        if first >= player.state[rounds.SETTLE_AT]:
-            self._settle()
-        self._answers.averages.bar(self._arms.mask, mask, len(matrix))
-        player.make_room(len(matrix))
-        arms, propensities = batch_choices.choose_each(
-            player.state, player.models, player.pending, mask, matrix
-        )
-        if self._log is not None and contexts.reader is not None:
-            cells = contexts.cells()
-            if player.rules.shared:
-                cells = [cells[places.index(int(arms[0]))]]
-            self._remember(self._log, first, cells)
-        ids = np.arange(first, first + len(arms))
-        return Decisions(np.array(self._arms.labels, dtype=object)[arms], propensities, ids)
-
-    def _remember(self, log: Log, first: int, cells: list[dict[str, Any]]) -> None:
-        """Keep the new decisions' cells for the log, and drop those that are past the window."""
-        window = self._player.rules.window
-        log.remember(first, cells)
-        if log.waiting > 2 * window + len(self._player.rows):
-            self._up_to_date()
-            log.forget_before(first + len(cells) - window)
-
-    def _adopt(self, contexts: Contexts) -> None:
-        self._contexts, player = replace(contexts, rows=()), self._player
-        arms = len(self._arms.labels)
-        if (arms, contexts.width) != (len(rounds.waiting(player.state)), player.width):
-            player.resize(arms, contexts.width)
-            self._answers.averages.resize(arms, self._next_id)
-
-    def _observe(self, rows: Floats) -> None:
-        player, done = self._player, 0
-        while done < len(rows):
-            taken, outcome = rounds.observe_each(
-                player.state, player.models, player.rows, rows[done:], player.work
-            )
-            done += taken
-            if outcome == rounds.REFIT:
-                self._refit()
-
-    def _refit(self) -> None:
-        self._player.refit()
-        if self._player.full:
-            self._up_to_date()
-            self._player.clear()
-            self._handed = 0
-
-    @property
-    def _next_id(self) -> int:
-        return int(self._player.state[NEXT_ID])
-
-    def _settle(self) -> None:
-        """With a default reward: teach the policy what is due, and drop the closed decisions."""
-        self._observe(self._player.due())
-        self._up_to_date()
-        self._player.release(self._closed)
-
-    def _up_to_date(self) -> ArmEstimates:
-        player = self._player
-        rows = player.unread()[self._handed :]
-        self._handed += len(rows)
-        if player.rules.default_reward is not None:
-            start, self._closed = (
-                self._closed,
-                max(self._closed, self._next_id - player.rules.window),
-            )
-            rows = np.vstack([rows[rows[:, ID] < 0], player.held(start, self._closed)])
-        self._answers.add(rows)
-        if self._log is not None:
-            self._log.add(rows)
-        return self._answers
-
     def _asked(self) -> ArmEstimates:
         feedback.require_failures(self._player)
         return self._up_to_date()
@@ -490,45 +378,6 @@ class Bandit(Saveable):
             f"The last {self._next_id - self._closed:,} decisions count only once their "
             f"window={self._player.rules.window:,} has closed. A shorter one answers sooner."
         ]
-
-    def _saved(self) -> dict[str, Any]:
-        return {
-            "arms": self._arms.labels,
-            "retired": np.flatnonzero(self._arms.mask == 0).tolist(),
-            "reader": self._contexts.reader and self._contexts.reader.saved(),
-            "policy": self._player.saved(),
-            "answers": self._answers.saved(),
-            "recent_handed": self._handed,
-            "closed_before": self._closed,
-            "log": self._log and self._log.saved(),
-        }
-
-    @classmethod
-    def _from_document(cls, document: dict[str, Any]) -> Self:
-        """The constructor must not be asked for larger arrays than the file holds."""
-        settings, saved = document["settings"], document["state"]
-        (models, size), arms = saved["policy"]["coefficients"].shape, len(saved["arms"])
-        fits = len(settings["arms"]) <= arms and models == (1 if settings["shared"] else arms)
-        if not fits or settings["n_features"] not in (None, size - 1):
-            raise ValueError("its policy is not that of its arms and features")
-        model = super()._from_document(document)
-        model.settings["seed"] = settings["seed"]  # release 0.1.0 did not keep a fresh one there
-        return model
-
-    def _restore(self, saved: dict[str, Any]) -> None:
-        self._arms = Arms(saved["arms"])
-        for place in saved["retired"]:
-            self._arms.retire(saved["arms"][place])
-        contexts = self._contexts.restored(saved["reader"])
-        if contexts.width != len(saved["policy"]["centres"]):
-            raise ValueError("its policy is not that of its contexts")
-        self._adopt(contexts)
-        self._player.restore(saved["policy"])
-        self._answers.restore(saved["answers"])
-        self._handed, self._closed = saved["recent_handed"], saved["closed_before"]
-        self._player.check_held(self._closed)
-        if self._log is not None:
-            self._log.restore(saved["log"], keeps_cells=contexts.reader is not None)
 
     def __repr__(self) -> str:
         return f"Bandit({self.arms!r}, n={self.n})"

@@ -10,8 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anyreg.arguments import check_column_names, is_number
-from anyreg.arrays import Integers
-from anyreg.bandit.logged_rows import LoggedRows, Predictions, Target
+from anyreg.arrays import LARGEST, Integers
+from anyreg.bandit.logged_rows import (
+    LEAST_ALIKE,
+    LoggedRows,
+    Predictions,
+    Target,
+    check_default_reward,
+)
 from anyreg.bandit.policy_value import ROUNDING, Weights, values, weights_of
 from anyreg.bandit.reward_sums import RewardSums
 from anyreg.errors import OptionError
@@ -19,8 +25,7 @@ from anyreg.inference.declared import Bounded
 from anyreg.inference.guard import FEW_ROWS
 from anyreg.inference.monitoring import Monitoring
 from anyreg.locking import thread_safe
-from anyreg.reading.column_types import as_numbers
-from anyreg.reading.counts import RowCounts
+from anyreg.reading.counts import RowCounts, may_be_zeros
 from anyreg.reading.intake import Intake, Progress, Use
 from anyreg.reading.spelling import label
 from anyreg.report.notes import with_probability
@@ -41,6 +46,14 @@ OVERWEIGHT = (
     "the propensity and the target are both chances of the logged arm, and that no rows were "
     "filtered out."
 )
+ONLY_SUCCESSES = (
+    "Every reward is 1. If the log holds only the successes, it says nothing of any policy: add "
+    "the other decisions, each with a reward of 0."
+)
+BLANK_REWARDS = (
+    "{!r} is blank in {:.0%} of the rows, and seldom or never 0. If a blank means no reward, give "
+    "default_reward=0. If those rewards are unknown, whatever their size, drop their rows."
+)
 TRIMMED = (
     "Huge weights were set aside, since the weights average {:.3g} without them and {:.3g} with "
     "them. They count as weight that has not shown yet."
@@ -60,6 +73,8 @@ class PolicyValue(Updatable):
         In place of `target`, a column with the arm that a deterministic policy would choose.
     arm, reward, propensity
         The log's columns. `arm` is read only for a dict or a `choice`.
+    default_reward
+        The reward of a row where that cell is blank, as 0 after a join with the clicks.
     predictions
         For a doubly robust estimate: a dict from arms to columns of predicted rewards, or two
         columns, the prediction for the logged arm and the target's mean prediction. No prediction
@@ -90,6 +105,7 @@ class PolicyValue(Updatable):
         arm: str = "arm",
         reward: str = "reward",
         propensity: str = "propensity",
+        default_reward: float | None = None,
         predictions: Predictions | None = None,
         compare: bool = False,
         noise: Literal["robust"] | Bounded = "robust",
@@ -111,12 +127,14 @@ class PolicyValue(Updatable):
             raise OptionError("Bounded has nothing to tune here: leave out horizon.")
         if not isinstance(compare, bool | np.bool_):
             raise OptionError(f"compare must be True or False, not {compare!r}.")
+        check_default_reward(default_reward, bounds or (-LARGEST, LARGEST))
         target, compare = _checked(target), bool(compare)
         predictions = None if predictions is None else _checked_predictions(predictions, target)
         super().__init__(
             **named,
             target=target,
             choice=choice,
+            default_reward=default_reward,
             predictions=predictions,
             compare=compare,
             noise=noise,
@@ -128,7 +146,7 @@ class PolicyValue(Updatable):
         self.reward, self._noise = reward, noise
         self.options = Monitoring(alpha=alpha, every=every, horizon=horizon)
         self._boundary, self._intake = self.options.boundary(), Intake(time)
-        self._log = LoggedRows(target, choice, arm, reward, propensity, predictions)
+        self._log = LoggedRows(target, choice, arm, reward, propensity, predictions, default_reward)
         self._sums = RewardSums.empty(self.options.every, bounds, compare, bool(predictions))
         self._times: NDArray[Any] | None = None
 
@@ -139,8 +157,7 @@ class PolicyValue(Updatable):
 
     def _update(self, data: object, progress: Progress | None) -> None:
         intake, sums, times = replace(self._intake), self._sums, self._times
-        for rows, weights, predicted in self._log.read(intake, data, progress):
-            rewards = as_numbers(rows.numbers(self.reward))
+        for rows, weights, rewards, predicted in self._log.read(intake, data, progress):
             if isinstance(self._noise, Bounded):
                 self._noise.check(self.reward, rewards, rows.index)
             sums, places = sums.add(weights, rewards, predicted)
@@ -197,17 +214,18 @@ class PolicyValue(Updatable):
         weights = weights_of(sums, self._boundary, -math.log(alpha))
         surprise = -math.log(alpha / (1 + together))
         found = values(sums, weights, looks, self._boundary, surprise, yes_or_no).reshape(3, -1)
-        each = np.repeat(looks, len(terms))
+        each, alerts = np.repeat(looks, len(terms)), self._alerts(weights)
+        if self._blank_share:
+            low, high = sums.bounds or (-np.inf, np.inf)
+            found[1:] = np.tile([[low, low - high], [high, high - low]], len(looks))[
+                :, :: 2 // len(terms)
+            ]
         columns = {
             "term": np.tile(np.array(terms, dtype=object), len(looks)),
             "n": sums.moments.count[each],
             **({} if self._times is None else {"time": self._intake.zone.local(self._times[each])}),
             **dict(zip(("estimate", "lower", "upper"), found, strict=True)),
         }
-        alerts = []
-        if mismatch := weights.mismatch[-1]:
-            alerts.append((UNCOVERED if mismatch < 0 else OVERWEIGHT).format(weights.mean[-1]))
-            alerts += [NEVER_CHOSEN] * bool(abs(weights.mean[-1]) < ROUNDING)
         unbounded = not alerts and bool(np.isinf(found[2, -1:]).all())
         return Table(
             columns,
@@ -217,6 +235,25 @@ class PolicyValue(Updatable):
             notes=self._notes(weights, unbounded),
             alpha=alpha,
         )
+
+    @property
+    def _blank_share(self) -> float:
+        """Of the rewards, if that looks like a left join's lost zeros; else 0."""
+        counts = self._counts()
+        blanks = counts.missing.get(self.reward, 0)
+        in_doubt = may_be_zeros(blanks / max(counts.read, 1), blanks, self._sums.zeros)
+        return blanks / counts.read if in_doubt and counts.read >= LEAST_ALIKE else 0.0
+
+    def _alerts(self, weights: Weights) -> list[str]:
+        """Missing failures come first, since they upset the weights too."""
+        sums = self._sums
+        if share := self._blank_share:
+            return [BLANK_REWARDS.format(self.reward, share)]
+        alerts = [ONLY_SUCCESSES] * (sums.ones == sums.n >= LEAST_ALIKE)
+        if mismatch := weights.mismatch[-1]:
+            alerts.append((UNCOVERED if mismatch < 0 else OVERWEIGHT).format(weights.mean[-1]))
+            alerts += [NEVER_CHOSEN] * (not sums.moments.products[-1, 0, 0, 0])
+        return alerts
 
     def _notes(self, weights: Weights, unbounded: bool) -> list[str]:
         sums, notes = self._sums, self._counts().notes

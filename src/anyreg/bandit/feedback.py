@@ -9,8 +9,9 @@ from anyreg.arrays import Floats
 from anyreg.bandit import rounds
 from anyreg.bandit.arms import Arms
 from anyreg.bandit.decisions import Decision, Decisions, ids_of
+from anyreg.bandit.logged_rows import LEAST_ALIKE
 from anyreg.bandit.player import Player, Rules
-from anyreg.bandit.rounds import ANSWERED, ARM, FIRST_ID, ID, NEXT_ID, REWARD
+from anyreg.bandit.rounds import ANSWERED, ARM, FIRST_ID, ID, NEXT_ID, REWARD, TICKET
 from anyreg.errors import DataError
 from anyreg.reading.matrices import as_column
 
@@ -32,18 +33,26 @@ def answered_rounds(
 ) -> Floats:
     """Copies of these decisions' rows, with their rewards."""
     given = decisions if isinstance(decisions, Decisions) else list(decisions)
-    ids, state = ids_of(given), player.state
-    rows, late = player.pending[ids % len(player.pending)], state[NEXT_ID] - player.rules.window
+    ids, state, pending = ids_of(given), player.state, player.pending
+    # Decisions that were saved in format 1 have ids with no check bits.
+    unchecked = (pending[ids % len(pending), TICKET] == ids) & (ids < state[NEXT_ID])
+    numbers = np.where(unchecked, ids, ids >> rounds.CHECK_BITS)
+    rows: Floats = pending[numbers % len(pending)]
+    late = state[NEXT_ID] - player.rules.window
     wrong = np.ones(len(ids), dtype=bool)
     wrong[np.unique(ids, return_index=True)[1]] = False
-    wrong |= (rows[:, ID] != ids) | ~np.isnan(rows[:, REWARD]) | (ids < late)
-    if wrong.any():
-        if not state[FIRST_ID] <= (one := ids[wrong.argmax()]) < state[NEXT_ID]:
+    wrong |= (rows[:, ID] != numbers) | (rows[:, TICKET] != ids) | (numbers < late)
+    if (wrong := wrong | ~np.isnan(rows[:, REWARD])).any():
+        one, number, row = (each[wrong.argmax()] for each in (ids, numbers, rows))
+        if not state[FIRST_ID] <= number < state[NEXT_ID] or (
+            row[ID] == number and row[TICKET] != one
+        ):
             raise DataError(
                 f"No decision of this bandit has the id {one}. If another bandit made it, give "
-                "the reward to that one."
+                "the reward to that one. If this one was loaded, it knows no decision that was "
+                "made after the save."
             )
-        old = f", or is over window={player.rules.window:,} decisions old" * int(one < late)
+        old = f", or is over window={player.rules.window:,} decisions old" * int(number < late)
         raise DataError(f"Decision {one} has had its reward already{old}.")
     chosen = np.array(arms.labels, dtype=object)[rows[:, ARM].astype(np.int64)]
     if not (isinstance(given, Decisions) and np.array_equal(given.arms, chosen)):
@@ -70,7 +79,7 @@ def require_failures(player: Player) -> None:
     if reward == 0:  # as the first to come often are, while the others are on their way
         passed -= state[rounds.LONGEST_DELAY]
     alike = player.rules.default_reward is None and reward == state[rounds.MOST_REWARD]
-    if alike and rounds.LEAST_ALIKE <= state[ANSWERED] < passed / 2:
+    if alike and LEAST_ALIKE <= state[ANSWERED] < passed / 2:
         raise _only_successes(state)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from anyreg.arrays import Floats
-from anyreg.bandit.rounds import ARM, ID, PROPENSITY, REWARD, X
+from anyreg.bandit.rounds import ARM, ID, PROPENSITY, REWARD, TICKET, X
 from anyreg.bandit.saved_rounds import restored_rounds, saved_rounds
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Log:
         width = X + len(features)
         rows = np.concatenate([np.zeros((0, width)), *(part[:, :width] for part in self._rows)])
         columns = {
-            "id": rows[:, ID].astype(np.int64),
+            "id": rows[:, TICKET].astype(np.int64),
             "arm": [arms[arm] for arm in rows[:, ARM].astype(np.int64)],
             "propensity": rows[:, PROPENSITY],
             "reward": rows[:, REWARD],

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anyreg.arguments import refuse
+from anyreg.arguments import is_number, refuse
 from anyreg.arrays import Floats
-from anyreg.errors import DataError
+from anyreg.errors import DataError, OptionError
 from anyreg.reading.column_types import as_numbers
 from anyreg.reading.intake import Intake, Progress, Rows, Use, Uses
 from anyreg.reading.propensities import read_propensities
@@ -17,6 +17,15 @@ from anyreg.reading.sources import open_source
 
 Target = str | float | Mapping[Any, float]
 Predictions = Mapping[Any, str] | Sequence[str]
+# Fewer rewards may be alike by chance.
+LEAST_ALIKE = 20
+
+
+def check_default_reward(reward: Any, ends: tuple[float, float], *, binary: bool = False) -> None:
+    if reward is not None and not (
+        is_number(reward) and (reward in ends if binary else ends[0] <= reward <= ends[1])
+    ):
+        raise OptionError(f"default_reward must be a possible reward, not {reward!r}.")
 
 
 class Predicted(NamedTuple):
@@ -36,10 +45,14 @@ class LoggedRows:
     reward: str
     propensity: str
     predictions: Predictions | None
+    default_reward: float | None
 
     def read(
         self, intake: Intake, data: object, progress: Progress | None
-    ) -> Iterator[tuple[Rows, Floats, Predicted | None]]:
+    ) -> Iterator[tuple[Rows, Floats, Floats, Predicted | None]]:
+        """Each chunk, with its weights and rewards."""
+        if self.default_reward is not None:
+            intake.required = frozenset(use.column for use in self._uses()) - {self.reward}
         with open_source(data) as source:
             if source.size == 0:
                 return
@@ -49,7 +62,10 @@ class LoggedRows:
             for rows in chunks:
                 intake.advance(rows)
                 weights = self._target_chances(rows) / read_propensities(rows, self.propensity)
-                yield rows, weights, self._predicted(rows)
+                rewards = as_numbers(rows.numbers(self.reward))
+                if self.default_reward is not None:
+                    rewards = np.where(np.isnan(rewards), self.default_reward, rewards)
+                yield rows, weights, rewards, self._predicted(rows)
 
     def _uses(self) -> Uses:
         uses: dict[Use, tuple[str, ...]]

@@ -145,9 +145,12 @@ class Player:
 
     def make_room(self, decisions: int) -> None:
         """Lengthen the ring until so many new decisions push out only those past the window."""
-        ids, first = self.pending[:, ID], int(self.state[NEXT_ID])
-        slots = np.arange(first, first + decisions) % len(ids)
-        if len(ids) == self._longest_ring or (decisions <= len(ids) and (ids[slots] < 0).all()):
+        ids = self.pending[:, ID]
+        if len(ids) == self._longest_ring:
+            return
+        first = int(self.state[NEXT_ID]) % len(ids)
+        slots = ids[first : first + decisions], ids[: max(first + decisions - len(ids), 0)]
+        if decisions <= len(ids) and not any((part >= 0).any() for part in slots):
             return
         waiting = self.pending[ids >= 0]
         needed = self.state[NEXT_ID] + decisions - waiting[:, ID].min(initial=self.state[NEXT_ID])

@@ -95,8 +95,7 @@ def _measure(weights: Weights, offset: int | None) -> Measure:
     n, total, squares = or_one(1.0 * moments.count), or_one(total), or_one(second[:, 0, 0])
     mean, central = weighted / total, moments.central()[..., 0]
     variance = trusted * central[0] / n
-    scatter = np.maximum(second[:, 1, 1] - 2 * mean * second[:, 0, 1] + mean**2 * squares, 0.0)
-    error = scatter / total**2
+    error = moments.scatter(mean) / total**2
     if offset is not None:
         shift, more = _offset(moments, offset, mean)
         # The two parts cancel where the policies agree, but one more row might not.

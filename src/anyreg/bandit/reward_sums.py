@@ -43,6 +43,7 @@ class RewardSums:
     stakes: Stakes | None
     due: int = 1
     ones: int = 0
+    zeros: int = 0
 
     @classmethod
     def empty(
@@ -91,6 +92,7 @@ class RewardSums:
             stakes=self._staked(w, r, ends),
             due=due,
             ones=self.ones + int(np.count_nonzero(r == 1)),
+            zeros=self.zeros + int(np.count_nonzero(r == 0)),
         ), ends
 
     def _staked(self, w: Floats, r: Floats, ends: Integers) -> Stakes | None:
@@ -109,6 +111,7 @@ class RewardSums:
             "stakes": self.stakes and self.stakes.saved(),
             "next_look": self.due,
             "ones": self.ones,
+            "zeros": self.zeros,
         }
 
     def restored(self, saved: dict[str, Any]) -> Self:
@@ -118,6 +121,7 @@ class RewardSums:
             stakes=saved["stakes"] and Stakes.restored(saved["stakes"]),
             due=saved["next_look"],
             ones=saved["ones"],
+            zeros=saved["zeros"],
         )
 
 

@@ -9,13 +9,13 @@ or `rows` holds the fields named below and then x. One that is set aside has a n
 """
 
 import math
-from typing import Any, cast
 
 import numpy as np
 from numba.extending import register_jitable
 
-from anyreg.arrays import LARGEST, Floats, Integers
-from anyreg.inference.jit import F, compiled, inlined
+from anyreg.arrays import LARGEST, Floats
+from anyreg.bandit.logged_rows import LEAST_ALIKE
+from anyreg.inference.jit import inlined, lean
 from anyreg.online.theorem import threshold
 
 register_jitable(threshold)
@@ -29,7 +29,11 @@ WORTH, AWAITED, SETTLE_AT = range(19, 22)
 FIRST_ID, ANSWERED, NEWEST, LONGEST_DELAY, LEAST_REWARD, MOST_REWARD, FEATURES = range(22, 29)
 CENTRES, INVERSE_SCALES, LOWS, HIGHS, WAITING = range(5)
 UCB, THOMPSON, OFUL, MIXTURE = range(4)
-ID, ARM, PROPENSITY, REWARD, WEIGHT, WORKING, X = range(7)
+# ID counts the decisions. TICKET is the id that users see: that count, and then CHECK_BITS of a
+# hash of the arm and context. So when a bandit that was loaded after a crash counts the same
+# numbers again, a reward for one of its lost decisions fits no other.
+ID, ARM, PROPENSITY, REWARD, WEIGHT, WORKING, TICKET, X = range(8)
+CHECK_BITS = 12
 # A call that is refused has changed nothing, and Python takes over.
 DONE, REFUSED, REFIT = 0, -1, -2
 # The rows of a call's workspace. One array, since every view of it would cost time too.
@@ -38,8 +42,6 @@ Z, SQUARE, MEAN, WIDTH, CHANCE, LOG, GROWTH = range(7)
 GRID = 64
 # So many rounds with a wild feature bring on a refit, since the feature may have moved for good.
 MOST_ASIDE = 32
-# Fewer rewards may be alike by chance.
-LEAST_ALIKE = 20
 
 
 def features(state: Floats) -> Floats:
@@ -50,17 +52,6 @@ def features(state: Floats) -> Floats:
 def waiting(state: Floats) -> Floats:
     """A view of each arm's count of awaited rewards."""
     return state[FEATURES + WAITING * int(state[DIMENSION]) :]
-
-
-def _lean(function: F) -> F:
-    """Compiled without counting references, which would cost more than a small model's sums.
-
-    Neither it nor anything that it calls can then allocate.
-    """
-    found: Any = compiled(function)
-    if hasattr(found, "targetoptions"):  # unless the compiler is switched off
-        found.targetoptions["_nrt"] = False
-    return cast(F, found)
 
 
 @inlined
@@ -120,7 +111,7 @@ def _radius(state: Floats, last: float) -> float:
 
 
 @inlined
-def _widen(state: Floats, models: Floats, arms: int, work: Floats) -> None:
+def widen(state: Floats, models: Floats, arms: int, work: Floats) -> None:
     """Turn each zᵀPz into the half-width that there will be once the awaited rewards have come."""
     counts = np.uint64(_start(state, WAITING))
     for arm in range(np.uint64(arms)):
@@ -136,7 +127,7 @@ def workspace(state: Floats, arms: int) -> Floats:
 
 
 @inlined
-def _score(state: Floats, models: Floats, eligible: Floats, x: Floats, work: Floats) -> None:
+def fill_means(state: Floats, models: Floats, eligible: Floats, x: Floats, work: Floats) -> None:
     """Fill in the means, less `BASE`, and each zᵀPz in place of the half-width.
 
     x is one context or, flattened, one for each arm of a shared model.
@@ -153,13 +144,13 @@ def _score(state: Floats, models: Floats, eligible: Floats, x: Floats, work: Flo
             work[WIDTH, arm] = _variance(models, model, size, work)
 
 
-@_lean
+@lean
 def bounds(state: Floats, models: Floats, eligible: Floats, x: Floats, work: Floats) -> None:
-    _score(state, models, eligible, x, work)
-    _widen(state, models, len(eligible), work)
+    fill_means(state, models, eligible, x, work)
+    widen(state, models, len(eligible), work)
 
 
-@_lean
+@lean
 def _sample(state: Floats, models: Floats, arms: int, x: Floats, work: Floats) -> None:
     """Thompson's chances: that each of independent normals is the largest, by quadrature."""
     means, spreads, logs = work[MEAN, :arms], work[WIDTH, :arms], work[LOG, :arms]
@@ -198,7 +189,7 @@ def _sample(state: Floats, models: Floats, arms: int, x: Floats, work: Floats) -
 
 
 @inlined
-def _chances(state: Floats, models: Floats, eligible: Floats, x: Floats, work: Floats) -> None:
+def fill_chances(state: Floats, models: Floats, eligible: Floats, x: Floats, work: Floats) -> None:
     """Fill in each arm's chance of being chosen, from its bounds."""
     arms, best, count, total = len(eligible), -np.inf, 0.0, 0.0
     owed = 0.0
@@ -223,21 +214,27 @@ def _chances(state: Floats, models: Floats, eligible: Floats, x: Floats, work: F
         work[CHANCE, arm] = min(eligible[arm] * floor + rest * work[CHANCE, arm], 1.0)
 
 
-@_lean
+@lean
 def score(state: Floats, models: Floats, eligible: Floats, x: Floats, work: Floats) -> None:
     """Fill in each arm's mean less `BASE`, half-width and chance."""
     bounds(state, models, eligible, x, work)
-    _chances(state, models, eligible, x, work)
+    fill_chances(state, models, eligible, x, work)
     bounds(state, models, eligible, x, work)
 
 
 @inlined
-def _uniform(seed: float, decision: int) -> float:
-    """SplitMix64, so that a decision's draw depends only on the seed and its id."""
-    bits = np.uint64(seed) + np.uint64(decision + 1) * np.uint64(0x9E3779B97F4A7C15)
+def _mixed(bits: np.uint64) -> np.uint64:
+    """SplitMix64."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inlined
+def _uniform(seed: float, decision: int) -> float:
+    """A decision's draw depends only on the seed and its number."""
+    bits = _mixed(np.uint64(seed) + np.uint64(decision + 1) * np.uint64(0x9E3779B97F4A7C15))
+    return int(bits >> np.uint64(11)) / 2.0**53
 
 
 @inlined
@@ -247,74 +244,52 @@ def _stop_waiting(state: Floats, pending: Floats, slot: int) -> None:
 
 
 @inlined
-def _draw(
+def draw(
     state: Floats, models: Floats, pending: Floats, slot: int, x: Floats, arms: int, work: Floats
 ) -> int:
     """Draw an arm, and remember the decision."""
     d, decision = _size(state) - 1, int(state[NEXT_ID])
     left, chosen = _uniform(state[SEED], decision), 0
     for arm in range(arms):
-        if work[CHANCE, arm] > 0 and left >= 0:
-            left, chosen = left - work[CHANCE, arm], arm
+        chosen = arm if (work[CHANCE, arm] > 0) & (left >= 0) else chosen
+        left -= work[CHANCE, arm]
     start = chosen * d if len(x) > d else 0
     _stop_waiting(state, pending, slot)
     state[_start(state, WAITING) + chosen] += 1
     pending[slot, ID], pending[slot, ARM], pending[slot, REWARD] = decision, chosen, np.nan
     pending[slot, PROPENSITY] = work[CHANCE, chosen]
-    for j in range(d):
-        pending[slot, X + j] = x[start + j]
+    bits = np.uint64(chosen + decision * arms)
+    for j in range(np.uint64(d)):
+        value = pending[slot, np.uint64(X) + j] = x[np.uint64(start) + j]
+        own = np.float64(value).view(np.uint64)
+        bits += (own ^ (own >> np.uint64(32))) * (j + j + np.uint64(1))
+    check = int(_mixed(bits) >> np.uint64(64 - CHECK_BITS))
+    pending[slot, TICKET] = (decision << CHECK_BITS) + check
     models[min(chosen, len(models) - 1), -2] -= 1
     state[NEXT_ID] += 1
     return chosen
 
 
-@_lean
+@lean
 def choose(
     state: Floats, models: Floats, pending: Floats, eligible: Floats, x: Floats, work: Floats
 ) -> tuple[int, float, int]:
     """The arm, its propensity and the decision's id."""
     decision = int(state[NEXT_ID])
+    slot = decision % len(pending)
     for value in x:
         if abs(value) > LARGEST:
             return REFUSED, 0.0, 0
     may_grow = len(pending) < state[WINDOW] or state[SETTLE_AT] < np.inf
-    if decision >= state[SETTLE_AT] or (may_grow and pending[decision % len(pending), ID] >= 0):
+    if decision >= state[SETTLE_AT] or (may_grow and pending[slot, ID] >= 0):
         return REFUSED, 0.0, 0
     bounds(state, models, eligible, x, work)
-    _chances(state, models, eligible, x, work)
-    chosen = _draw(state, models, pending, decision % len(pending), x, len(eligible), work)
-    return chosen, work[CHANCE, chosen], decision
+    fill_chances(state, models, eligible, x, work)
+    chosen = draw(state, models, pending, slot, x, len(eligible), work)
+    return chosen, work[CHANCE, chosen], int(pending[slot, TICKET])
 
 
-@_lean
-def choose_each(
-    state: Floats,
-    models: Floats,
-    pending: Floats,
-    eligible: Floats,
-    contexts: Floats,
-    scored: Floats,
-    work: Floats,
-    arms: Integers,
-    propensities: Floats,
-) -> None:
-    """Fill in the last two. `scored` is empty, or has the means and zᵀPz (contexts, 2, arms)."""
-    slot = int(state[NEXT_ID]) % len(pending)
-    for at in range(len(contexts)):
-        if len(scored):
-            for arm in range(len(eligible)):
-                work[MEAN, arm] = scored[at, 0, arm] if eligible[arm] else -np.inf
-                work[WIDTH, arm] = scored[at, 1, arm] * eligible[arm]
-        else:
-            _score(state, models, eligible, contexts[at], work)
-        _widen(state, models, len(eligible), work)
-        _chances(state, models, eligible, contexts[at], work)
-        chosen = _draw(state, models, pending, slot, contexts[at], len(eligible), work)
-        arms[at], propensities[at] = chosen, work[CHANCE, chosen]
-        slot = slot + 1 if slot + 1 < len(pending) else 0
-
-
-@_lean
+@lean
 def _doubt(state: Floats, row: Floats) -> int:
     """0 for a round that is believed, and otherwise how far it brings on the next refit."""
     lows, highs, wild = np.uint64(_start(state, LOWS)), np.uint64(_start(state, HIGHS)), 0
@@ -327,7 +302,7 @@ def _doubt(state: Floats, row: Floats) -> int:
     return 0 if state[BELIEVED_LOW] <= row[REWARD] <= state[BELIEVED_HIGH] else MOST_ASIDE
 
 
-@_lean
+@lean
 def observe(state: Floats, models: Floats, rows: Floats, source: Floats, work: Floats) -> int:
     """Update one model by a rank-one step, and keep the row `source` for the next refit."""
     size, row = _size(state), rows[int(state[FILLED])]
@@ -371,7 +346,7 @@ def observe(state: Floats, models: Floats, rows: Floats, source: Floats, work: F
     return REFIT if surprising or state[FILLED] >= state[REFIT_AT] else DONE
 
 
-@_lean
+@lean
 def only_successes(state: Floats, reward: float, count: int) -> bool:
     """Whether `count` such rewards are like all others, though most windows closed with none."""
     closed = state[NEXT_ID] - state[FIRST_ID] - state[WINDOW]
@@ -401,26 +376,29 @@ def _answer(state: Floats, pending: Floats, decision: int, reward: float) -> Non
     state[AWAITED] = max(state[AWAITED], overdue)
 
 
-@_lean
+@lean
 def answer_each(state: Floats, pending: Floats, rows: Floats) -> None:
     for row in rows:
         _answer(state, pending, int(row[ID]), row[REWARD])
 
 
-@_lean
+@lean
 def learn(
     state: Floats,
     models: Floats,
     pending: Floats,
     rows: Floats,
     work: Floats,
-    decision: int,
+    ticket: int,
     arm: int,
     reward: float,
 ) -> int:
     """Give a remembered decision its reward. Anything wrong changes nothing."""
+    decision = ticket >> CHECK_BITS
     slot = pending[decision % len(pending)]
-    if decision < 0 or slot[ID] != decision or slot[ARM] != arm or not math.isnan(slot[REWARD]):
+    if decision < 0 or slot[ID] != decision or slot[TICKET] != ticket:
+        return REFUSED
+    if slot[ARM] != arm or not math.isnan(slot[REWARD]):
         return REFUSED
     if not state[LOW] <= reward <= state[HIGH] or (state[LOGISTIC] and 0 < reward < 1):
         return REFUSED
@@ -432,7 +410,7 @@ def learn(
     return outcome
 
 
-@_lean
+@lean
 def observe_each(
     state: Floats, models: Floats, rows: Floats, sources: Floats, work: Floats
 ) -> tuple[int, int]:

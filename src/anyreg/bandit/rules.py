@@ -5,6 +5,7 @@ import numpy as np
 from anyreg.arguments import count, is_number, one_of
 from anyreg.arrays import LARGEST
 from anyreg.bandit import rounds
+from anyreg.bandit.logged_rows import check_default_reward
 from anyreg.bandit.player import Rules
 from anyreg.errors import OptionError
 from anyreg.inference.declared import Bounded, SubGaussian
@@ -58,23 +59,20 @@ def checked_rules(
         raise OptionError("norm is only for the policies 'oful' and 'mixture'.")
     rewards = (noise.low, noise.high) if isinstance(noise, Bounded) else (-LARGEST, LARGEST)
     logistic = options.family == "logistic"
-    if default_reward is not None and not (
-        is_number(default_reward)
-        and (default_reward in (0, 1) if logistic else rewards[0] <= default_reward <= rewards[1])
-    ):
-        raise OptionError(f"default_reward must be a possible reward, not {default_reward!r}.")
+    rewards = (0.0, 1.0) if logistic else rewards
+    check_default_reward(default_reward, rewards, binary=logistic)
     return Rules(
         policy=POLICIES[policy],
         logistic=logistic,
         shared=bool(shared),
         floor=float(floor),
         seed=stream,
-        # Each seed has ids of its own, of at most 15 digits. Those of the seed 0 start at 0.
-        first_id=(stream ^ _stream(0)) >> 3,
+        # Each seed has ids of its own, of at most 15 digits.
+        first_id=(stream ^ _stream(0)) >> (3 + rounds.CHECK_BITS),
         default_reward=None if default_reward is None else float(default_reward),
         window=count("window", window),
         half_life=half_life,
-        rewards=(0.0, 1.0) if logistic else rewards,
+        rewards=rewards,
         sigma=sigma,
         norm=norm or 1.0,
         alpha=options.alpha,

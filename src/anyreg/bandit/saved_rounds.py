@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from anyreg.arrays import Floats
-from anyreg.bandit.rounds import ARM, ID, PROPENSITY, REWARD, WEIGHT, WORKING, X
+from anyreg.bandit.rounds import ARM, ID, PROPENSITY, REWARD, TICKET, WEIGHT, WORKING, X
 
-_WHOLE = {"ids": ID, "arms": ARM}
+_WHOLE = {"ids": ID, "tickets": TICKET, "arms": ARM}
 _REAL = {
     "propensities": PROPENSITY,
     "rewards": REWARD,

@@ -1,4 +1,4 @@
-"""Which values a policy believes. A round with any other is set aside until more like it come."""
+"""Which values are believed. A round with any other is set aside until more like it come."""
 
 import numpy as np
 
@@ -21,12 +21,17 @@ EARLY = 16
 def limits(contexts: Floats, rewards: Floats) -> Floats:
     """The lowest and highest believable value (2, features + 1), or NaN where it is too early."""
     step = len(contexts) // SAMPLE + 1
-    middles, _, reach = _spread(np.vstack([contexts[:-SAMPLE:step], contexts[-SAMPLE:]]).T)
+    features = feature_limits(np.vstack([contexts[:-SAMPLE:step], contexts[-SAMPLE:]]))
     middle, distances, far = _spread(rewards[None])
     # An arm may pay seldom but well, so a few rewards vouch for each other.
     largest = distances[0, :-100:-1]
     far = np.maximum(far, np.minimum(2 * largest, far * CORROBORATION ** np.arange(len(largest))))
-    ends: Floats = np.append(middles, middle) + np.outer([-1, 1], np.append(reach, far.max()))
+    return np.column_stack([features, middle + np.array([-1, 1]) * far.max()])
+
+
+def feature_limits(contexts: Floats) -> Floats:
+    middles, _, reach = _spread(contexts.T)
+    ends: Floats = middles + np.outer([-1, 1], reach)
     return ends
 
 

@@ -19,6 +19,7 @@ def evaluate(
     arm: str = "arm",
     reward: str = "reward",
     propensity: str = "propensity",
+    default_reward: float | None = None,
     predictions: Names = None,
     compare: bool = False,
     noise: str = "robust",
@@ -48,6 +49,8 @@ def evaluate(
         The column of rewards.
     propensity
         The column with the chance that the logging policy had of each row's arm.
+    default_reward
+        The reward of a row where that cell is blank, as 0 after a join with the clicks.
     predictions
         For a doubly robust estimate: ARM=COLUMN for each arm, or two columns, the predicted reward
         of the logged arm and the target's mean prediction.
@@ -77,6 +80,7 @@ def evaluate(
         arm=arm,
         reward=reward,
         propensity=propensity,
+        default_reward=default_reward,
         predictions=_by_arm("--predictions", predictions or []) if by_arm else predictions,
         compare=compare or daily.deciding,
         noise=parse_noise(noise),

@@ -21,14 +21,11 @@ from anyreg.experiment.splits import Blocks
 from anyreg.experiment.unit_metrics import UnitMetrics
 from anyreg.formula.syntax import uses_of
 from anyreg.inference.numerics import or_one
+from anyreg.reading.counts import MANY_BLANKS, may_be_zeros
 from anyreg.reading.intake import quote
 from anyreg.reading.spelling import lookalikes
 from anyreg.wording import listed
 
-# Blanks in more than this share of the rows are many, and may be a left join's zeros,
-MANY_BLANKS = 0.1
-# unless there are this many real zeros for each blank. Fewer may be free orders.
-REAL_ZEROS = 0.02
 # The z² at which two arms differ in their gaps. A daily look for a year passes it in 1 of 1,000.
 UNEQUAL_GAPS = 18.0
 # The same for a covariate's means or the weights' sums, which are many and have heavier tails.
@@ -160,7 +157,7 @@ def _blanks(analysis: Analysis) -> Iterator[Check]:
             f"If a blank means 0, write coalesce({part}, 0), and to compare only the {what} that "
             f"have a value, write observed({part})."
         )
-        if (share := sum(doubtful.values()) / total) > MANY_BLANKS and zeros <= REAL_ZEROS * blanks:
+        if may_be_zeros(share := sum(doubtful.values()) / total, blanks, zeros):
             often = "seldom" if zeros else "never"
             finding = f"{metric} is blank in {share:.0%} of the {what}, and {often} 0."
             yield _doubt("Blanks", f"{finding} {remedy}", metric)

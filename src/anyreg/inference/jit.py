@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 from numba.extending import overload, register_jitable
@@ -24,6 +24,17 @@ def compiled(function: F) -> F:
     except RuntimeError:  # no folder can be written to, so each process compiles for itself
         found = numba.njit(function, **options)
     return found
+
+
+def lean(function: F) -> F:
+    """Compiled without counting references, which would cost more than a small model's sums.
+
+    Neither it nor anything that it calls can then allocate.
+    """
+    found: Any = compiled(function)
+    if hasattr(found, "targetoptions"):  # unless the compiler is switched off
+        found.targetoptions["_nrt"] = False
+    return cast(F, found)
 
 
 @cache

@@ -140,6 +140,12 @@ class Moments:
             ]
         )
 
+    def scatter(self, mean: Floats) -> Floats:
+        """Σ w²·(y − mean)² of the first outcome, for a mean that is measured from the origin."""
+        second = self.products[:, 1]
+        about = second[:, 1, 1] - 2 * mean * second[:, 0, 1] + mean**2 * second[:, 0, 0]
+        return np.asarray(np.maximum(about, 0.0))
+
     def saved(self) -> dict[str, Any]:
         return dict(zip(_SAVED_AS, self.arrays, strict=True))
 

@@ -7,6 +7,15 @@ from typing import Any, Self
 
 from anyreg.wording import listed
 
+# Blanks in more than this share of the rows are many, and may be a left join's zeros,
+MANY_BLANKS = 0.1
+# unless there are this many real zeros for each blank. Fewer may be free orders.
+REAL_ZEROS = 0.02
+
+
+def may_be_zeros(share: float, blanks: int, zeros: int) -> bool:
+    return share > MANY_BLANKS and zeros <= REAL_ZEROS * blanks
+
 
 @dataclass(frozen=True)
 class RowCounts:

@@ -93,6 +93,7 @@ POLICY_VALUE_SETTINGS = {
     "choice": Maybe(str),
     **dict.fromkeys(("arm", "reward", "propensity"), str),
     "predictions": Maybe(Either(ListOf(str), ByName(str))),
+    "default_reward": Maybe(Number()),
     "compare": bool,
     "noise": NOISE,
     "alpha": float,
@@ -456,7 +457,7 @@ POLICY_VALUE = {
     # At each scheduled look, and then at the last row: with every weight, and without huge ones.
     "moments": ListOf(moments("looks"), "3"),
     "stakes": Maybe(STAKES),  # while the rewards are bounded, or all 0 or 1
-    "ones": int,  # rewards that are 1
+    **dict.fromkeys(("ones", "zeros"), int),  # counts of those rewards
     "next_look": int,
     "look_times": Maybe(times("looks")),
 }
@@ -465,6 +466,7 @@ POLICY_VALUE = {
 
 ROUNDS = {
     "ids": integers("n"),  # −1 for another policy's round
+    "tickets": integers("n"),  # the ids that users see
     "arms": integers("n", below="arms"),
     **{name: floats("n") for name in ("propensities", "rewards", "weights", "working_rewards")},
     "contexts": floats("n", "*"),
@@ -501,6 +503,7 @@ LOG = {
     "cells": Own(CELLS),
     "waiting": Own({"ids": integers("n"), "cells": CELLS}),
 }
+ARM_ESTIMATORS = ListOf({"model": Index("models"), "estimator": ESTIMATOR})
 BANDIT = {
     "arms": ListOf(ARM_LABEL, "arms"),
     "retired": ListOf(Index("arms")),
@@ -508,7 +511,14 @@ BANDIT = {
     "policy": POLICY,
     "answers": {
         "boundaries": BOUNDARIES,
-        "estimators": ListOf({"model": Index("models"), "estimator": ESTIMATOR}),
+        "estimators": ARM_ESTIMATORS,
+        "screen": {
+            **dict.fromkeys(("rounds", "incomplete", "wild"), int),
+            "recent": Own(ROUNDS),
+            "believed": floats("2", "2", "*"),  # limits, and the extremes within them
+        },
+        # The first contexts, and regressions with bent and crossed features before the others.
+        "linearity": {"first": floats("*", "*"), "rounds": int, "estimators": ARM_ESTIMATORS},
         "averages": {
             **{name: integers("arms") for name in ("first_ids", "rounds", "barred")},
             "moments": moments("arms"),
@@ -518,7 +528,6 @@ BANDIT = {
         "context_is_mean": bool,
         "contexts_varied": bool,
         "rows": int,
-        "incomplete_rows": int,
     },
     "recent_handed": int,  # to the answers and the log
     "closed_before": int,  # with a default reward, the first id that they have not had

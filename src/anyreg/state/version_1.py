@@ -40,7 +40,7 @@ def upgraded(state: Document, blob: IO[bytes], size: int) -> Document:
     if kind == "formula_regression":
         settings |= {"independent": False}
     if kind == "policy_value":
-        settings |= {"predictions": None, "compare": False}
+        settings |= {"predictions": None, "compare": False, "default_reward": None}
     if kind == "bandit":
         settings |= {"default_reward": None}
     if kind == "experiment":
@@ -431,6 +431,7 @@ def _policy_value(model: Any) -> Document:
         "moments": [moments] * 3,  # no weight was set aside
         "stakes": stakes if model.tally.bounds else None,
         "ones": 0,
+        "zeros": 0,
         "next_look": model.tally.due,
         "look_times": model.times,
     }
@@ -439,7 +440,7 @@ def _policy_value(model: Any) -> Document:
 def _rounds(rows: Any) -> Document:
     names = ("propensities", "rewards", "weights", "working_rewards")
     return {
-        "ids": rows[:, 0].astype(np.int64),
+        **dict.fromkeys(("ids", "tickets"), rows[:, 0].astype(np.int64)),
         "arms": rows[:, 1].astype(np.int64),
         **dict(zip(names, rows[:, 2:6].T, strict=True)),
         "contexts": rows[:, 6:],
@@ -527,7 +528,13 @@ def _bandit(model: Any) -> Document:
             "context_is_mean": not model.settings["shared"],
             "contexts_varied": varied,
             "rows": answers.count,
-            "incomplete_rows": 0,
+            "screen": {
+                "rounds": answers.count,
+                **dict.fromkeys(("incomplete", "wild"), 0),
+                "recent": _rounds(np.zeros((0, 6))),
+                "believed": np.zeros((2, 2, 0)),
+            },
+            "linearity": {"first": np.zeros((0, 0)), "rounds": 0, "estimators": []},
         },
         "recent_handed": model.handed,
         "closed_before": 0,

@@ -24,9 +24,9 @@ STRETCH = 3.0
 # The first contexts give each feature's centre and scale.
 FIRST = 32
 # Past so many rounds, one in THINNED is taken, which keeps the check a small part of the work.
-EVERY_ROUND, THINNED = 2**14, 7
-# The first features that vary are bent, and crossed with each other.
-MOST_BENT, MOST_CROSSED = 24, 6
+EVERY_ROUND, THINNED = 2**14, 13
+# Bent features are summed in so many groups, and the first features are crossed with each other.
+GROUPS, MOST_CROSSED = 8, 5
 
 
 class Linearity:
@@ -89,6 +89,7 @@ class Linearity:
         scales = 2 * np.abs(self._first[:, varied] - centres).mean(axis=0)
         z = (contexts[:, varied] - centres) / scales
         z /= np.sqrt(1 + z**2)
-        bent = z[:, np.flatnonzero(steps[varied] > 1)[:MOST_BENT]]
+        bent = z[:, steps[varied] > 1]
+        groups = np.eye(GROUPS)[np.arange(bent.shape[1]) % GROUPS, : bent.shape[1]]
         one, other = np.triu_indices(min(len(varied), MOST_CROSSED), 1)
-        return np.hstack([bent, bent**2, z[:, one] * z[:, other]])
+        return np.hstack([bent @ groups, bent**2 @ groups, z[:, one] * z[:, other]])

@@ -42,7 +42,7 @@ class Screen:
             gap = min(max(FIRST, 1 << self.seen.bit_length()), LONGEST_GAP)
             part = rows[start : start + gap - self.seen % gap]
             wild[start : start + len(part)] = own = outside(part[:, X:], self._ends[0])
-            self._ends[1] = _extremes(self._ends[1], part[~own, X:])
+            self._ends[1] = _extremes(self._ends[1], (part[~own] if own.any() else part)[:, X:])
             self.recent = np.vstack([self.recent, part[-SAMPLE:]])[-SAMPLE:]
             start, self.seen = start + len(part), self.seen + len(part)
             if self.seen % gap == 0:
@@ -85,5 +85,5 @@ class Screen:
 
 
 def _extremes(ends: Floats, values: Floats) -> Floats:
-    both = np.vstack([ends, values])
-    return np.array([np.fmin.reduce(both), np.fmax.reduce(both)])
+    low, high = (each.reduce(values, initial=np.nan) for each in (np.fmin, np.fmax))
+    return np.array([np.fmin(ends[0], low), np.fmax(ends[1], high)])

@@ -23,6 +23,14 @@ def clicks(seed, arms=5, d=6, rounds=10_000, level=-2.5):
     return X, means, 1.0 * (rng.random((rounds, 1)) < means)
 
 
+def waves(seed, arms=4, d=3, noise=0.3, rounds=5000):
+    """Each arm's mean is a wave along a direction of its own."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((rounds, d))
+    means = np.cos(1.5 * X @ on_sphere(rng, arms, d).T + rng.uniform(0, 2 * np.pi, arms))
+    return X, means, means + noise * rng.standard_normal((rounds, 1))
+
+
 def digits(seed):
     """One shuffled pass over scikit-learn's digits, with reward 1 for the right label."""
     from sklearn.datasets import load_digits

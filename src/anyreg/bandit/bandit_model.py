@@ -14,6 +14,8 @@ from anyreg.bandit.arm_estimates import AVERAGE, ArmEstimates, policy_guarantee
 from anyreg.bandit.arms import Arms
 from anyreg.bandit.contexts import Contexts
 from anyreg.bandit.decisions import Decision, Decisions
+from anyreg.bandit.landmarks import Landmarks
+from anyreg.bandit.lifting import Kernel, Plain
 from anyreg.bandit.log import Log
 from anyreg.bandit.player import Player
 from anyreg.bandit.rounds import ARM, ID, REWARD, X
@@ -48,6 +50,8 @@ class Bandit(Running):
         For the same run again. By default a fresh one is drawn, and kept in `settings`.
     formula
         Such as "age + device", for contexts that come as dicts and frames.
+    kernel
+        "rbf", for rewards that are not linear in the features. There is nothing to tune.
     shared
         One model for all arms. Each call then gives a context for each arm.
     family
@@ -85,6 +89,7 @@ class Bandit(Running):
         seed: int | None = None,
         *,
         formula: str | None = None,
+        kernel: Literal["rbf"] | None = None,
         shared: bool = False,
         family: Literal["linear", "logistic"] = "linear",
         policy: Literal["ucb", "thompson", "oful", "mixture"] = "ucb",
@@ -101,15 +106,15 @@ class Bandit(Running):
             raise OptionError("Give n_features or formula, not both.")
         self._plain = formula is None and n_features is None
         width = 1 if n_features is None else count("n_features", n_features)
-        if width > MOST_COLUMNS or (shared and self._plain):
+        if width > MOST_COLUMNS or ((shared or kernel) and self._plain):
             raise OptionError(
-                f"A bandit takes up to {MOST_COLUMNS:,} features, and shared needs some."
+                f"A bandit takes up to {MOST_COLUMNS:,} features, and shared and kernel need some."
             )
         options = Options(family=family, noise=noise, alpha=alpha)
         seed = secrets.randbits(52) if seed is None else seed
         rules = checked_rules(
             options, policy=policy, shared=shared, floor=floor, seed=seed, window=window,
-            half_life=half_life, norm=norm, default_reward=default_reward,
+            half_life=half_life, norm=norm, default_reward=default_reward, kernel=kernel,
         )  # fmt: skip
         self._arms = Arms(arms)
         if floor * len(labels := self._arms.labels) > 1:
@@ -117,17 +122,18 @@ class Bandit(Running):
         super().__init__(
             arms=labels[:], n_features=n_features, seed=seed, formula=formula, shared=shared,
             family=family, policy=policy, floor=floor, half_life=half_life, window=window, log=log,
-            noise=noise, norm=norm, alpha=alpha, default_reward=default_reward,
+            noise=noise, norm=norm, alpha=alpha, default_reward=default_reward, kernel=kernel,
         )  # fmt: skip
         self._contexts = Contexts(width) if formula is None else Contexts.of_formula(formula)
-        self._player = Player(rules, len(self._arms.labels), self._contexts.width)
+        self._player = Player(rules, len(labels), rules.lifted + self._contexts.width)
+        self._lifting = Kernel(Landmarks.none()) if kernel else Plain()
         self._answers = ArmEstimates(
             options, shared=rules.shared, forgets=half_life is not None, floor=rules.floor
         )
         self._answers.averages.resize(len(labels), rules.first_id)
         self._log = Log() if log else None
         self._handed, self._closed = 0, rules.first_id
-        self._quick_shape = (width,) if formula is None and not shared else None
+        self._quick_shape = (width,) if formula is None and not (shared or kernel) else None
 
     @property
     def arms(self) -> list[Any]:
@@ -216,7 +222,7 @@ class Bandit(Running):
         rows = feedback.answered_rounds(player, self._arms, decisions, rewards)
         rounds.answer_each(player.state, player.pending, rows)
         if player.rules.default_reward is None:
-            self._observe(rows)
+            self._observe(self._lifting.lowered(rows))
 
     def warm_start(self, log: Any, arm: Any = "arm", reward: Any = "reward") -> Self:
         """Learn from another policy's rounds: a file or frame with these two columns and the
@@ -261,6 +267,7 @@ class Bandit(Running):
         """
         context, places, _ = self._read(x, eligible, asking=True)
         player, mask = self._player, self._arms.mask_of(places)
+        context = self._lifting.lifted(context[None], self._contexts.width)[0]
         (means, widths, chances), kept = player.scores(mask, context), mask > 0
         columns = {
             "arm": self._arms.names,
@@ -293,7 +300,7 @@ class Bandit(Running):
             {"arm": arms, "term": names, **vars(found)},
             "Each arm's coefficients",
             [*explanations.about_terms(labels, found), *self._open_windows()],
-            alerts=answers.not_linear(range(len(models)), self._player.width),
+            alerts=answers.not_linear(range(len(models)), self._contexts.width),
         )
 
     def difference(self, arm: Hashable, other: Hashable, x: Any = None) -> Table:
@@ -306,9 +313,11 @@ class Bandit(Running):
         terms = [] if x is not None or self._plain or answers.shared else self._contexts.terms
         names = ["at this context" if x is not None else AVERAGE, *terms]
         at_point = not weighted or answers.context_is_mean
-        points = self._points([arm, other], x) if at_point else np.zeros((2, self._player.width))
+        points = self._points([arm, other], x) if at_point else np.zeros((2, self._contexts.width))
         columns = answers.difference([one, two], points, self._contexts.contrasts[: len(terms)])
-        alerts = answers.not_linear([one, two], self._player.width) if terms or not weighted else []
+        alerts = (
+            answers.not_linear([one, two], self._contexts.width) if terms or not weighted else []
+        )
         if alerts:
             columns["lower"][:], columns["upper"][:] = -np.inf, np.inf
         if weighted:
@@ -361,7 +370,7 @@ class Bandit(Running):
             rows = self._read(x, arms, asking=True)[0].reshape(len(self._arms.labels), -1)
             return rows[self._arms.positions(arms)]
         point = (
-            self._answers.only_context(self._player.width)
+            self._answers.only_context(self._contexts.width)
             if x is None
             else self._read(x, None, asking=True)[0]
         )

@@ -1,6 +1,7 @@
 """A policy's arrays, and everything that a compiled round cannot do for itself."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,8 @@ REFITS_PER_HALF_LIFE = 8
 PATIENCE = 1.25
 # and looks for what is due when the decisions have grown by one part in so many, or by this many.
 SETTLING_SHARE, LONGEST_UNSETTLED = 50, 500
+# So many steps of empirical Bayes fit the prior and the noise to a kernel's new features.
+RELEARNING_STEPS = 3
 _SAVED_COUNTS = {
     "seed": rounds.SEED,
     "first_id": rounds.FIRST_ID,
@@ -64,6 +67,7 @@ class Rules:
     policy: int
     logistic: bool
     shared: bool
+    lifted: int  # the number of a kernel's features, which go before a context's own
     floor: float
     seed: int
     first_id: int
@@ -101,9 +105,16 @@ class Player:
         state[[rounds.BELIEVED_LOW, rounds.MOST_REWARD]] = -np.inf
         state[[rounds.BELIEVED_HIGH, rounds.LEAST_REWARD]] = np.inf
         state[rounds.SETTLE_AT] = np.inf if rules.default_reward is None else rules.first_id
-        prior = np.array([0.0, (rules.norm / rules.sigma) ** 2] if self.guaranteed else [1.0, 1.0])
+        prior = np.array(
+            [0.0, (rules.norm / rules.sigma) ** 2, 0.0] if self.guaranteed else [1.0] * 3
+        )
         self.sums = tuning.ModelSums(
-            np.zeros((0, 2, 2)), np.zeros((2, 0)), prior, np.zeros(0), np.zeros(0)
+            np.zeros((0, 2, 2)),
+            np.zeros((2, 0)),
+            prior,
+            np.zeros(0),
+            np.zeros(0),
+            lifted=rules.lifted,
         )
         self.models, self.rows = np.zeros((0, 0)), np.zeros((0, X))
         self.pending = np.full((1, X), -1.0)
@@ -173,6 +184,20 @@ class Player:
                 self._solve()
                 tuning.retune(self.sums, self.state, self.models)
         self._solve()
+
+    def lift_anew(self, features: Callable[[Floats], Floats]) -> None:
+        """Just after a refit: give every round other kernel features, and learn from the buffer."""
+        own = X + self.rules.lifted
+        for rows in (self.unread(), self.pending):
+            rows[:, X:own] = features(rows[:, own:])
+        prior, self.sums, self.state[rounds.FLAT] = self.sums.prior, self.sums.emptied(), True
+        self._add_to_sums(self.unread())
+        if self.sums.rows:
+            tuning.retune(self.sums, self.state, self.models)  # for the centres and scales
+        self.sums.prior = prior
+        self._solve()
+        for _ in range(RELEARNING_STEPS):
+            self.refit()
 
     def held(self, start: float, stop: float) -> Floats:
         """With a default reward: the decisions with these ids, each with its own or that."""
@@ -254,8 +279,10 @@ class Player:
         rounds.features(state)[: rounds.LOWS] = saved["centres"], saved["inverse_scales"]
         state[FILLED] = len(recent)
         self._believe(saved["believed"])
-        names = ("products", "extremes", "prior", "counts", "noise", "discounted_rows")
-        self.sums = tuning.ModelSums(*(saved[name] for name in names))
+        names = ("products", "extremes", "prior", "counts", "noise")
+        self.sums = replace(
+            self.sums, rows=saved["discounted_rows"], **{name: saved[name] for name in names}
+        )
         parts = ("covariances", "coefficients", "owed_plays", "radius_terms")
         self.models[:] = np.column_stack([saved[name] for name in parts])
         self.learnt, self._summed = saved["learnt"], saved["recent_summed"]
@@ -299,15 +326,18 @@ class Player:
     def _sum_rows(self) -> None:
         rows, fresh = self.unread(), int(self.state[FILLED]) - self._summed
         earlier = self._judge(rows) if self._must_judge(fresh) else rows[:0]
-        new, half_life = rows[self._summed :], self.rules.half_life
-        new = np.vstack([earlier, new]) if len(earlier) else new
+        new = rows[self._summed :]
+        self._add_to_sums(np.vstack([earlier, new]) if len(earlier) else new)
+        self._summed, self.learnt = len(rows), self.learnt + fresh
+        self.state[rounds.ASIDE] = 0
+
+    def _add_to_sums(self, new: Floats) -> None:
+        half_life = self.rules.half_life
         new = new[kept] if not (kept := new[:, WEIGHT] > 0).all() else new
         step = int(half_life / REFITS_PER_HALF_LIFE) + 1 if half_life else len(self.rows)
         for start in range(0, len(new), step):
             part = new[start : start + step]
             self.sums.add(self.state, part, 0.5 ** (len(part) / half_life) if half_life else 1.0)
-        self._summed, self.learnt = len(rows), self.learnt + fresh
-        self.state[rounds.ASIDE] = 0
 
     def _must_judge(self, fresh: int) -> bool:
         """Once the limits have settled, only in doubt or when the rounds have grown fourfold."""
@@ -318,6 +348,7 @@ class Player:
     def _judge(self, rows: Floats) -> Floats:
         """Decide anew what is wild. Return the earlier rows that the sums must now take in."""
         old, ends = self._believed(), wild_values.limits(rows[:, X:], rows[:, REWARD])
+        ends[:, : self.rules.lifted] = np.nan  # a kernel's features are bounded
         whole = self.learnt == self._summed  # the buffer still has every round
         if not whole:
             wider = np.array([np.minimum(old[0], ends[0]), np.maximum(old[1], ends[1])])

@@ -5,6 +5,7 @@ import numpy as np
 from anyreg.arguments import count, is_number, one_of
 from anyreg.arrays import LARGEST
 from anyreg.bandit import rounds
+from anyreg.bandit.landmarks import LANDMARKS
 from anyreg.bandit.logged_rows import check_default_reward
 from anyreg.bandit.player import Rules
 from anyreg.errors import OptionError
@@ -28,6 +29,7 @@ def checked_rules(
     *,
     policy: str,
     shared: bool,
+    kernel: str | None,
     floor: float,
     seed: int,
     window: int,
@@ -36,6 +38,8 @@ def checked_rules(
     default_reward: float | None,
 ) -> Rules:
     one_of("policy", policy, POLICIES)
+    if kernel is not None:
+        one_of("kernel", kernel, ("rbf",))
     one_of("family", options.family, ("linear", "logistic"))
     if not (is_number(floor) and 0 <= floor <= 1):
         raise OptionError(f"floor is a probability, such as 0.01, not {floor!r}.")
@@ -52,8 +56,9 @@ def checked_rules(
                 f"policy={policy!r} needs noise=SubGaussian(sigma) or Bounded(low, high), and "
                 "norm, a bound on the length of the coefficients."
             )
-        if half_life:
-            raise OptionError(f"half_life would void the guarantee of policy={policy!r}.")
+        if half_life or kernel:
+            name = "kernel" if kernel else "half_life"
+            raise OptionError(f"{name} would void the guarantee of policy={policy!r}.")
         sigma = noise.variance**0.5
     elif norm is not None:
         raise OptionError("norm is only for the policies 'oful' and 'mixture'.")
@@ -65,6 +70,7 @@ def checked_rules(
         policy=POLICIES[policy],
         logistic=logistic,
         shared=bool(shared),
+        lifted=LANDMARKS if kernel else 0,
         floor=float(floor),
         seed=stream,
         # Each seed has ids of its own, of at most 15 digits.

@@ -12,6 +12,8 @@ from anyreg.bandit.arm_estimates import ArmEstimates
 from anyreg.bandit.arms import Arms
 from anyreg.bandit.contexts import Contexts
 from anyreg.bandit.decisions import Decisions
+from anyreg.bandit.landmarks import LANDMARKS
+from anyreg.bandit.lifting import Plain
 from anyreg.bandit.log import Log
 from anyreg.bandit.player import Player
 from anyreg.bandit.rounds import ID, NEXT_ID
@@ -22,6 +24,7 @@ from anyreg.state.saveable import Saveable
 class Running(Saveable):
     _arms: Arms
     _contexts: Contexts
+    _lifting: Plain
     _player: Player
     _answers: ArmEstimates
     _log: Log | None
@@ -76,6 +79,7 @@ class Running(Saveable):
         if places is not None:
             self._answers.averages.bar(self._arms.mask, mask, len(matrix))
         player.make_room(len(matrix))
+        matrix = self._lifting.lifted(matrix, contexts.width)
         arms, propensities, ids = batch_choices.choose_each(
             player.state, player.models, player.pending, mask, matrix
         )
@@ -96,16 +100,18 @@ class Running(Saveable):
 
     def _adopt(self, contexts: Contexts) -> None:
         self._contexts, player = replace(contexts, rows=()), self._player
-        arms = len(self._arms.labels)
-        if (arms, contexts.width) != (len(rounds.waiting(player.state)), player.width):
-            player.resize(arms, contexts.width)
+        arms, width = len(self._arms.labels), player.rules.lifted + contexts.width
+        if (arms, width) != (len(rounds.waiting(player.state)), player.width):
+            player.resize(arms, width)
             self._answers.averages.resize(arms, self._next_id)
 
     def _observe(self, rows: Floats) -> None:
+        """Rounds with only their own features."""
         player, done = self._player, 0
         while done < len(rows):
+            lifted = self._lifting.first_lifted(rows[done:])
             taken, outcome = rounds.observe_each(
-                player.state, player.models, player.rows, rows[done:], player.work
+                player.state, player.models, player.rows, lifted, player.work
             )
             done += taken
             if outcome == rounds.REFIT:
@@ -113,6 +119,7 @@ class Running(Saveable):
 
     def _refit(self) -> None:
         self._player.refit()
+        self._lifting.renew(self._player)
         if self._player.full:
             self._up_to_date()
             self._player.clear()
@@ -124,7 +131,7 @@ class Running(Saveable):
 
     def _settle(self) -> None:
         """With a default reward: teach the policy what is due, and drop the closed decisions."""
-        self._observe(self._player.due())
+        self._observe(self._lifting.lowered(self._player.due()))
         self._up_to_date()
         self._player.release(self._closed)
 
@@ -138,7 +145,7 @@ class Running(Saveable):
                 max(self._closed, self._next_id - player.rules.window),
             )
             rows = np.vstack([rows[rows[:, ID] < 0], player.held(start, self._closed)])
-        self._answers.add(rows)
+        self._answers.add(rows := self._lifting.lowered(rows))
         if self._log is not None:
             self._log.add(rows)
         return self._answers
@@ -149,6 +156,7 @@ class Running(Saveable):
             "retired": np.flatnonzero(self._arms.mask == 0).tolist(),
             "reader": self._contexts.reader and self._contexts.reader.saved(),
             "policy": self._player.saved(),
+            "kernel": self._lifting.saved(),
             "answers": self._answers.saved(),
             "recent_handed": self._handed,
             "closed_before": self._closed,
@@ -161,7 +169,10 @@ class Running(Saveable):
         settings, saved = document["settings"], document["state"]
         (models, size), arms = saved["policy"]["coefficients"].shape, len(saved["arms"])
         fits = len(settings["arms"]) <= arms and models == (1 if settings["shared"] else arms)
-        if not fits or settings["n_features"] not in (None, size - 1):
+        if not fits or settings["n_features"] not in (
+            None,
+            size - 1 - LANDMARKS * bool(settings["kernel"]),
+        ):
             raise ValueError("its policy is not that of its arms and features")
         model = super()._from_document(document)
         model.settings["seed"] = settings["seed"]  # release 0.1.0 did not keep a fresh one there
@@ -172,10 +183,11 @@ class Running(Saveable):
         for place in saved["retired"]:
             self._arms.retire(saved["arms"][place])
         contexts = self._contexts.restored(saved["reader"])
-        if contexts.width != len(saved["policy"]["centres"]):
+        if self._player.rules.lifted + contexts.width != len(saved["policy"]["centres"]):
             raise ValueError("its policy is not that of its contexts")
         self._adopt(contexts)
         self._player.restore(saved["policy"])
+        self._lifting.restore(saved["kernel"])
         self._answers.restore(saved["answers"])
         self._handed, self._closed = saved["recent_handed"], saved["closed_before"]
         self._player.check_held(self._closed)

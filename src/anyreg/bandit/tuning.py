@@ -12,6 +12,8 @@ from anyreg.inference.numerics import or_one
 
 # The default bonus is √(BONUS_GROWTH · log rounds) standard errors: 1.6 after 2,000 rounds.
 BONUS_GROWTH = 0.32
+# With a kernel every context is somewhat new, which explores by itself.
+KERNEL_BONUS_GROWTH = 0.16
 # A feature's scale is range^0.75 · sd^0.25. The sd alone would blow up features that are rarely on.
 RANGE_POWER = 0.75
 # Intercepts, and slopes together, start with half the rewards' variance each, a guess that is worth
@@ -32,7 +34,8 @@ class ModelSums:
     """Each model's Σ w·uuᵀ for u = [1, x − centre, y − base], and the range of each feature.
 
     `rows` counts the rows, discounted as the products are. `prior` is the prior variance of the
-    intercept and of a slope, in units of σ². `counts` is each model's rows, and `noise` its own
+    intercept, of a slope, and of a slope on the first `lifted` features, which are a kernel's, in
+    units of σ². `counts` is each model's rows, and `noise` its own
     residual standard deviation over σ.
     """
 
@@ -42,6 +45,7 @@ class ModelSums:
     counts: Floats
     noise: Floats
     rows: float = 0.0
+    lifted: int = 0
 
     def add(self, state: Floats, rows: Floats, memory: float) -> None:
         """Take in new rows. Earlier ones are discounted by `memory`."""
@@ -73,11 +77,16 @@ class ModelSums:
     def emptied(self) -> "ModelSums":
         extremes = np.full_like(self.extremes, np.inf) * [[1], [-1]]
         products, counts, noise = map(np.zeros_like, (self.products, self.counts, self.noise))
-        return ModelSums(products, extremes, np.ones(2), counts, noise)
+        return ModelSums(products, extremes, np.ones(3), counts, noise, lifted=self.lifted)
 
     @property
     def prior_variances(self) -> Floats:
-        return np.repeat(self.prior, [1, self.extremes.shape[1]])
+        return self.prior[self.groups]
+
+    @property
+    def groups(self) -> Integers:
+        """For each coefficient, the place of its variance in `prior`."""
+        return np.repeat([0, 2, 1], [1, self.lifted, self.extremes.shape[1] - self.lifted])
 
     def standardised(self, state: Floats) -> Floats:
         scale = np.concatenate([[1.0], features(state)[rounds.INVERSE_SCALES], [1.0]])
@@ -146,15 +155,16 @@ def retune(sums: ModelSums, state: Floats, models: Floats) -> None:
     ranges = np.maximum(sums.extremes[1] - sums.extremes[0], 0.0)
     spread = variances[:-1] ** ((1 - RANGE_POWER) / 2) * ranges**RANGE_POWER
     scale[:] = (spread > 1e-14 * np.abs(sums.extremes[0])) / or_one(spread)
-    scale /= np.sqrt(or_one(variances[:-1] @ scale**2))
+    scale[: sums.lifted], groups = 1.0, sums.groups  # their own sizes are what makes the kernel
+    scale /= np.sqrt(or_one(np.bincount(groups[1:], variances[:-1] * scale**2)))[groups[1:]]
     reward = LOG_ODDS_VARIANCE if state[LOGISTIC] else variances[-1]
     state[FLAT] = reward <= max(1e-28 * state[BASE] ** 2, 1e-200)
     if state[FLAT]:
         return
 
-    freedom = fitted * np.array([used[0], used[1:].sum()])
+    freedom = fitted * np.bincount(groups, used, 3)
     slopes /= np.where(scale > 0, scale, np.inf)
-    sizes = fitted * np.array([theta[:, 0] @ theta[:, 0], np.sum(slopes**2)])
+    sizes = fitted * np.bincount(groups, np.sum(np.c_[theta[:, 0], slopes] ** 2, axis=0), 3)
     signal = (sizes + PRIOR_WORTH * PRIOR_SHARE * reward) / (freedom + PRIOR_WORTH)
     noise = (fitted * residuals.sum() + reward) / (max(sums.rows - freedom.sum(), 0.0) + 1)
     noise = 1.0 if state[LOGISTIC] else max(noise, 1e-8 * reward)
@@ -163,4 +173,6 @@ def retune(sums: ModelSums, state: Floats, models: Floats) -> None:
     sums.prior = np.maximum(signal, LEAST_SHARE * reward) / noise
     state[rounds.SIGMA] = np.sqrt(noise)
     if state[POLICY] == rounds.UCB:
-        state[rounds.BONUS] = np.sqrt(BONUS_GROWTH * np.log(sums.rows + 10))
+        state[rounds.BONUS] = np.sqrt(
+            (KERNEL_BONUS_GROWTH if sums.lifted else BONUS_GROWTH) * np.log(sums.rows + 10)
+        )

@@ -85,6 +85,7 @@ BANDIT_SETTINGS = {
     "default_reward": Maybe(Number()),
     "log": Maybe(Number()),
     "noise": NOISE,
+    "kernel": Maybe(str),
     "norm": Maybe(float),
     "alpha": float,
 }
@@ -483,7 +484,7 @@ POLICY = {
     "inverse_scales": floats("width"),
     "products": floats("models", "width+2", "width+2"),
     "extremes": floats("2", "width"),
-    "prior": floats("2"),
+    "prior": floats("3"),
     "counts": floats("models"),
     "noise": floats("models"),
     "discounted_rows": float,
@@ -497,6 +498,11 @@ POLICY = {
     "refit_at": int,
     "learnt": int,
 }
+LANDMARKS = {
+    **{name: floats("features") for name in ("centres", "scales")},
+    "points": floats("landmarks", "features"),
+    "whitener": floats("landmarks", "*"),
+}
 CELLS = ByName(Either(ListOf(Maybe(str), "n"), times("n")))
 LOG = {
     "rounds": ListOf(ROUNDS),
@@ -509,6 +515,7 @@ BANDIT = {
     "retired": ListOf(Index("arms")),
     "reader": Maybe(READER),
     "policy": POLICY,
+    "kernel": Maybe({"landmarks": Own(LANDMARKS), "due": int, "reach": float}),
     "answers": {
         "boundaries": BOUNDARIES,
         "estimators": ARM_ESTIMATORS,

@@ -42,7 +42,7 @@ def upgraded(state: Document, blob: IO[bytes], size: int) -> Document:
     if kind == "policy_value":
         settings |= {"predictions": None, "compare": False, "default_reward": None}
     if kind == "bandit":
-        settings |= {"default_reward": None}
+        settings |= {"default_reward": None, "kernel": None}
     if kind == "experiment":
         settings |= {
             "independent": False,
@@ -467,7 +467,8 @@ def _policy(player: Any) -> Document:
         "believed": np.outer([-np.inf, np.inf], np.ones(size)),
         "centres": centres,
         "inverse_scales": inverse_scales,
-        **_taken(player.sums, "products", "extremes", "prior", "counts", "noise"),
+        **_taken(player.sums, "products", "extremes", "counts", "noise"),
+        "prior": np.append(player.sums.prior, 1.0),
         "discounted_rows": player.sums.rows,
         "covariances": models[:, : -2 - size],
         "coefficients": models[:, -2 - size : -2],
@@ -520,6 +521,7 @@ def _bandit(model: Any) -> Document:
         "retired": np.flatnonzero(model.arms.mask == 0).tolist(),
         "reader": design and _reader(design),
         "policy": _policy(model.player),
+        "kernel": None,
         "answers": {
             "boundaries": _boundaries(answers.options),
             "estimators": [{"model": at, "estimator": _estimator(one)} for at, one in estimators],

@@ -1,7 +1,5 @@
 """Many decisions in one call. They are made in turn, so each allows for those before it."""
 
-import math
-
 import numpy as np
 
 from anyreg.arrays import Floats, Integers
@@ -77,9 +75,9 @@ def _score_block(
         z[0, at] = 1.0
     for j in range(np.uint64(d)):
         centre, scale = state[FEATURES + int(j)], state[FEATURES + d + int(j)]
+        low, high = rounds.trusted_ends(state, j)
         for at in range(count):
-            value = (contexts[at, j] - centre) * scale
-            z[np.uint64(1) + j, at] = 0.0 if math.isnan(value) else value
+            z[np.uint64(1) + j, at] = rounds.standardised(contexts[at, j], centre, scale, low, high)
     for arm in range(len(models)):
         model, means, variances = models[arm], scored[0, arm], scored[1, arm]
         for at in range(count):

@@ -101,6 +101,7 @@ class Player:
             1.0,
             not (self.guaranteed or rules.logistic),
         )
+        state[rounds.KERNEL] = bool(rules.lifted)
         state[[NEXT_ID, rounds.FIRST_ID, rounds.AWAITED, rounds.NEWEST]] = rules.first_id
         state[[rounds.BELIEVED_LOW, rounds.MOST_REWARD]] = -np.inf
         state[[rounds.BELIEVED_HIGH, rounds.LEAST_REWARD]] = np.inf

@@ -26,7 +26,8 @@ BASE, SIGMA, FLAT, BONUS, SURPRISE, DIMENSION, BELIEVED_LOW, BELIEVED_HIGH, ASID
 # before the id AWAITED no longer count. With a default reward, Python is called at SETTLE_AT.
 WORTH, AWAITED, SETTLE_AT = range(19, 22)
 # Of this bandit's own decisions, and the rewards that they were given.
-FIRST_ID, ANSWERED, NEWEST, LONGEST_DELAY, LEAST_REWARD, MOST_REWARD, FEATURES = range(22, 29)
+FIRST_ID, ANSWERED, NEWEST, LONGEST_DELAY, LEAST_REWARD, MOST_REWARD = range(22, 28)
+KERNEL, FEATURES = range(28, 30)
 CENTRES, INVERSE_SCALES, LOWS, HIGHS, WAITING = range(5)
 UCB, THOMPSON, OFUL, MIXTURE = range(4)
 # ID counts the decisions. TICKET is the id that users see: that count, and then CHECK_BITS of a
@@ -65,13 +66,28 @@ def _start(state: Floats, part: int) -> int:
 
 
 @inlined
+def standardised(value: float, centre: float, scale: float, low: float, high: float) -> float:
+    """0 for a value that is missing, or beyond the ends."""
+    return (value - centre) * scale if (low <= value) & (value <= high) else 0.0
+
+
+@inlined
+def trusted_ends(state: Floats, j: np.uint64) -> tuple[float, float]:
+    """A kernel's policy does not follow its linear part out to a wild value."""
+    low = state[np.uint64(_start(state, LOWS)) + j]
+    high = state[np.uint64(_start(state, HIGHS)) + j]
+    return (low, high) if state[KERNEL] else (-np.inf, np.inf)
+
+
+@inlined
 def _standardise(state: Floats, x: Floats, start: int, work: Floats) -> None:
     d = _size(state) - 1
     work[Z, 0] = 1.0
     first, centres, scales = np.uint64(start), np.uint64(FEATURES), np.uint64(FEATURES + d)
     for j in range(np.uint64(d)):
-        z = (x[first + j] - state[centres + j]) * state[scales + j]
-        work[Z, np.uint64(1) + j] = 0.0 if math.isnan(z) else z
+        low, high = trusted_ends(state, j)
+        z = standardised(x[first + j], state[centres + j], state[scales + j], low, high)
+        work[Z, np.uint64(1) + j] = z
 
 
 @inlined

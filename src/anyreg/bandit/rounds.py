@@ -9,6 +9,7 @@ or `rows` holds the fields named below and then x. One that is set aside has a n
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
@@ -72,7 +73,7 @@ def standardised(value: float, centre: float, scale: float, low: float, high: fl
 
 
 @inlined
-def trusted_ends(state: Floats, j: np.uint64) -> tuple[float, float]:
+def trusted_ends(state: Floats, j: Any) -> tuple[float, float]:
     """A kernel's policy does not follow its linear part out to a wild value."""
     low = state[np.uint64(_start(state, LOWS)) + j]
     high = state[np.uint64(_start(state, HIGHS)) + j]

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from anyreg.reading.file import File
     from anyreg.regression.array_model import LinearModel
     from anyreg.regression.formula_model import Regression, fit
+    from anyreg.regression.kernel_model import KernelModel
     from anyreg.report.table import Table
 
 # Imported on first use, so that `import anyreg` and `anyreg --help` do not wait for NumPy.
@@ -33,6 +34,7 @@ _NAMES = {
     "experiment.sql.query": "Query",
     "experiment.planning": "plan",
     "regression.formula_model": "Regression fit",
+    "regression.kernel_model": "KernelModel",
     "loading": "load",
     "report.table": "Table",
 }
@@ -49,6 +51,7 @@ __all__ = [
     "Experiment",
     "File",
     "FormulaError",
+    "KernelModel",
     "LinearModel",
     "OptionError",
     "PolicyValue",

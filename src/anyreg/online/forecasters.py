@@ -11,8 +11,9 @@ from anyreg.arrays import Floats
 from anyreg.errors import OptionError
 from anyreg.online import checks
 from anyreg.online.distributions import Distribution, Mixture, PointMass, Posterior, checked
+from anyreg.online.kernel_loss import KernelTotal
 from anyreg.online.losses import TotalLoss
-from anyreg.online.priors import Prior, as_prior
+from anyreg.online.priors import Gaussian, Prior, as_prior
 
 
 class Forecaster(Protocol):
@@ -68,6 +69,25 @@ class PlugIn:
 
     def commit(self, x: Floats, past: TotalLoss) -> PointMass:
         return PointMass(self.prior.fit(past).theta)
+
+
+class KernelForecaster:
+    """EWA over functions, for a `KernelLoss`: its prior is the Gaussian process with kernel norm²·k.
+
+    It commits to the posterior of f(x), which is kernel ridge regression with the ridge σ²/norm².
+
+    >>> from anyreg.online import Game, KernelLoss
+    >>> linear = KernelLoss(lambda A, B: A @ B.T, norm=1)
+    >>> round(Game(KernelForecaster(), loss=linear).play([1], 2).log_loss, 4)  # 1 + ½ log 2
+    1.3466
+    """
+
+    def commit(self, x: Floats, past: TotalLoss) -> Gaussian:
+        if not isinstance(past, KernelTotal):
+            raise OptionError(
+                "KernelForecaster needs Game(..., loss=KernelLoss(kernel, norm=...))."
+            )
+        return past.posterior(x)
 
 
 class MixtureForecaster:

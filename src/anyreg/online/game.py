@@ -1,7 +1,8 @@
 """Sequential probability assignment, and Theorem 2."""
 
 import math
-from typing import Self
+from collections.abc import Callable
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +12,8 @@ from anyreg.errors import DataError, OptionError
 from anyreg.locking import ModelLock, thread_safe
 from anyreg.online import checks
 from anyreg.online.distributions import checked
-from anyreg.online.forecasters import EWA, Forecaster, PlugIn, enlist, reveal
+from anyreg.online.forecasters import EWA, Forecaster, KernelForecaster, PlugIn, enlist, reveal
+from anyreg.online.kernel_loss import KernelTotal, check_rows
 from anyreg.online.losses import ConfidenceSet, Loss, TotalLoss
 from anyreg.online.priors import as_prior
 from anyreg.online.squared import SQUARED
@@ -59,6 +61,13 @@ class Game:
             total = past + batch
             self._record(total, checked(self._forecaster.prior).log_loss(total))
             return self
+        if isinstance(past, KernelTotal):
+            check_rows(past.n + len(y))
+            if type(self._forecaster) is KernelForecaster and len(y):
+                # So do these, and one factorisation gives them all.
+                joined = past + cast(KernelTotal, batch)
+                self._record(joined, float(joined.log_losses()[-1]))
+                return self
         self._total = past
         for x, outcome in zip(X, y.tolist(), strict=True):
             self._round(x, outcome)
@@ -66,9 +75,11 @@ class Game:
 
     def _round(self, x: Floats, y: float) -> None:
         # A view of x would carry the later rows with it.
-        commitment = checked(self._forecaster.commit(x.copy(), self.total_loss), len(x))
-        loss = self._loss.total(x[None], np.array([y]))
-        self._record(self.total_loss + loss, self._log_loss + commitment.log_loss(loss))
+        commitment = self._forecaster.commit(x.copy(), self.total_loss)
+        row = self._loss.total(x[None], np.array([y]))
+        loss = row.of_value() if isinstance(row, KernelTotal) else row
+        checked(commitment, loss.n_features)
+        self._record(self.total_loss + row, self._log_loss + commitment.log_loss(loss))
         reveal(self._forecaster, x, y, loss)
 
     def _record(self, total: TotalLoss, log_loss: float) -> None:
@@ -99,14 +110,18 @@ class Game:
             raise OptionError("The dimension is not known yet: play a row, or pass n_features.")
         return self._total
 
-    def regret(self, theta: ArrayLike) -> float:
-        """L − Σℓ(θ), for a comparator θ (d,)."""
-        point = checks.vector(theta, "theta", self.total_loss.n_features)
-        return self._log_loss - float(self.total_loss(point))
+    def regret(self, theta: ArrayLike | Callable[[Floats], ArrayLike]) -> float:
+        """L − Σℓ(θ), for a comparator θ (d,) or, under a `KernelLoss`, a function of points."""
+        if isinstance(total := self.total_loss, KernelTotal):
+            return self._log_loss - float(total(theta))
+        point = checks.vector(cast(ArrayLike, theta), "theta", total.n_features)
+        return self._log_loss - float(total(point))
 
     @property
     def information_gain(self) -> float:
         """The Bregman information gain γ under the forecaster's `prior`."""
+        if type(self._forecaster) is KernelForecaster and isinstance(self._total, KernelTotal):
+            return float(self._total.information_gains()[-1]) if self.n else 0.0
         prior = as_prior(getattr(self._forecaster, "prior", None), "The information gain")
         return prior.fit(self.total_loss).information_gain
 

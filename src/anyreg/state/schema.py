@@ -284,6 +284,16 @@ BOUNDARIES = {
 }
 FITTED = {"boundaries": BOUNDARIES, "estimator": ESTIMATOR, "order": ORDER}
 LINEAR_MODEL = {**FITTED, "counts": COUNTS}
+KERNEL_MODEL_SETTINGS = {"noise": NOISE, "norm": float, "alpha": float}
+KERNEL_STEP = {"name": str, "parameters": ByName(Maybe(Either(float, str, ListOf(float))))}
+KERNEL_MODEL = {
+    "kernel": Maybe(ListOf(KERNEL_STEP)),  # operands before operators; none for a user's function
+    "points": floats("n", "width"),
+    "outcomes": floats("n"),
+    "kernel_values": floats("n", "8"),  # against eight evenly spaced rows
+    "names": Maybe(ListOf(str, "width")),
+    "counts": COUNTS,
+}
 REGRESSION = {
     **FITTED,
     "reader": READER,
@@ -540,6 +550,7 @@ MODEL = Kinds(
         for kind, settings, state in [
             ("array_regression", LINEAR_MODEL_SETTINGS, LINEAR_MODEL),
             ("formula_regression", REGRESSION_SETTINGS, REGRESSION),
+            ("kernel_regression", KERNEL_MODEL_SETTINGS, KERNEL_MODEL),
             ("experiment", EXPERIMENT_SETTINGS, EXPERIMENT),
             ("bandit", BANDIT_SETTINGS, BANDIT),
             ("policy_value", POLICY_VALUE_SETTINGS, POLICY_VALUE),

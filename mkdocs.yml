@@ -16,11 +16,13 @@ nav:
       - tutorials/experiment.md
       - tutorials/two-tables.md
       - tutorials/bandit.md
+      - tutorials/optimisation.md
       - tutorials/forecaster.md
   - Guides:
       - guarantees.md
       - regression.md
       - glm.md
+      - kernels.md
       - experiments.md
       - events.md
       - readout.md

@@ -20,11 +20,11 @@ LENGTHS = {1: 0.2, 2: 0.3, 4: 0.6}
 
 
 class Textbook:
-    """Abbasi-Yadkori's band on fixed candidates, at the ridge σ²/B², by Kalman updates."""
+    """Abbasi-Yadkori's band on fixed candidates, by Kalman updates."""
 
-    def __init__(self, gram, sigma):
+    def __init__(self, gram, sigma, ridge):
         self.mean, self.covariance = np.zeros(len(gram)), gram.copy()
-        self.sigma, self.ridge, self.log_det = sigma, (sigma / NORM) ** 2, 0.0
+        self.sigma, self.ridge, self.log_det = sigma, ridge, 0.0
 
     def update(self, at, y):
         column = self.covariance[at].copy()
@@ -47,35 +47,43 @@ def problem(rng, kernel, d, norm):
 
 
 def run(rng, kernel, d, sigma, norm):
-    """UCB under each band. Widths are compared on the same rows, those that ours chose."""
+    """UCB under each band. Widths are compared on the same rows, those that ours chose.
+
+    The tuned rival has the best in hindsight of four ridges, and is cut to ±B as ours is.
+    """
     points, truth = problem(rng, kernel, d, norm)
     model = ar.KernelModel(kernel, noise=ar.SubGaussian(sigma), norm=NORM, alpha=ALPHA)
-    beside, rival = Textbook(kernel(points), sigma), Textbook(kernel(points), sigma)
-    missed, ratios, widest, regrets = False, [], 0.0, np.zeros(2)
+    gram, ridges = kernel(points), (sigma / NORM) ** 2 * 10.0 ** np.arange(4)
+    beside = [Textbook(gram, sigma, ridge) for ridge in ridges]
+    rivals = [Textbook(gram, sigma, ridge) for ridge in (ridges[0], sigma**2)]
+    missed, ratios, tuned, widest, regrets = False, [], [], 0.0, np.zeros(3)
     band = model.predict(points)
     for noise in rng.normal(0, sigma, ROUNDS):
-        ours, theirs = band["upper"].argmax(), rival.ends()[1].argmax()
-        regrets += truth.max() - truth[[ours, theirs]]
-        rival.update(theirs, truth[theirs] + noise)
-        beside.update(ours, truth[ours] + noise)
+        ours, theirs = band["upper"].argmax(), [rival.ends()[1].argmax() for rival in rivals]
+        regrets += truth.max() - truth[[ours, *theirs]]
+        for textbook, at in zip([*rivals, *beside], theirs + [ours] * len(beside), strict=True):
+            textbook.update(at, truth[at] + noise)
         band = model.update(points[[ours]], [truth[ours] + noise]).predict(points)
         missed |= bool(band.alerts) or np.any((truth < band["lower"]) | (band["upper"] < truth))
-        ratio = (band["upper"] - band["lower"]) / np.ptp(beside.ends(), axis=0)
+        width, ends = band["upper"] - band["lower"], np.array([one.ends() for one in beside])
+        ratio = width / np.ptp(ends[0], axis=0)
+        tuned.append(np.mean(width / np.ptp(ends.clip(-NORM, NORM), axis=1), axis=1))
         ratios.append(ratio.mean())
         widest = max(widest, ratio.max())
-    return missed, np.mean(ratios), ratios[-1], widest, *regrets
+    return missed, np.mean(ratios), np.mean(tuned, axis=0).max(), widest, *regrets
 
 
 def bands(runs):
-    print("| Kernel | d | Noise | Missed | Width ratio | At the end | Largest | Regret | Theirs |")
-    print("|---|---|---|---|---|---|---|---|---|")
+    print("| Kernel | d | Noise | Missed | Width ratio | Largest | To tuned | Regret ", end="")
+    print("| Theirs | Theirs at the ridge σ² |\n" + "|---" * 10 + "|")
     rng, everything = np.random.default_rng(0), []
 
     def line(label, found):
-        missed, mean, last, _, ours, theirs = np.mean(found, axis=0)
+        missed, mean, tuned, _, *regrets = np.mean(found, axis=0)
         print(
-            f"| {label} | {missed * len(found):.0f} of {len(found)} | {mean:.2f} | {last:.2f} "
-            f"| {np.max(found, axis=0)[3]:.2f} | {ours:.0f} | {theirs:.0f} |",
+            f"| {label} | {missed * len(found):.0f} of {len(found)} | {mean:.2f} "
+            f"| {np.max(found, axis=0)[3]:.2f} | {tuned:.2f} |",
+            *(f"{regret:.0f} |" for regret in regrets),
             flush=True,
         )
 

@@ -95,6 +95,6 @@ def test_formulaic_is_confined_to_one_module():
 def test_every_imported_package_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     declared = {re.match(r"[\w-]+", need)[0].replace("-", "_") for need in project["dependencies"]}
-    optional = {"dask", "distributed", "polars", "sqlglot"}
+    optional = {"dask", "distributed", "polars", "sklearn", "sqlglot"}
     used = {name.split(".")[0] for names in IMPORTS.values() for name in names}
     assert used - sys.stdlib_module_names - optional - {"anyreg"} <= declared

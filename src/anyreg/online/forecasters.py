@@ -72,7 +72,7 @@ class PlugIn:
 
 
 class KernelForecaster:
-    """EWA over functions, for a `KernelLoss`: its prior is the Gaussian process with kernel norm²·k.
+    """EWA over functions, for a `KernelLoss`: its prior is the Gaussian process of norm²·k.
 
     It commits to the posterior of f(x), which is kernel ridge regression with the ridge σ²/norm².
 

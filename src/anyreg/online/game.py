@@ -120,8 +120,8 @@ class Game:
     @property
     def information_gain(self) -> float:
         """The Bregman information gain γ under the forecaster's `prior`."""
-        if type(self._forecaster) is KernelForecaster and isinstance(self._total, KernelTotal):
-            return float(self._total.information_gains()[-1]) if self.n else 0.0
+        if type(self._forecaster) is KernelForecaster and isinstance(self.total_loss, KernelTotal):
+            return float(self.total_loss.information_gains()[-1]) if self.n else 0.0
         prior = as_prior(getattr(self._forecaster, "prior", None), "The information gain")
         return prior.fit(self.total_loss).information_gain
 

@@ -46,7 +46,7 @@ class KernelTotal:
         self.loss, self.X, self.y, self._factors = loss, X.view(), y.view(), factors
         # Forecasters are handed the game's own total.
         self.X.flags.writeable = self.y.flags.writeable = False
-        self.n, self.n_features = X.shape
+        self.n, self.n_features = len(X), int(X.shape[1])
 
     @property
     def _ridges(self) -> RidgeFactors:

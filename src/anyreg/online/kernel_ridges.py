@@ -13,8 +13,8 @@ from anyreg.arrays import Floats, grown
 from anyreg.locking import ModelLock
 from anyreg.online.kernel_values import KERNEL_ROUNDING, CheckedKernel, not_positive
 
-# The forecaster's comes first. Each costs a factor, and a finer grid narrows bands by about 1%.
-RIDGES = np.array([1.0, 4.0, 16.0, 64.0, 256.0, 2048.0])
+# The forecaster's comes first. Each costs a factor, and a finer grid narrows bands by about 2%.
+RIDGES = np.array([1.0, 10.0, 50.0, 250.0, 2000.0])
 MOST_ROWS = 5_000
 # A row's noise counts as at least this share of B√k(x, x), or G + I could not be factored.
 LEAST_NOISE = 1e-5

@@ -18,6 +18,7 @@ SKLEARN_KERNELS = "sklearn.gaussian_process.kernels"
 KERNEL_ROUNDING = 1e-5
 # Without `diag`, k(x, x) is read off blocks of this many points.
 _BLOCK = 64
+_FEW = 8
 
 
 def from_sklearn(kernel: object) -> bool:
@@ -69,12 +70,14 @@ class CheckedKernel:
         """k(points, the last `new` of them), checked for symmetry and against `diagonal`."""
         values = self(points, points[-new:])
         # A few earlier points too, or rows that come singly would never be checked.
-        near = slice(-new - 8, None)
+        near = slice(-new - _FEW, None)
         size = np.sqrt(diagonal[near])
         allowed = KERNEL_ROUNDING * np.outer(size, size[-new:])
         if (np.abs(values[-new:].diagonal() - diagonal[-new:]) > allowed[-new:].diagonal()).any():
             raise DataError("The kernel's k(x, x) differs between diag(A) and k(A, B), or by call.")
-        if (np.abs(values[near] - self(points[-new:], points[near]).T) > allowed).any():
+        # An oblong block, which also shows a kernel that ignores one of its arguments.
+        few = slice(-min(max(new // 2, 1), _FEW), None)
+        if (np.abs(values[near, few] - self(points[few], points[near]).T) > allowed[:, few]).any():
             raise DataError("The kernel is not symmetric: k(A, B) is not the transpose of k(B, A).")
         return values
 

@@ -1,4 +1,4 @@
-"""scikit-learn's standard kernels as plain data: a list of steps, with operands before operators."""
+"""scikit-learn's standard kernels as plain data: a list of steps, operands before operators."""
 
 from importlib import import_module
 from typing import Any

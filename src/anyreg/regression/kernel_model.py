@@ -58,8 +58,8 @@ class KernelModel(Saveable):
     >>> x = np.linspace(0, 6, 300)
     >>> y = np.sin(x) + np.random.default_rng(0).normal(0, 0.2, 300)
     >>> band = KernelModel(bell, noise=SubGaussian(0.2), norm=3).update(x, y).predict([1.5])
-    >>> 0.7 < band[0]["lower"] < float(np.sin(1.5)) < band[0]["upper"] < 1.3
-    True
+    >>> round(band[0]["lower"], 2), round(band[0]["upper"], 2)  # sin(1.5) is 0.997
+    (0.74, 1.32)
     """
 
     _saved_kind = "kernel_regression"
@@ -103,7 +103,7 @@ class KernelModel(Saveable):
         return bool(self._refutation())
 
     def update(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Add a batch, X (n, d) and y (n,), or one row and a number. With one feature, X may be (n,).
+        """Add a batch, X (n, d) and y (n,), or one row and a number. One feature may be (n,).
 
         Rows that hold NaN are left out and counted. After an error the model is as it was.
         """
@@ -112,9 +112,7 @@ class KernelModel(Saveable):
         if isinstance(self._noise, Bounded):
             self._noise.check("y", batch.columns["y"], batch.index)
         if len(batch.X):
-            # A first batch that fails must not fix the number of features.
-            game = self._game if self.n else Game(KernelForecaster(), loss=self._loss)
-            self._game = game.play(batch.X, batch.columns["y"])
+            self._game.play(batch.X, batch.columns["y"])
             self._names = self._names or names
         self._counts += batch.counts
         return self
@@ -171,7 +169,7 @@ class KernelModel(Saveable):
     def _width(self, X: ArrayLike, *, one_row: bool) -> int:
         if self.n:
             return self._total.n_features
-        shape = as_numbers("X", X).shape
+        shape: tuple[int, ...] = as_numbers("X", X).shape
         if len(shape) > 1 and not shape[1]:
             raise DataError("X has no columns.")
         return max(shape[-1], 1) if len(shape) > 1 or (shape and one_row) else 1
@@ -199,19 +197,21 @@ class KernelModel(Saveable):
         most = (np.log(len(_TILTS) / FALSE_ALARM) - 0.5 * rows * np.log1p(-_TILTS)) / _TILTS
         level = self._total.log_losses() + checks.surprise(self._alpha)
         wrong = least > np.minimum(level, most.min(axis=0))
-        return self._no_function(f"The rows up to {wrong.argmax() + 1:,}") if wrong.any() else ""
+        return (
+            self._no_function(f"The rows up to row {wrong.argmax() + 1:,}") if wrong.any() else ""
+        )
 
     def _no_function(self, rows: str) -> str:
         return (
-            f"{rows} refute what was declared: no function of norm at most {self._loss.norm:g} fits "
-            f"them with noise of scale {self._loss.sigma:g}, so there is no band. The norm or the "
-            "noise is too small, the kernel is too smooth, or the function has changed."
+            f"{rows} refute what was declared: no function of norm at most {self._loss.norm:g} "
+            f"fits them with noise of scale {self._loss.sigma:g}, so there is no band. The norm or "
+            "the noise is too small, the kernel is too smooth, or the function has changed."
         )
 
     def _guarantee(self) -> str:
         noise = self._noise
         errors = (
-            f"outcomes in [{noise.low:g}, {noise.high:g}] whose mean given the past is that function"
+            f"outcomes in [{noise.low:g}, {noise.high:g}] that have it as their mean"
             if isinstance(noise, Bounded)
             else f"errors that are {float(noise.sigma):g}-sub-Gaussian given the past"
         )

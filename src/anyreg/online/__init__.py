@@ -12,8 +12,9 @@ from anyreg.online.bounds import (
 )
 from anyreg.online.distributions import Distribution, Mixture, PointMass, Posterior, WeightedPoints
 from anyreg.online.ellipsoid import Ellipsoid
-from anyreg.online.forecasters import EWA, Forecaster, MixtureForecaster, PlugIn
+from anyreg.online.forecasters import EWA, Forecaster, KernelForecaster, MixtureForecaster, PlugIn
 from anyreg.online.game import Game
+from anyreg.online.kernel_loss import KernelBand, KernelLoss
 from anyreg.online.likelihoods import LogisticLoss, PoissonLoss
 from anyreg.online.losses import ConfidenceSet, Loss, TotalLoss
 from anyreg.online.priors import ConvexPrior, Gaussian, GaussianPrior
@@ -30,6 +31,9 @@ __all__ = [
     "Game",
     "Gaussian",
     "GaussianPrior",
+    "KernelBand",
+    "KernelForecaster",
+    "KernelLoss",
     "LogisticLoss",
     "Loss",
     "Mixture",

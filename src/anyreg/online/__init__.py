@@ -18,6 +18,7 @@ from anyreg.online.likelihoods import LogisticLoss, PoissonLoss
 from anyreg.online.losses import ConfidenceSet, Loss, TotalLoss
 from anyreg.online.priors import ConvexPrior, Gaussian, GaussianPrior
 from anyreg.online.process import SelfNormalisedProcess
+from anyreg.online.separable import SeparablePrior
 from anyreg.online.squared import SquaredLoss
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "PoissonLoss",
     "Posterior",
     "SelfNormalisedProcess",
+    "SeparablePrior",
     "SquaredLoss",
     "TotalLoss",
     "WeightedPoints",

@@ -50,7 +50,10 @@ def bregman_divergence(
 
 
 def information_gain(prior: Prior, X: ArrayLike, y: ArrayLike, *, loss: Loss = SQUARED) -> float:
-    """γ = log ∫exp(−ρ) − log ∫exp(−B(θ, θ̂)), where B is the Bregman divergence of Σℓ + ρ."""
+    """γ = log ∫exp(−ρ) − log ∫exp(−B(θ, θ̂)), where B is the Bregman divergence of Σℓ + ρ.
+
+    That is EWA's log loss less min(Σℓ + ρ). For a `SeparablePrior` the result is an upper bound.
+    """
     total = _total(as_prior(prior, "The information gain"), X, y, loss)
     return prior.fit(total).information_gain
 
@@ -58,9 +61,12 @@ def information_gain(prior: Prior, X: ArrayLike, y: ArrayLike, *, loss: Loss = S
 def regret_bound(
     prior: Prior, X: ArrayLike, y: ArrayLike, theta: ArrayLike, *, loss: Loss = SQUARED
 ) -> float:
-    """Proposition 3: EWA's regret against θ (d,) is at most ρ(θ) + γ."""
-    gain = information_gain(prior, X, y, loss=loss)
-    return gain + float(prior.rho(checks.vector(theta, "theta", prior.n_features)[None])[0])
+    """Proposition 3: EWA's regret against θ (d,) is at most ρ(θ) + γ.
+
+    For a `SeparablePrior` that is not convex, it is the smaller F − Σℓ(θ), with F ≥ the log loss.
+    """
+    total = _total(as_prior(prior, "The regret bound"), X, y, loss)
+    return prior.regret_bound(total, checks.vector(theta, "theta", prior.n_features))
 
 
 def regularised_set(

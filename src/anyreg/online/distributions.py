@@ -1,6 +1,7 @@
 """The distributions over θ that a forecaster can commit to.
 
-Each is normalised when it is made, and `log_loss(total)` is −log ∫exp(−total(θ)) dQ(θ).
+Each is normalised when it is made, and `log_loss(total)` is −log ∫exp(−total(θ)) dQ(θ), or an
+upper bound on it.
 """
 
 from collections.abc import Iterable
@@ -14,6 +15,7 @@ from anyreg.errors import DataError, OptionError
 from anyreg.online import checks
 from anyreg.online.losses import TotalLoss
 from anyreg.online.priors import ConvexPrior, Gaussian
+from anyreg.online.separable import SeparablePrior
 
 
 class WeightedPoints:
@@ -60,11 +62,16 @@ class Mixture:
 
 
 class Posterior:
-    """The distribution ∝ exp(−past(θ)) dQ₁(θ), for any `prior` Q₁."""
+    """The distribution ∝ exp(−past(θ)) dQ₁(θ), for any `prior` Q₁ without a `SeparablePrior`."""
 
     def __init__(self, prior: "Distribution", past: TotalLoss) -> None:
         self._prior, self._past = checked(prior, past.n_features), past
         self.n_features: int = past.n_features
+        if _holds_separable(prior):
+            raise OptionError(
+                "A SeparablePrior's posterior cannot be scored: that would subtract one upper "
+                "bound from another. Play EWA on its own. To hedge, use EWA(Mixture([prior, ...]))."
+            )
 
     def log_loss(self, total: TotalLoss) -> float:
         # A difference of two upper bounds could understate the log loss.
@@ -72,7 +79,9 @@ class Posterior:
         return self._prior.log_loss(past + total) - self._prior.log_loss(past)
 
 
-Distribution = PointMass | WeightedPoints | Gaussian | ConvexPrior | Mixture | Posterior
+Distribution = (
+    PointMass | WeightedPoints | Gaussian | ConvexPrior | SeparablePrior | Mixture | Posterior
+)
 
 
 def checked(distribution: Distribution, n_features: int | None = None) -> Distribution:
@@ -88,6 +97,12 @@ def checked(distribution: Distribution, n_features: int | None = None) -> Distri
             f"The distribution has {distribution.n_features} dimensions, not {n_features}."
         )
     return distribution
+
+
+def _holds_separable(distribution: Distribution) -> bool:
+    if isinstance(distribution, Mixture):
+        return any(map(_holds_separable, distribution._components))
+    return isinstance(distribution, SeparablePrior)
 
 
 def _mix(losses: Floats, weights: Floats) -> float:

@@ -1,4 +1,4 @@
-"""The logistic and Poisson families, row by row, as functions of the linear predictor η."""
+"""The normal, logistic and Poisson families, row by row, as functions of the linear predictor η."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
@@ -35,6 +35,34 @@ class Family(Protocol):
 
     def expected(self, eta: Floats, variance: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
         """An upper bound B on the mean loss over N(η, variance), ∂B/∂η and 2 ∂B/∂variance."""
+
+
+@dataclass(frozen=True)
+class Normal:
+    """Outcomes with the mean η and variance 1."""
+
+    name: ClassVar[str] = "normal"
+
+    def loss(self, eta: Floats, y: Floats) -> Floats:
+        return np.square(eta - y) / 2
+
+    def mean(self, eta: Floats) -> Floats:
+        return eta
+
+    def derivatives(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        return eta - y, np.ones_like(eta)
+
+    def skew(self, eta: Floats) -> Floats:
+        return np.zeros_like(eta)
+
+    def start(self, y: Floats) -> Floats:
+        return y
+
+    def escape(self, y: Floats) -> Floats:
+        return np.zeros_like(y)
+
+    def expected(self, eta: Floats, variance: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+        return self.loss(eta, y) + variance / 2, *self.derivatives(eta, y)
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ class Likelihood:
         return int(self.X.shape[1])
 
     def __call__(self, theta: Floats) -> Floats:
-        return _values(self._rows(), theta)
+        return _values(self.as_glm(), theta)
 
     def __add__(self, other: Self) -> Self:
         X, y = np.vstack([self.X, other.X]), np.r_[self.y, other.y]
@@ -60,14 +60,14 @@ class Likelihood:
         return replace(self, may_bound=False)
 
     def gaussian_fit(self, mean: Floats, root: Floats) -> Fit:
-        fit = penalised_fit(self._rows(), mean, root)
+        fit = penalised_fit(self.as_glm(), mean, root)
         theta = mean + fit.theta + fit.step
         return Fit(theta, fit.value, lambda: self._log_loss(mean, root) - fit.value)
 
     def sublevel_set(self, level: float) -> SublevelSet:
-        return SublevelSet(self._rows(), level)
+        return SublevelSet(self.as_glm(), level)
 
-    def _rows(self) -> GlmLoss:
+    def as_glm(self) -> GlmLoss:
         return GlmLoss(self.family, self.X, self.y)
 
     def _log_loss(self, mean: Floats, root: Floats) -> float:
@@ -80,10 +80,10 @@ class Likelihood:
                     f"while the rows have rank {MOST_RANK} or less, not {rank}. Play EWA on its "
                     "own, with a Mixture of priors if you like, or commit to a Gaussian."
                 )
-            return log_loss_bound(self._rows(), mean, root)[0]
+            return log_loss_bound(self.as_glm(), mean, root)[0]
         # Coordinates in which the prior is N(0, I), less those that the loss ignores.
         inverse = np.linalg.inv(root)
-        seen = self._rows().along(mean, inverse @ np.linalg.svd(factor @ inverse)[2][:rank].T)
+        seen = self.as_glm().along(mean, inverse @ np.linalg.svd(factor @ inverse)[2][:rank].T)
         if not rank:
             return seen(np.zeros(0))
         start = penalised_fit(seen, np.zeros(rank), np.eye(rank)).theta

@@ -15,6 +15,7 @@ class Fit:
     """The minimiser θ̂ (d,) of Z = Σℓ + ρ, the value Z(θ̂), and the Bregman information gain γ.
 
     `gain` computes γ, and is called only if that is wanted, since it may take an integral.
+    A `SeparablePrior` gives a low point of Z, a lower bound on min Z, and an upper bound on γ.
     """
 
     theta: Floats

@@ -1,4 +1,4 @@
-"""Distributions with density ∝ exp(−ρ), for a convex regulariser ρ."""
+"""Distributions with density ∝ exp(−ρ), for a regulariser ρ."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -30,6 +30,10 @@ class Prior(ABC):
 
     def log_loss(self, total: TotalLoss) -> float:
         return self.fit(total).log_loss
+
+    def regret_bound(self, total: TotalLoss, theta: Floats) -> float:
+        """Proposition 3's ρ(θ) + γ, for θ (d,)."""
+        return self.fit(total).information_gain + float(self.rho(theta[None])[0])
 
 
 class Gaussian(Prior):
@@ -73,7 +77,7 @@ class ConvexPrior(Prior):
         if n_features > quadrature.MOST_DIMENSIONS:
             raise OptionError(
                 f"Quadrature handles at most {quadrature.MOST_DIMENSIONS} dimensions, not "
-                f"{n_features}. Use a GaussianPrior, a Mixture of them, or WeightedPoints."
+                f"{n_features}. Use a SeparablePrior, a GaussianPrior, a Mixture, or WeightedPoints."
             )
         self._check_convex()
         self._mode, least, log_mass = quadrature.integrate(self.rho, np.zeros(n_features))
@@ -106,5 +110,5 @@ class ConvexPrior(Prior):
 
 def as_prior(prior: object, purpose: str) -> Prior:
     if not isinstance(prior, Prior):
-        raise OptionError(f"{purpose} needs a GaussianPrior or a ConvexPrior.")
+        raise OptionError(f"{purpose} needs a GaussianPrior, a ConvexPrior or a SeparablePrior.")
     return prior

@@ -9,6 +9,8 @@ from anyreg.arrays import Floats
 from anyreg.online import checks
 from anyreg.online.ellipsoid import Ellipsoid
 from anyreg.online.factors import log_det, stacked
+from anyreg.online.families import Normal
+from anyreg.online.glm_loss import GlmLoss
 from anyreg.online.losses import Fit
 
 
@@ -46,6 +48,9 @@ class SumOfSquares:
 
     def sublevel_set(self, level: float) -> Ellipsoid:
         return Ellipsoid(self.factor[:, :-1], self.factor[:, -1], 2 * level)
+
+    def as_glm(self) -> GlmLoss:
+        return GlmLoss(Normal(), self.factor[:, :-1], self.factor[:, -1])
 
 
 @dataclass(frozen=True)

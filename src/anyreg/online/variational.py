@@ -1,10 +1,11 @@
-"""A certified upper bound on EWA's log loss under a Gaussian prior π.
+"""A certified upper bound on EWA's log loss under a prior π.
 
 For every distribution q, −log ∫exp(−L) dπ ≤ E_q L + KL(q‖π). We search over Gaussian q, and every
 q tried gives a valid bound. Each rule of the search is unchanged by a linear change of coordinates.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,15 @@ ROUNDING_LOSS = 1e-6
 
 
 @dataclass(frozen=True)
+class Divergence:
+    """KL(q‖π) or more, its gradient (k,) in q's mean, and a root (k, k) of π's curvature near q."""
+
+    value: float
+    gradient: Floats
+    root: Floats
+
+
+@dataclass(frozen=True)
 class Approximation:
     """q = N(mean, (rootᵀroot)⁻¹), with a bound on E_q L and its rows' slopes and curvatures."""
 
@@ -32,6 +42,13 @@ class Approximation:
     slope: Floats
     curvature: Floats
 
+    def bound(self, divergence: Divergence) -> float:
+        value = self.loss + divergence.value
+        return math.inf if math.isnan(value) else value
+
+
+Penalty = Callable[[Approximation], Divergence]
+
 
 @np.errstate(all="ignore")
 def log_loss_bound(
@@ -39,43 +56,55 @@ def log_loss_bound(
 ) -> tuple[float, Approximation]:
     """F ≥ −log ∫exp(−L) dπ for π = N(mean, (rootᵀroot)⁻¹) and a triangular root, and its q."""
 
-    def bound(q: Approximation) -> float:
-        spread = np.square(root @ q.inverse).sum() + np.square(root @ (q.mean - mean)).sum()
-        value = q.loss + float(spread - len(mean) + log_det(q.root) - log_det(root)) / 2
-        return math.inf if math.isnan(value) else value
+    def penalty(q: Approximation) -> Divergence:
+        strain = root @ (q.mean - mean)
+        spread = np.square(root @ q.inverse).sum() + np.square(strain).sum()
+        value = float(spread - len(mean) + log_det(q.root) - log_det(root)) / 2
+        return Divergence(value, strain @ root, root)
 
-    if start is None:
-        fit = penalised_fit(total, mean, root)
-        start = _approximation(total, mean + fit.theta + fit.step, fit.root)
-        # Laplace's variance is far too large where outcomes are rare.
-        for _ in range(MOST_STEPS):
-            narrower = _approximation(total, start.mean, start.root * 2)
-            if bound(narrower) > bound(start):
-                break
-            start = narrower
-    q, best, share = start, bound(start), 1.0
+    return tightened(total, penalty, start or laplace(total, penalty, mean, root))
+
+
+def laplace(total: GlmLoss, penalty: Penalty, mean: Floats, root: Floats) -> Approximation:
+    """A q to start from: Laplace's approximation under the prior N(mean, (rootᵀroot)⁻¹)."""
+    fit = penalised_fit(total, mean, root)
+    q = approximation(total, mean + fit.theta + fit.step, fit.root)
+    best = q.bound(penalty(q))
+    # Laplace's variance is far too large where outcomes are rare.
     for _ in range(MOST_STEPS):
-        target = total.root(q.curvature, root)
-        gradient = (total.mass * q.slope) @ total.X + root @ (q.mean - mean) @ root
+        narrower = approximation(total, q.mean, q.root * 2)
+        if (bound := narrower.bound(penalty(narrower))) > best:
+            break
+        q, best = narrower, bound
+    return q
+
+
+def tightened(total: GlmLoss, penalty: Penalty, q: Approximation) -> tuple[float, Approximation]:
+    """The least bound that natural-gradient steps reach from q, and the q that gives it."""
+    divergence, share = penalty(q), 1.0
+    for _ in range(MOST_STEPS):
+        target = total.root(q.curvature, divergence.root)
+        gradient = (total.mass * q.slope) @ total.X + divergence.gradient
         for _ in range(MOST_HALVINGS):
             mixed = target
             if share < 1:
                 mixed = stacked(math.sqrt(1 - share) * q.root, math.sqrt(share) * target)
             step = np.linalg.solve(mixed, np.linalg.solve(mixed.T, gradient))
-            trial = _approximation(total, q.mean - share * step, mixed)
-            gain = best - bound(trial)
+            trial = approximation(total, q.mean - share * step, mixed)
+            trial_divergence = penalty(trial)
+            gain = q.bound(divergence) - trial.bound(trial_divergence)
             if gain > -ROUNDING_LOSS:
                 break
             share /= 2
         if gain > 0:
-            q, best = trial, bound(trial)
+            q, divergence = trial, trial_divergence
         if not gain > LEAST_GAIN * share:
             break
         share = min(1.0, 1.5 * share)
-    return best, q
+    return q.bound(divergence), q
 
 
-def _approximation(total: GlmLoss, mean: Floats, root: Floats) -> Approximation:
+def approximation(total: GlmLoss, mean: Floats, root: Floats) -> Approximation:
     inverse = np.linalg.inv(root).astype(np.float64)
     white = inverse.T @ total.X.T
     variance = np.einsum("ij,ij->j", white, white)

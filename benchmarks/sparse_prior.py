@@ -39,10 +39,12 @@ def normal(d):
 
 def laplace_gap(name, X, y):
     game = play(SeparablePrior(abs, 2), name, X, y)
-    axis = np.linspace(-6, 6, 601)
+    nodes, weights = np.polynomial.legendre.leggauss(300)
+    # One rule on each side of the kink, out to 40.
+    axis, shares = 20 * np.r_[nodes - 1, nodes + 1], 10 * np.r_[weights, weights]
     points = np.stack(np.meshgrid(axis, axis), axis=-1)
     heights = game.total_loss(points) + np.abs(points).sum(axis=-1)
-    return game.log_loss + logsumexp(-heights) + 2 * math.log((axis[1] - axis[0]) / 2)
+    return game.log_loss + logsumexp(-heights, b=np.outer(shares, shares))
 
 
 def quadratic_gap(X, y):
@@ -56,6 +58,8 @@ def gaps():
     for name in LOSSES:
         found = [laplace_gap(name, *sample(s, name, n, 2, [size])[:2]) for s, n, size in cases]
         print(f"Laplace, d = 2, {name}: {min(found):.4f} to {max(found):.4f} above quadrature")
+    X = sample(0, "logistic", 200, 2, [])[0]
+    print(f"The same, logistic and separated: {laplace_gap('logistic', X, X[:, 0] > 0):.4f}")
     found = [quadratic_gap(*sample(s, "squared", n, 12, [size] * 12)[:2]) for s, n, size in cases]
     print(f"Quadratic, d = 12: {min(found):.4f} to {max(found):.4f} above the closed form")
 

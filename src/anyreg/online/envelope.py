@@ -75,6 +75,11 @@ class Envelope:
         share = np.diff(knots)[:-1] / (knots[2:] - knots[:-2])
         bulge = values[1:-1] - (1 - share) * values[:-2] - share * values[2:]
         self.is_convex = bool((bulge <= TOLERANCE / 1e4 + rounding[1:-1]).all())
+        falls = np.diff(values) * np.where(knots[1:] > self.mode, -1, 1)
+        # The distance from the mode to the last place where rho falls away from it, or 0.
+        self.extent = float(
+            np.abs(knots[1:] - self.mode)[falls > TOLERANCE + rounding[1:]].max(initial=0)
+        )
 
     def _refined(
         self, rise: Callable[[Floats], Floats], knots: Floats, values: Floats
@@ -155,7 +160,7 @@ def _read(rho: Callable[[Any], Any], points: Floats) -> Floats:
     """rho at each point, in one call if it takes arrays. NaN and overflow are read as +∞."""
     try:
         values = np.asarray(rho(points.copy()))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, IndexError):
         values = np.empty(0)
     if values.shape != points.shape:
         values = np.array([_read_one(rho, point) for point in points.tolist()])

@@ -77,7 +77,7 @@ class ConvexPrior(Prior):
         if n_features > quadrature.MOST_DIMENSIONS:
             raise OptionError(
                 f"Quadrature handles at most {quadrature.MOST_DIMENSIONS} dimensions, not "
-                f"{n_features}. Use a SeparablePrior, a GaussianPrior, a Mixture, or WeightedPoints."
+                f"{n_features}. Use a SeparablePrior, a GaussianPrior or WeightedPoints."
             )
         self._check_convex()
         self._mode, least, log_mass = quadrature.integrate(self.rho, np.zeros(n_features))

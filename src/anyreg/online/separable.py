@@ -111,9 +111,11 @@ class SeparablePrior(Prior):
     @np.errstate(all="ignore")
     def _bound(self, rows: GlmLoss) -> tuple[float, Approximation]:
         penalty, mode = _Penalty(self._envelope), np.full(self.n_features, self._envelope.mode)
-        starts = []
-        for peak in self._peaks:
-            starts.append(laplace(rows, penalty, mode, np.eye(len(mode)) / peak.deviation))
+        # The extent, if rho has several wells, gives a start that spans them.
+        deviations = [*(peak.deviation for peak in self._peaks), self._envelope.extent]
+        starts = [laplace(rows, penalty, mode, np.eye(len(mode)) / s) for s in deviations if s]
+        # For a convex rho the bound is convex in q, so any start will do.
+        for peak in [] if self._envelope.is_convex else self._peaks:
             proposals = [laplace(rows, penalty, mode, root) for root in self._roots(rows, peak)]
             starts += sorted(proposals, key=lambda q: q.bound(penalty(q)))[:1]
         return min((tightened(rows, penalty, q) for q in starts), key=lambda pair: pair[0])
@@ -137,7 +139,7 @@ class SeparablePrior(Prior):
                 H = rows.products(rows.mass * curvature)
                 model = Stepwise(H, H @ (theta - mode) - (rows.mass * slope) @ rows.X)
                 start = model.clear_in_full_fit() if from_full_fit and not turn else chosen
-                # Far from the fit, a quadratic model of another loss takes its own error for signal.
+                # Far from the fit, a quadratic model of another loss takes its error for signal.
                 most = d if isinstance(rows.family, Normal) else 1 + int(start.sum())
                 model.search(start, worth, most)
                 chosen = model.chosen

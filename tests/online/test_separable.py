@@ -52,6 +52,7 @@ ODD_RHOS = {
     "wide": (lambda t: 1e-60 * abs(t), math.log(2e60)),
     "far": (lambda t: ((t - 1e6) * 100) ** 2 / 2, LOG_ROOT_2PI - math.log(100)),
     "barely proper": (lambda t: 1.1 * np.log1p(abs(t)), math.log(20)),
+    "scipy": (lambda t: -stats.t.logpdf(t, 3), 0.0),
     "scalar": (lambda t: math.log(math.cosh(t)), math.log(math.pi)),
     "branching": (lambda t: t if t > 0 else -2 * t, math.log(1.5)),
     "summing": (lambda t: (t**4).sum(axis=-1), math.log(2 * math.gamma(1.25))),
@@ -104,6 +105,13 @@ def test_rho_is_rounded_up(name):
     excess = prior(name, 1).rho(points) - exact
     assert excess.min() >= 0
     assert np.median(excess / (1 + exact - exact.min())) < 1e-3
+
+
+def test_the_prior_has_a_mass_of_at_most_1_even_if_rho_is_too_rough_to_read():
+    Q = SeparablePrior(lambda t: abs(t) + np.sin(1e7 * t), 1)
+    points = np.linspace(-30, 30, 600_001)
+    log_total = logsumexp(-Q.rho(points[:, None])) + math.log(1e-4)
+    assert log_total <= Q._envelope.log_mass - Q._envelope.least
 
 
 @pytest.mark.parametrize("deviation", [1e-30, 1e-7, 0.01, 1, 1e9])

@@ -221,7 +221,8 @@ def _not_finite(point: float) -> OptionError:
 
 def _at_knots(margins: Floats) -> Floats:
     """For each knot, the greater margin of its two panels, and at least 0."""
-    return np.maximum(np.r_[0, margins], np.r_[margins, 0]).clip(0)
+    greater: Floats = np.maximum(np.r_[0, margins], np.r_[margins, 0]).clip(0)
+    return greater
 
 
 def _continued(knots: Floats, values: Floats, margins: Floats) -> Floats:

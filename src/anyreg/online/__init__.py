@@ -19,6 +19,7 @@ from anyreg.online.likelihoods import LogisticLoss, PoissonLoss
 from anyreg.online.losses import ConfidenceSet, Loss, TotalLoss
 from anyreg.online.priors import ConvexPrior, Gaussian, GaussianPrior
 from anyreg.online.process import SelfNormalisedProcess
+from anyreg.online.separable import SeparablePrior
 from anyreg.online.squared import SquaredLoss
 
 __all__ = [
@@ -43,6 +44,7 @@ __all__ = [
     "PoissonLoss",
     "Posterior",
     "SelfNormalisedProcess",
+    "SeparablePrior",
     "SquaredLoss",
     "TotalLoss",
     "WeightedPoints",

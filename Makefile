@@ -7,7 +7,7 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 ENGINES ?= sqlite postgres spark
 APT := $(if $(filter 0,$(shell id -u)),,sudo) sh -c 'apt-get update && apt-get install -y "$$0"'
 BENCHMARKS := linear_speed streaming_speed glm_speed experiment_peers bandit_peers command_speed \
-	unit_speed segment_speed
+	unit_speed segment_speed kernel_bandit kernel_bands
 
 .PHONY: demo test test-engines simulations validate lint docs bench setup
 

@@ -100,7 +100,7 @@ class Game:
 
     @property
     def log_loss(self) -> float:
-        """L, the forecaster's total log loss."""
+        """L, the forecaster's total log loss, or an upper bound, as for a `SeparablePrior`."""
         return self._log_loss
 
     @property
@@ -119,7 +119,7 @@ class Game:
 
     @property
     def information_gain(self) -> float:
-        """The Bregman information gain γ under the forecaster's `prior`."""
+        """The Bregman information gain γ under the forecaster's `prior`, or an upper bound."""
         if type(self._forecaster) is KernelForecaster and isinstance(self.total_loss, KernelTotal):
             return float(self.total_loss.information_gains()[-1]) if self.n else 0.0
         prior = as_prior(getattr(self._forecaster, "prior", None), "The information gain")

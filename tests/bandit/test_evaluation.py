@@ -293,6 +293,10 @@ def test_a_log_of_the_clicks_alone_is_told_so():
     clicked = {name: column[log["reward"] == 1] for name, column in log.items()}
     for target in ({1: 1}, "propensity"):
         assert "only the successes" in evaluate(clicked, target).summary().alerts[0]
+    exact = evaluate(clicked, "propensity", noise=Bounded(0, 1)).summary()[0]
+    assert (exact["lower"], exact["upper"]) == (0, 1)
+    whole = evaluate(clicked, "propensity", noise=Bounded(0, 1), default_reward=0).summary()
+    assert (whole["lower"][0] > 0.9, whole.alerts) == (True, ())
 
 
 def test_a_rare_target_is_not_called_misspelt():

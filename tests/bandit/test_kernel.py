@@ -52,6 +52,14 @@ def test_late_wild_and_missing_values_cost_little():
     assert losses(kernel_bandit(), X, means, rewards, delay=200)[2000:].sum() < 2.5 * clean
 
 
+@pytest.mark.parametrize("share", [0.02, 0.06])
+def test_a_code_for_missing_values_does_not_set_the_scale(share):
+    X, means, rewards = waves(2, rounds=3000)
+    clean = losses(kernel_bandit(), X, means, rewards)
+    X[coded := np.random.default_rng(0).random(3000) < share, 0] = -9999
+    assert losses(kernel_bandit(), X, means, rewards)[~coded].sum() < 1.5 * clean.sum()
+
+
 def test_clicks_on_the_log_odds_scale():
     X, means, _ = waves(3, rounds=4000)
     means = 0.5 + 0.4 * means

@@ -33,6 +33,12 @@ def test_a_wild_feature_does_not_flatten_the_answers(wild):
     assert f"leave out {np.size(wild)} of the rounds: those with a wild feature" in str(table)
 
 
+@pytest.mark.parametrize("step", [3, 5, 7, 9, 12])
+def test_a_common_code_for_missing_values_gives_no_wrong_answer(step):
+    row = played(lambda x, z: x, 0, wild=slice(0, None, step)).difference(0, 1, [1, 1.5, 0])[0]
+    assert row["lower"] < 1.5 < row["upper"]
+
+
 def test_asking_changes_no_answer(tmp_path):
     one, other = (played(lambda x, z: x, 2, 600, [3, 40, 400], 10, ask) for ask in (False, True))
     other.save(tmp_path / "state")

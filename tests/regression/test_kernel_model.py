@@ -431,3 +431,13 @@ def test_what_cannot_be_drawn_is_refused():
         model_of().plot()
     with pytest.raises(ar.OptionError, match="one or two dimensions, not 3"):
         model_of().update(np.eye(3), np.zeros(3)).plot()
+
+
+def test_a_frame_s_row_is_matched_by_its_labels():
+    frame = pd.DataFrame(np.random.default_rng(0).uniform(0, 3, (50, 2)), columns=["a", "b"])
+    model = ar.KernelModel(RBF(1), noise=ar.SubGaussian(0.1), norm=5)
+    model.update(frame, np.sin(frame["a"]))
+    swapped = frame[["b", "a"]].iloc[0]
+    assert model.predict(swapped)[0] == pytest.approx(model.predict(frame.iloc[:1])[0])
+    with pytest.raises(ar.DataError, match="must have the columns"):
+        model.update(swapped.rename({"a": "c"}), 0.0)

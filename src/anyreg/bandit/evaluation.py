@@ -48,7 +48,8 @@ OVERWEIGHT = (
 )
 ONLY_SUCCESSES = (
     "Every reward is 1. If the log holds only the successes, it says nothing of any policy: add "
-    "the other decisions, each with a reward of 0."
+    "the other decisions, each with a reward of 0. If no decision is missing, give "
+    "default_reward=0 to say so."
 )
 BLANK_REWARDS = (
     "{!r} is blank in {:.0%} of the rows, and seldom or never 0. If a blank means no reward, give "
@@ -215,7 +216,7 @@ class PolicyValue(Updatable):
         surprise = -math.log(alpha / (1 + together))
         found = values(sums, weights, looks, self._boundary, surprise, yes_or_no).reshape(3, -1)
         each, alerts = np.repeat(looks, len(terms)), self._alerts(weights)
-        if self._blank_share:
+        if self._lacks_failures():
             low, high = sums.bounds or (-np.inf, np.inf)
             found[1:] = np.tile([[low, low - high], [high, high - low]], len(looks))[
                 :, :: 2 // len(terms)
@@ -236,20 +237,21 @@ class PolicyValue(Updatable):
             alpha=alpha,
         )
 
-    @property
-    def _blank_share(self) -> float:
-        """Of the rewards, if that looks like a left join's lost zeros; else 0."""
-        counts = self._counts()
+    def _lacks_failures(self) -> str:
+        """An alert, if the rewards of 0 may have been lost. A default reward settles that."""
+        counts, sums = self._counts(), self._sums
+        if counts.read < LEAST_ALIKE or self._log.default_reward is not None:
+            return ""
         blanks = counts.missing.get(self.reward, 0)
-        in_doubt = may_be_zeros(blanks / max(counts.read, 1), blanks, self._sums.zeros)
-        return blanks / counts.read if in_doubt and counts.read >= LEAST_ALIKE else 0.0
+        if may_be_zeros(blanks / counts.read, blanks, sums.zeros):
+            return BLANK_REWARDS.format(self.reward, blanks / counts.read)
+        return ONLY_SUCCESSES * (sums.ones == sums.n >= LEAST_ALIKE)
 
     def _alerts(self, weights: Weights) -> list[str]:
-        """Missing failures come first, since they upset the weights too."""
-        sums = self._sums
-        if share := self._blank_share:
-            return [BLANK_REWARDS.format(self.reward, share)]
-        alerts = [ONLY_SUCCESSES] * (sums.ones == sums.n >= LEAST_ALIKE)
+        """Missing failures come alone, since they upset the weights too."""
+        sums, alerts = self._sums, []
+        if lacking := self._lacks_failures():
+            return [lacking]
         if mismatch := weights.mismatch[-1]:
             alerts.append((UNCOVERED if mismatch < 0 else OVERWEIGHT).format(weights.mean[-1]))
             alerts += [NEVER_CHOSEN] * (not sums.moments.products[-1, 0, 0, 0])

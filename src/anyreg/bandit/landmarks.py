@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
 from anyreg.arrays import Floats
+from anyreg.bandit.wild_values import feature_limits
 
 LANDMARKS = 192
 # They are chosen from so many of the latest contexts, by so many steps of k-means.
@@ -75,10 +76,12 @@ def _placed(contexts: Floats, centres: Floats, scales: Floats) -> Floats:
 
 
 def _robust_units(contexts: Floats) -> tuple[Floats, Floats]:
-    """Each feature's mean and one over its spread, with the tails drawn in."""
+    """Means and inverse spreads, less wild values and with the tails drawn in."""
     centres, scales = np.zeros((2, contexts.shape[1]))
-    for at, column in enumerate(contexts.T):
-        known = np.sort(column[column == column])
+    for at, (column, low, high) in enumerate(
+        zip(contexts.T, *feature_limits(contexts), strict=True)
+    ):
+        known = np.sort(column[(column == column) & ~((column < low) | (column > high))])
         if len(known) and known[0] < known[-1]:
             cut = int(np.ceil(TAIL * len(known)))
             drawn = (

@@ -86,7 +86,10 @@ class Linearity:
         steps = np.count_nonzero(np.diff(np.sort(self._first, axis=0), axis=0), axis=0)
         varied = np.flatnonzero(steps)
         centres = np.median(self._first[:, varied], axis=0)
-        scales = 2 * np.abs(self._first[:, varied] - centres).mean(axis=0)
+        distances = np.sort(np.abs(self._first[:, varied] - centres), axis=0)
+        # The median of those that are not 0, which a code for missing values cannot move far.
+        middle = len(distances) - 1 - np.count_nonzero(distances, axis=0) // 2
+        scales = 2.4 * distances[middle, np.arange(len(varied))]
         z = (contexts[:, varied] - centres) / scales
         z /= np.sqrt(1 + z**2)
         bent = z[:, steps[varied] > 1]

@@ -177,6 +177,8 @@ class KernelModel(Saveable):
     def _in_order(self, X: Any) -> Any:
         """A frame with its columns in the order of the first one's."""
         names = _column_names(X)
+        if self._names and len(self._names) > 1 and getattr(X, "ndim", 2) == 1:
+            names = _texts(getattr(X, "index", ()))  # a pandas row
         if not (names and self._names) or names == self._names:
             return X
         if sorted(names) != sorted(self._names):
@@ -287,5 +289,8 @@ class KernelModel(Saveable):
 
 
 def _column_names(X: Any) -> list[str] | None:
-    names = list(getattr(X, "column_names" if hasattr(type(X), "column_names") else "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
+    return _texts(getattr(X, "column_names" if hasattr(type(X), "column_names") else "columns", ()))
+
+
+def _texts(names: Any) -> list[str] | None:
+    return list(names) if len(names) and all(isinstance(name, str) for name in names) else None

@@ -204,6 +204,9 @@ class LinearEstimator:
         covariance, priors = (part[..., usable[:, None], usable] for part in look.covariances())
         return self.sequence.joint_log_evidence(geometry[usable], covariance, priors)
 
+    def covariance(self, contrasts: Floats) -> Floats:
+        return self._latest(LookReader(contrasts, self.noise)).covariances()[0]
+
     def _look(self, stack: Stack) -> Look:
         return Look(stack, self.noise, sorted_rows=self.sorted_rows)
 

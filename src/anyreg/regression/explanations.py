@@ -42,17 +42,26 @@ FEW_ROWS = (
 )
 
 
-def guarantee(options: Options, subject: str) -> str:
+def guarantee(options: Options, subject: str, *, approximate: bool = False) -> str:
     """One sentence: that `subject` holds, when, whether exactly, and under what assumption."""
     when = options.when
     if options.fixed:
         kind, design = "asymptotic", "that no covariate depends on an earlier outcome, and "
     else:
-        kind, design = "exact at every n" if options.exact else "asymptotic", ""
+        kind, design = "exact at every n" if options.exact and not approximate else "asymptotic", ""
         when += ", even if earlier outcomes steered the covariates"
     return (
         f"{with_probability(options.alpha)}, {subject} {when}; "
         f"the guarantee is {kind}, and assumes {design}{_errors(options)}."
+    )
+
+
+def averaged(rows: str, *, population: bool) -> str:
+    """What follows the guarantee of marginal effects that differ between rows."""
+    more = "and, if they are independent draws, over" if population else "and not over"
+    return (
+        f" A true value is the model's effect averaged over {rows}, {more} their population; "
+        "their mix must settle as rows arrive."
     )
 
 

@@ -1,6 +1,6 @@
 """Regression on plain arrays."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from anyreg.arguments import count
 from anyreg.arrays import MOST_COLUMNS, Floats
-from anyreg.errors import OptionError
+from anyreg.errors import DataError, OptionError
 from anyreg.inference.evidence import Question
 from anyreg.locking import thread_safe
 from anyreg.pairing import require_same_index
@@ -117,6 +117,36 @@ class LinearModel(Model):
         self, X: ArrayLike, *, offset: ArrayLike | None = None, simultaneous: bool = False
     ) -> Table:
         """The mean outcome at each row of X. With `simultaneous`, a band for all points."""
+        return self._predict(*self._points(X, offset), simultaneous)
+
+    def margins(
+        self,
+        X: ArrayLike | None = None,
+        *,
+        offset: ArrayLike | None = None,
+        simultaneous: bool = False,
+    ) -> Table:
+        """Each column's effect on the mean outcome, averaged over the model's rows or those of X.
+
+        It is a slope or, for a column of 0s and 1s, the step between them. Each column changes
+        alone: for squares, products and categories, use a formula.
+        """
+        from anyreg.regression.fitted import Shares
+        from anyreg.regression.margins.intervals import NO_ROWS
+        from anyreg.regression.margins.of_arrays import array_margins
+
+        given = None
+        if X is not None:
+            matrix, offsets = self._points(X, offset)
+            complete = ~(np.isnan(matrix).any(axis=1) | np.isnan(offsets))
+            if not complete.any():
+                raise DataError(NO_ROWS)
+            given = matrix[complete], Shares.of(offsets[complete])
+        elif offset is not None:
+            raise OptionError("offset belongs to the rows of X. Give both, or neither.")
+        return self._margins(partial(array_margins, terms=self.terms, given=given), simultaneous)
+
+    def _points(self, X: ArrayLike, offset: ArrayLike | None) -> tuple[Floats, Floats]:
         require_same_index({"X": X, "offset": offset})
         matrix = as_matrix(X, self.n_features)
         for name, column in zip(self.terms, matrix.T, strict=True):
@@ -127,7 +157,7 @@ class LinearModel(Model):
         if self.options.family != "linear":
             offsets = np.where(offsets == -np.inf, np.nan, offsets)  # no exposure, so no estimate
         gaps_in("offset", offsets)
-        return self._predict(matrix, offsets, simultaneous)
+        return matrix, offsets
 
     def _contrasts(self) -> Floats:
         return np.eye(self.n_features)

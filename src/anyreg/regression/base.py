@@ -1,17 +1,17 @@
 """What every regression answers, whether it was fed arrays or frames."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from anyreg.arguments import is_number
 from anyreg.arrays import Floats, Integers
-from anyreg.errors import OptionError
+from anyreg.errors import DataError, OptionError
 from anyreg.inference.declared import Bounded
 from anyreg.inference.evidence import Question, p_value
 from anyreg.inference.order import OrderCheck
@@ -25,6 +25,11 @@ from anyreg.report.notes import final_row
 from anyreg.report.table import Table
 from anyreg.state.saveable import Saveable
 from anyreg.wording import suggest
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from anyreg.regression.margins.intervals import Margins
 
 # Declared independence that is off by less than this factor on the width is not worth an alert.
 NOTABLE_WIDENING = 1.1
@@ -170,6 +175,67 @@ class Model(Saveable):
         summary = self.summary(simultaneous=simultaneous)
         return written(page(summary, self.path(terms, simultaneous=simultaneous)), path)
 
+    @property
+    def params(self) -> "pd.Series":
+        """The summary's estimates by term, with NaN for a term that is not identified."""
+        import pandas as pd
+
+        return pd.Series(self._untested(self.options).estimate, self.terms)
+
+    def conf_int(self, alpha: float | None = None) -> "pd.DataFrame":
+        """The anytime-valid intervals by term, with their ends in the columns 0 and 1.
+
+        They are the summary's, and so wider than those of statsmodels, which hold for one look.
+        `alpha` is the model's by default. `.attrs` holds the guarantee and any alerts.
+        """
+        import pandas as pd
+
+        options = self.options if alpha is None else replace(self.options, alpha=alpha)
+        found = self._untested(options)
+        ends = pd.DataFrame({0: found.lower, 1: found.upper}, self.terms)
+        guarantee = explanations.guarantee(options, _subject(Question(options.alpha)))
+        ends.attrs = {"guarantee": guarantee, "alerts": self._alerts(found.widening)}
+        return ends
+
+    def cov_params(self) -> "pd.DataFrame":
+        """The estimates' covariance by term. Its diagonal is the summary's `std_error` squared.
+
+        It is for scale: an interval of ±1.96 standard errors does not survive a second look.
+        """
+        import pandas as pd
+
+        from anyreg.regression.fitted import covariance
+
+        found = self._untested(self.options)
+        std_error = np.where(np.isnan(found.estimate), np.nan, found.std_error)
+        matrix = covariance(self._looked_at(), self._contrasts(), std_error)
+        return pd.DataFrame(matrix, self.terms, self.terms)
+
+    def _untested(self, options: Options) -> Estimates:
+        contrasts, question = self._contrasts(), Question(options.alpha, None)
+        return self._bounded(self._answering().current(contrasts, question), contrasts, question)
+
+    def _margins(self, find: Callable[[Estimator], "Margins"], simultaneous: bool) -> Table:
+        estimator = self._looked_at()
+        if not estimator.n:
+            lack = "the first period has ended" if self.n else "the model has had a complete row"
+            raise DataError(f"There are no marginal effects before {lack}.")
+        margins = find(estimator)
+        if not margins.names:
+            raise OptionError(" ".join(["The model has no variable to change.", *margins.notes]))
+        question = self._question(margins.names, simultaneous)
+        # The mix of related rows varies by more than their number shows.
+        population = margins.over.is_sample and not self.options.clustered
+        found, fixed, notes = margins.answer(self._answering(), question, population=population)
+        labels = {"term": margins.names, "change": margins.changes}
+        columns = {name: np.array(words, dtype=object) for name, words in labels.items()}
+        subject = _subject(question)
+        table = self._table(columns | found.columns, subject, notes, margins.names, found.widening)
+        guarantee = explanations.guarantee(self.options, subject, approximate=not fixed)
+        if not fixed:
+            guarantee += explanations.averaged(margins.over.rows, population=population)
+        return replace(table, title=f"Average marginal effects: {table.title}", guarantee=guarantee)
+
     def _predict(self, rows: Floats, offset: Floats, simultaneous: bool) -> Table:
         """The mean outcome at design rows; a row that holds NaN has no estimate."""
         complete = ~(np.isnan(rows).any(axis=1) | np.isnan(offset))
@@ -226,6 +292,10 @@ class Model(Saveable):
 
     def _sorted(self) -> bool:
         return self._order.may_be_sorted and self._order.looks_sorted(self._estimator.residual_sum)
+
+    def _looked_at(self) -> Estimator:
+        """The estimator as it was at the last look."""
+        return self._estimator
 
     def _answering(self) -> Answers:
         return self._in_order(self._estimator)

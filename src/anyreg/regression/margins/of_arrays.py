@@ -1,0 +1,35 @@
+"""The effects of a model of plain columns, each of which is a variable of its own."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from anyreg.arrays import Floats
+from anyreg.regression.estimator import Estimator
+from anyreg.regression.fitted import GlmFit, Shares, frame_of
+from anyreg.regression.margins.averages import Average, Change, glm_average
+from anyreg.regression.margins.intervals import Margins, rows_given, rows_so_far
+from anyreg.regression.margins.variables import SLOPE, SWITCH, is_switch
+
+
+def array_margins(
+    estimator: Estimator, terms: list[str], given: tuple[Floats, Shares] | None
+) -> Margins:
+    """A constant column is the intercept, and has no effect."""
+    shift, units = frame_of(estimator).shift, np.eye(len(terms))
+    columns = [at for at in range(len(terms)) if not (shift.constant and at == shift.anchor)]
+    names = [terms[at] for at in columns]
+    over = rows_so_far(estimator.n) if given is None else rows_given(len(given[0]), estimator.n)
+    if (fit := GlmFit.of(estimator, len(terms))) is None:
+        plain = [Average(units[at], is_fixed=True) for at in columns]
+        return Margins(names, [SLOPE] * len(names), plain, over)
+    fitted = fit.rows()
+    switches, (X, shares) = [is_switch(fitted[0][:, at]) for at in columns], given or fitted
+
+    def averages() -> Iterator[Average]:
+        for at, switch in zip(columns, switches, strict=True):
+            rows = X * (1 - units[at]) if switch else X
+            change = Change(rows, np.broadcast_to(units[at], X.shape), switch)
+            yield glm_average(change, shares, fit)
+
+    return Margins(names, [SWITCH if one else SLOPE for one in switches], averages(), over)

@@ -204,6 +204,16 @@ class Regression(Model, Updatable):
         """The mean outcome at each row. With `simultaneous`, a band for all points at once."""
         return self._predict(*self._reader.points(data), simultaneous)
 
+    def margins(self, data: object = None, *, simultaneous: bool = False) -> Table:
+        """Each variable's effect on the mean outcome, averaged over the model's rows or `data`.
+
+        A number has one slope, however many terms hold it, and a category a step from its
+        reference to each other level. Where the model keeps too little, it asks for `data`.
+        """
+        from anyreg.regression.margins.of_formulas import formula_margins
+
+        return self._margins(lambda fit: formula_margins(self._reader, fit, data), simultaneous)
+
     def _contrasts(self) -> Floats:
         return self._reader.design.contrasts
 

@@ -161,6 +161,14 @@ class BlockReader(FormulaReader):
         """The offsets, before the check that they are finite."""
         return np.broadcast_to(compute(self._offset[0].root, rows, self.learnt), len(rows))
 
+    @property
+    def offset(self) -> tuple[Expression, ...]:
+        """The offset's expression, if there is one."""
+        return self._offset
+
+    def with_exposure(self, rows: Rows) -> Rows:
+        return rows[self._log_exposures(rows) != -np.inf] if self._has_exposure else rows
+
     def _informative(self, rows: Rows) -> Rows:
         rows = self._tried(rows)
         if not self._has_exposure:

@@ -9,6 +9,7 @@ from helpers import assert_same_table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mixed_rows import OUTCOMES, ROWS, fitted, simulated
+from saved_models import FIXTURES, MODELS, fed
 from scipy.special import expit
 
 import anyreg as ar
@@ -219,6 +220,14 @@ def test_an_infinite_slope_is_explained():
     table = fitted("sqrt(x) + z", rows=rows).margins(rows)
     assert [effect["estimate"] is None for effect in table] == [True, False]
     assert any("no finite slope" in note for note in table.notes)
+
+
+@pytest.mark.parametrize("name", ["linear", "logistic", "poisson", "clustered", "arrays"])
+def test_states_of_the_first_format_answer_as_new_models_do(name):
+    old = ar.load(FIXTURES / "1" / f"{name}.anyreg")
+    new = fed(MODELS[name](), 0)
+    assert_same_table(old.margins(), new.margins(), 1e-6, ["n", "estimate"])
+    np.testing.assert_allclose(old.cov_params(), new.cov_params(), rtol=1e-6)
 
 
 def test_refusals():

@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -76,12 +76,8 @@ class GlmFit:
 
 
 def frame_of(estimator: Estimator) -> Frame:
-    """The coordinates of all the design rows so far."""
-    if isinstance(estimator, ExactEstimator | WorkingEstimator):
-        return estimator.history.design.latest().base.frame
-    if not isinstance(estimator, LinearEstimator):
-        raise TypeError(f"{type(estimator).__name__} keeps no design.")
-    return estimator.ledger.latest().base.frame
+    """The coordinates of a linear model's rows so far."""
+    return cast(LinearEstimator, estimator).ledger.latest().base.frame
 
 
 def design_root(frame: Frame, width: int) -> Floats:
@@ -116,10 +112,8 @@ def _products(estimator: Estimator, contrasts: Floats) -> Floats:
         solved = fit.maximum.at(target, estimable)[1]
         exact = isinstance(estimator, ExactEstimator)
         return solved.T @ (target if exact else fit.maximum.score_products @ solved)
-    if not isinstance(estimator, LinearEstimator):
-        raise TypeError(f"{type(estimator).__name__} has no covariance.")
-    if isinstance(estimator.noise, Betting):
+    view = copy.copy(cast(LinearEstimator, estimator))
+    if isinstance(view.noise, Betting):
         # Its standard errors follow the residuals, and not the bounds.
-        estimator = copy.copy(estimator)
-        estimator.noise = Robust()
-    return estimator.covariance(contrasts)
+        view.noise = Robust()
+    return view.covariance(contrasts)

@@ -16,14 +16,16 @@ def array_margins(
     estimator: Estimator, terms: list[str], given: tuple[Floats, Shares] | None
 ) -> Margins:
     """A constant column is the intercept, and has no effect."""
-    shift, units = frame_of(estimator).shift, np.eye(len(terms))
-    columns = [at for at in range(len(terms)) if not (shift.constant and at == shift.anchor)]
-    names = [terms[at] for at in columns]
+    units, fit = np.eye(len(terms)), GlmFit.of(estimator, len(terms))
     over = rows_so_far(estimator.n) if given is None else rows_given(len(given[0]), estimator.n)
-    if (fit := GlmFit.of(estimator, len(terms))) is None:
+    if fit is None:
+        shift = frame_of(estimator).shift
+        columns = [at for at in range(len(terms)) if not (shift.constant and at == shift.anchor)]
         plain = [Average(units[at], is_fixed=True) for at in columns]
-        return Margins(names, [SLOPE] * len(names), plain, over)
+        return Margins([terms[at] for at in columns], [SLOPE] * len(plain), plain, over)
     fitted = fit.rows()
+    columns = [at for at, column in enumerate(fitted[0].T) if np.ptp(column) or not column[0]]
+    names = [terms[at] for at in columns]
     switches, (X, shares) = [is_switch(fitted[0][:, at]) for at in columns], given or fitted
 
     def averages() -> Iterator[Average]:

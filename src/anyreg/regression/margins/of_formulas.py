@@ -24,6 +24,10 @@ from anyreg.regression.margins.products import NotKeptError, Products
 from anyreg.regression.margins.variables import SLOPE, SWITCH, Effect, effects_of, is_switch
 
 
+class RowsNeededError(OptionError):
+    """The model keeps too little, and the rows must be given again."""
+
+
 def formula_margins(reader: BlockReader, estimator: Estimator, data: object) -> Margins:
     effects, notes = effects_of(reader.design.layout)
     products, fit = Products(reader.design.layout), GlmFit.of(estimator, reader.design.width)
@@ -38,7 +42,7 @@ def formula_margins(reader: BlockReader, estimator: Estimator, data: object) -> 
         kept = Points.recovered(reader, products, *fit.rows())
     points = given or kept
     if points is None or (lacking := [one for one in effects if not points.can_change(one)]):
-        raise _needs_rows((effects if points is None else lacking)[0], "only its design's columns")
+        raise _needs_rows((effects if points is None else lacking)[0], "design columns")
     numbers = points.columns | (kept.columns if kept else {})
     effects = [
         replace(one, change=SWITCH)
@@ -63,14 +67,14 @@ def _linear_averages(
             try:
                 yield sums.average(effect)
             except NotKeptError:
-                kept = "only weighted sums" if sums.is_weighted else "only sums"
+                kept = "weighted sums" if sums.is_weighted else "sums"
                 raise _needs_rows(effect, kept) from None
 
 
-def _needs_rows(effect: Effect, kept: str) -> OptionError:
-    return OptionError(
-        f"The effect of {effect.name} differs from row to row, and this model keeps {kept}, "
-        "which do not give its average. Give the rows to average over: margins(data)."
+def _needs_rows(effect: Effect, kept: str) -> RowsNeededError:
+    return RowsNeededError(
+        f"The effect of {effect.name} differs from row to row, and the model's {kept} do not give "
+        "its average. Give the rows to average over: margins(data)."
     )
 
 
@@ -93,16 +97,14 @@ class Points:
     @classmethod
     def read(cls, reader: BlockReader, data: object, *, weighted: bool) -> "Points":
         """The complete rows. If `weighted`, with their offsets and any weights and trials."""
-        design, own, offsets = reader.design, reader.intake, reader._offset if weighted else ()
+        design, own, offsets = reader.design, reader.intake, reader.offset if weighted else ()
         with open_source(data) as source:
             present = source.names if weighted and source.size != 0 else ()
             weights, trials = (it if it in present else None for it in (own.weights, own.trials))
             intake = Intake(None, weights, trials, kinds=own.kinds, log_exposure=own.log_exposure)
             uses = uses_of((*design.factors, *offsets))
             rows = gather(intake.read(source, uses)) if source.size != 0 else None
-        if rows and offsets:
-            rows = rows[reader._log_exposures(rows) != -np.inf]
-        if not rows:
+        if not (rows := rows and reader.with_exposure(rows)):
             raise DataError(NO_ROWS)
         values = [reader.evaluate(factor, rows) for factor in design.factors]
         design.require_seen(values, rows)

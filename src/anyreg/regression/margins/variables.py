@@ -12,6 +12,8 @@ from anyreg.regression.margins.slopes import columns_of, has_slope, is_step
 from anyreg.wording import listed
 
 SLOPE, SWITCH = "slope", "1 - 0"
+# A column that was recovered from a transform, such as scale, may be off by this much.
+UNDOING_ERROR = 1e-12
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,8 @@ def effects_of(layout: Layout) -> tuple[list[Effect], list[str]]:
 
 def is_switch(column: Floats) -> bool:
     """Whether a column holds 0s and 1s, and nothing else."""
-    return bool(np.isin(column, (0, 1)).all() and np.ptp(column))
+    zeros, ones = (np.abs(column - value) < UNDOING_ERROR for value in (0, 1))
+    return bool((zeros | ones).all() and zeros.any() and ones.any())
 
 
 def _levels(layout: Layout, places: list[int]) -> list[Effect]:

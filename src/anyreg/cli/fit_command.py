@@ -5,6 +5,7 @@ from functools import partial
 from typing import Literal
 
 import anyreg
+from anyreg.cli.margins import Answering, with_margins
 from anyreg.cli.output import notify
 from anyreg.cli.reading_flags import ReadingFlags
 from anyreg.cli.run import DAILY, READING, CommandRun, DailyFlags
@@ -34,6 +35,7 @@ def fit(
     offset: str | None = None,
     trials: str | None = None,
     term: Names = None,
+    margins: bool = False,
     monitoring: MonitoringFlags = MONITORING,
     reading: ReadingFlags = READING,
     daily: DailyFlags = DAILY,
@@ -69,6 +71,8 @@ def fit(
         For the logistic family, a column of trials, of which the outcome counts the successes.
     term
         The terms of --path, --plot, the pictures of --report, and --exit-code. By default all.
+    margins
+        Print each variable's average marginal effect in place of the coefficients.
     """
     drawn = None if daily.deciding else term
     for flag, value in (("--every", monitoring.every), ("--term", drawn)):
@@ -87,7 +91,9 @@ def fit(
         weights=weights,
         **asdict(monitoring),
     )
-    answers = partial(_answers, terms=term, may_arrive=daily.follow)
+    answers: Answering = partial(_answers, terms=term, may_arrive=daily.follow)
+    if margins:
+        answers = with_margins(answers, reading.file(file), daily, results)
     return CommandRun(reading.file(file), answers, reading, daily, results)(model)
 
 

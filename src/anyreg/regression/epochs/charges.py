@@ -33,11 +33,11 @@ def raise_extremes(extremes: Floats, z: Floats, leverage: float) -> None:
 
 
 def epoch_charges(noise: Betting, extremes: Floats, a: Floats, weight_squares: Floats) -> Floats:
-    """(bets, L, q), from one epoch's `extremes` (L, 2k + 1) and Σ w² by term (L, KINDS, q)."""
-    plus, minus, box = np.maximum(a, 0.0), np.maximum(-a, 0.0), extremes[:, :-1]
-    corner = np.maximum(box @ np.vstack([plus, minus]), box @ np.vstack([minus, plus]))
+    """(bets, L, q), from `extremes` (L, 2k + 1), `a` (k, q) or (L, k, q), and Σ w² by term."""
+    plus, minus, box = np.maximum(a, 0.0), np.maximum(-a, 0.0), extremes[:, None, :-1]
+    up, down = (box @ np.concatenate(pair, axis=-2) for pair in ((plus, minus), (minus, plus)))
     bounds = epoch_bounds(
-        corner, np.sum(a**2, axis=0), extremes[:, -1:], noise.value,
+        np.maximum(up, down)[:, 0], np.sum(a**2, axis=-2), extremes[:, -1:], noise.value,
         weight_squares[:, 0], weight_squares[:, 1], weight_squares[:, 2],
     )  # fmt: skip
     charges: Floats = charge(noise.bets.sizes[:, None, None], *bounds)

@@ -11,13 +11,18 @@ from anyreg.arrays import Floats, Integers
 from anyreg.inference.numerics import jitable
 from anyreg.regression.epochs.charges import no_extremes, row_extremes
 from anyreg.regression.epochs.least_squares import Frame, LeastSquares, compress
-from anyreg.regression.epochs.neighbours import EPOCH_BLOCKS, add_to_blocks, closed_blocks
+from anyreg.regression.epochs.neighbours import (
+    EPOCH_BLOCKS,
+    add_to_blocks,
+    block_size,
+    closed_blocks,
+)
 from anyreg.regression.epochs.row_terms import LEVERAGE_LIMIT, TALLIES, tally_terms, variance_terms
 from anyreg.regression.epochs.shift import Shift
 
 
 @jitable
-def is_noisy(residual_sum: Any, slack: float) -> Any:
+def is_noisy(residual_sum: Any, slack: Any) -> Any:
     """Whether residuals are more than the `slack` that rounding alone gives them."""
     return residual_sum > slack**2
 
@@ -28,6 +33,10 @@ class AnchorPrior:
 
     root: Floats
     log_det: float = 0.0
+
+    @classmethod
+    def of(cls, root: Floats, pivots: Integers) -> "AnchorPrior":
+        return cls(root, 2.0 * float(np.linalg.slogdet(root[:, pivots]).logabsdet))
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,19 @@ class Epoch:
     def noisy(self) -> bool:
         """Whether any residual so far is more than rounding."""
         return bool(is_noisy(self.residual_sum, self.frame.slack[0]))
+
+    def followed_by_nothing(self) -> "Epoch":
+        """The next epoch, had it ended before its first row."""
+        rank = self.frame.rank
+        return replace(
+            self,
+            start=self.end,
+            sums=np.zeros((3, rank + 1, rank + 1)),
+            blocks=np.zeros((2, int(self.end % block_size(self.end) > 0), rank + 1)),
+            transport=np.eye(rank + 1),
+            novel=np.zeros((0, rank)),
+            extremes=None if self.extremes is None else no_extremes(rank),
+        )
 
 
 @dataclass
@@ -177,7 +199,7 @@ class OpenEpoch:
         pivots = np.append(self.span.pivots, column)
         self.span = self._fit(self.frozen.root, pivots)
         root = np.concatenate([self.prior.root, rows[index, None] / np.sqrt(len(pivots))])
-        self.prior = _prior(root, self.span)
+        self.prior = AnchorPrior.of(root, pivots)
         return index
 
     def _fit(self, root: Floats, pivots: Integers) -> LeastSquares:
@@ -239,11 +261,7 @@ class OpenEpoch:
         kept = self.frozen.frame.rank + 1
         self.frozen, self.span = refit(self.frozen), refit(self.span)
         self.novel = recode(self.novel)
-        self.prior = _prior(recode(self.prior.root), self.span)
+        self.prior = AnchorPrior.of(recode(self.prior.root), self.span.pivots)
         added = (0, len(shift.offset) - kept)
         self.sums = np.pad(self.sums[:, :kept, :kept], [(0, 0), added, added])
         self.blocks = np.pad(self.blocks[..., :kept], [(0, 0), (0, 0), added])
-
-
-def _prior(root: Floats, span: LeastSquares) -> AnchorPrior:
-    return AnchorPrior(root, 2.0 * float(np.linalg.slogdet(root[:, span.pivots]).logabsdet))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dtpqrt, dtrtri
 
 from anyreg.arrays import Flags, Floats, Integers
 from anyreg.online.rank import INPUT_ROUNDING, ROW_ROUNDING
@@ -10,12 +11,14 @@ from anyreg.regression.epochs.shift import Shift
 
 # Stands for the slack of a column that has been all zeros, so that it can be divided by.
 LEAST_SLACK = 1e-150
+# Columns that a QR factorisation takes at a time.
+PANEL = 4
 
 
 def compress(*blocks: Floats) -> Floats:
     """At most as many rows as columns, with the same cross-products as all the blocks."""
     rows = np.concatenate(blocks)
-    return rows if len(rows) <= rows.shape[1] else _triangle(rows)
+    return rows if len(rows) <= rows.shape[1] else stacked(np.zeros((rows.shape[1],) * 2), rows)
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Frame:
 
     def excess(self, leftovers: Floats, leverage: Floats) -> Floats:
         """Leftovers (dependent columns, rows) squared, less what rounding explains."""
-        return leftovers**2 - self.slack[1:, None] ** 2 * leverage
+        return excess_of(leftovers, self.slack[1:, None], leverage)
 
     def inside(self, mapped: Floats) -> Flags:
         """Which rows, given as columns of [z, e, leftovers], lie in the span."""
@@ -44,23 +47,89 @@ class Frame:
 
     def locate(self, contrasts: Floats) -> tuple[Floats, Floats, Flags]:
         """For contrasts (q, width): whitened (rank, q), estimates, and which are estimable."""
-        width, rank = len(self.basis) - 1, self.rank
+        slack = np.concatenate([np.zeros(self.rank), self.slack])
+        alone = Frames(self.shift, self.basis[None], np.array([self.rank]), slack[None])
+        target, estimates, estimable = alone.locate(contrasts)
+        return target[0], estimates[0], estimable[0]
+
+
+def excess_of(leftovers: Floats, slack: Floats, leverage: Floats) -> Floats:
+    return leftovers**2 - slack**2 * leverage
+
+
+@dataclass(frozen=True)
+class Frames:
+    """`Frame`s along a first axis, whose `ranks` never fall.
+
+    All have e where the last has it, so a frame of lower rank has some leftovers before e.
+    `slack` has an entry for every column of `basis`.
+    """
+
+    shift: Shift
+    basis: Floats
+    ranks: Integers
+    slack: Floats
+
+    @classmethod
+    def of(cls, triangles: Floats, order: Integers, ranks: Integers, shift: Shift) -> "Frames":
+        """From square roots that are triangular in `order`, whose signs this sets in place."""
+        # A positive diagonal makes the whitened coordinates unique.
+        triangles *= np.copysign(1.0, triangles.diagonal(axis1=1, axis2=2))[..., None]
+        independent = np.arange(len(order)) < ranks[:, None]
+        inverses = np.where(independent[..., None], triangles, np.eye(len(order))).copy(order="C")
+        for square in inverses.mT:
+            dtrtri(square, 1, 0, 1)  # lower, in place
+        rounding = ROW_ROUNDING * np.sqrt(np.einsum("eij,eij->ej", triangles, triangles))
+        places = order.argsort()
+        if shift.constant:
+            amounts = triangles[:, :1, places[shift.anchor]] / shift.constant
+            rounding += INPUT_ROUNDING * np.abs(shift.offset[order] * amounts)
+        return cls(shift, inverses[:, places], ranks, (rounding[:, None] @ np.abs(inverses))[:, 0])
+
+    @property
+    def rank(self) -> int:
+        return int(self.ranks[-1])
+
+    def __getitem__(self, at: int) -> Frame:
+        rank, basis, slack = int(self.ranks[at]), self.basis[at], self.slack[at]
+        if rank < self.rank:
+            columns = np.r_[:rank, self.rank, rank : self.rank, self.rank + 1 : len(slack)]
+            basis, slack = basis[:, columns], slack[columns]
+        return Frame(self.shift, basis, rank, slack[rank:])
+
+    def kinds(self) -> tuple[Flags, Flags]:
+        """Which columns are z, and which are leftovers, in the first frames: those that have any."""
+        columns = np.arange(self.basis.shape[1])
+        is_z = columns < self.ranks[: self.ranks.searchsorted(len(columns) - 1), None]
+        return is_z, ~is_z & (columns != self.rank)
+
+    def locate(self, contrasts: Floats) -> tuple[Floats, Floats, Flags]:
+        """`Frame.locate` for each frame. Whitened contrasts have the last one's length."""
+        width, rank = self.basis.shape[1] - 1, self.rank
         known = contrasts[:, :width]
         amounts = self.shift.amounts(known)
-        shifted = known - amounts[:, None] * self.shift.offset[:-1]
-        mapped = shifted @ self.basis[:-1, : rank + 1]
-        estimable = np.count_nonzero(contrasts[:, width:], axis=1) == 0
-        if rank < width:
+        shifted = (known - amounts[:, None] * self.shift.offset[:-1]).T
+        mapped = self.basis[:, :-1, : rank + 1].mT @ shifted
+        target, estimable = mapped[:, :rank], np.empty((len(mapped), len(contrasts)), dtype=bool)
+        estimable[:] = ~contrasts[:, width:].any(axis=1)
+        if self.ranks[0] < width:
             # A shifted intercept has huge entries, which must not excuse a dependence among
             # other columns. So rounding is judged entry by entry.
-            null = self.basis[:-1, rank + 1 :]
-            error = np.outer(np.linalg.norm(self.basis[:-1, :rank], axis=1), self.slack[1:])
-            real = np.abs(null) > error
+            is_z, is_left = self.kinds()
+            count, first = len(is_z), int(self.ranks[0])
+            basis = self.basis[:count, :-1].mT
+            lengths = np.sqrt(is_z[:, None] @ basis**2)
+            null, error = basis[:, first:], self.slack[:count, first:, None] * lengths
+            real = (np.abs(null) > error) & is_left[:, first:, None]
             null, error = null * real, error * real
-            allowed = np.abs(shifted) @ error + INPUT_ROUNDING * np.abs(known) @ np.abs(null)
-            estimable &= (np.abs(shifted @ null) <= allowed).all(axis=1)
-        estimates = amounts * self.shift.offset[-1] - mapped[:, rank]
-        return mapped[:, :rank].T * estimable, estimates, estimable
+            allowed = error @ np.abs(shifted) + INPUT_ROUNDING * np.abs(null) @ np.abs(known.T)
+            estimable[:count] &= (np.abs(null @ shifted) <= allowed).all(axis=1)
+            target[:count] *= is_z[:, :rank, None]
+        return (
+            target * estimable[:, None],
+            amounts * self.shift.offset[-1] - mapped[:, rank],
+            estimable,
+        )
 
 
 @dataclass(frozen=True)
@@ -78,20 +147,14 @@ class LeastSquares:
     @classmethod
     def of(cls, rows: Floats, pivots: Integers, shift: Shift) -> "LeastSquares":
         """Factor any rows with the right cross-products; `pivots` are the independent columns."""
-        size, rank = rows.shape[1], len(pivots)
-        dependent = np.ones(size - 1, dtype=bool)
-        dependent[pivots] = False
-        order = np.concatenate([pivots, [size - 1], dependent.nonzero()[0]])
-        triangle = _triangle(rows[:, order])
-        # A positive diagonal makes the whitened coordinates unique.
-        triangle *= np.copysign(1.0, triangle.diagonal())[:, None]
-        square = np.eye(size)
-        square[:rank] = triangle[:rank]
-        root, basis = np.empty_like(triangle), np.empty_like(square)
-        root[:, order], basis[order] = triangle, np.linalg.inv(square)
-        rounding = ROW_ROUNDING * np.sqrt(np.einsum("ij,ij->j", root, root))
-        rounding += INPUT_ROUNDING * np.abs(shift.offset * shift.amounts(root[:1]).sum())
-        return cls(root, order, Frame(shift, basis, rank, rounding @ np.abs(basis[:, rank:])))
+        order = column_order(pivots, rows.shape[1])
+        triangle = stacked(np.zeros((len(order), len(order))), rows[:, order])[None]
+        frames = Frames.of(triangle, order, np.array([len(pivots)]), shift)
+        return cls.of_triangle(triangle[0], order, frames[0])
+
+    @classmethod
+    def of_triangle(cls, triangle: Floats, order: Integers, frame: Frame) -> "LeastSquares":
+        return cls(triangle[:, order.argsort()], order, frame)
 
     @property
     def pivots(self) -> Integers:
@@ -133,8 +196,18 @@ class LeastSquares:
         return np.concatenate([rows, self.root[rank:]])
 
 
-def _triangle(rows: Floats) -> Floats:
-    return np.asarray(np.linalg.qr(rows, mode="r"))
+def column_order(pivots: Integers, size: int) -> Integers:
+    """The independent columns, y, and then the others."""
+    first = [*pivots.tolist(), size - 1]
+    return np.array([*first, *sorted(set(range(size)).difference(first))])
+
+
+def stacked(triangle: Floats, rows: Floats) -> Floats:
+    """The triangular root of a square triangle and more rows."""
+    if not len(rows):
+        return triangle.copy()
+    root: Floats = dtpqrt(0, min(len(triangle), PANEL), triangle, rows)[0]
+    return root
 
 
 def _root(products: Floats) -> Floats:

@@ -2,9 +2,11 @@
 
 import copy
 import sys
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ import numpy as np
 from anyreg.arrays import Floats
 from anyreg.inference.schedule import next_scheduled_end
 from anyreg.regression.epochs.epoch import Epoch, OpenEpoch
+from anyreg.regression.epochs.least_squares import LeastSquares
+from anyreg.regression.epochs.records import MOST_CELLS, ClosedEpochs, places
 from anyreg.regression.epochs.saved_epochs import (
     restored_epoch,
     restored_open_epoch,
@@ -19,6 +23,7 @@ from anyreg.regression.epochs.saved_epochs import (
     saved_open_epoch,
 )
 from anyreg.regression.epochs.shift import Shift
+from anyreg.regression.epochs.sweep import Sweep, new_directions
 
 BLOCK_CELLS = 160_000
 BLOCK_ROWS = (1024, 16384)
@@ -27,6 +32,8 @@ BLOCK_ROWS = (1024, 16384)
 EXTRA_ENDS_UP_TO_RANK = 128
 # For looks closer than this, whitened rows are smaller and quicker than a set of sums for each.
 DENSE_LOOKS = 64
+# Epochs are swept together if there are so many, and each has under so many rows × columns².
+FEWEST_SWEPT, SHORT_EPOCH = 4, 400_000
 # As `every`, this leaves only the looks that `mark` asks for.
 WHEN_MARKED = sys.maxsize
 
@@ -58,7 +65,7 @@ class Ledger:
     def __init__(self, width: int, every: int | None = None, *, bounded: bool = False) -> None:
         self.width, self.every = width, every
         self.n = 0
-        self.epochs: list[Epoch] = []
+        self.epochs = ClosedEpochs()
         self.runs: list[LookRun] = []
         self.open = OpenEpoch.first(width, Shift(np.zeros(width + 1)), bounded=bounded)
         self._scheduled_end = self._end = 1
@@ -82,10 +89,7 @@ class Ledger:
 
     def coming_ends(self, last: int) -> Iterator[int]:
         """The epoch ends up to row `last`, unless the rank rises."""
-        future = copy.copy(self)
-        while future._end <= last:
-            yield future._end
-            future._plan_after(future._end)
+        return (plan[0] for plan in self._plans(last, []))
 
     def coming_looks(self, last: int) -> set[int]:
         """The looks that `every` asks for, up to row `last`."""
@@ -123,7 +127,7 @@ class Ledger:
 
     def restore(self, saved: dict[str, Any]) -> None:
         bounded = self.open.bounded
-        self.n, self.epochs = saved["rows"], list(map(restored_epoch, saved["epochs"]))
+        self.n, self.epochs = saved["rows"], ClosedEpochs(map(restored_epoch, saved["epochs"]))
         self.open = restored_open_epoch(saved["open_epoch"])
         self.width = len(self.open.frozen.order) - 1
         self.runs = [
@@ -166,21 +170,25 @@ class Ledger:
             shift = Shift.from_row(np.append(X[0], y[0]), np.ones(self.width, dtype=bool))
             self.open = OpenEpoch.first(self.width, shift, bounded=self.open.bounded)
         done, size = 0, min(max(BLOCK_CELLS // (self.width + 1), BLOCK_ROWS[0]), BLOCK_ROWS[1])
-        shift = self.open.frozen.frame.shift
-        # An offset laid out like X makes the subtraction one long loop.
-        offsets = np.full_like(X[:size], shift.offset[:-1])
+        sweep_from, offsets = 0, X[:0]
         while done < len(y):
-            block = slice(done, min(len(y), done + min(size, self._next_stop() - self.n)))
-            rows, outcomes = X[block] - offsets[: block.stop - done], y[block] - shift.offset[-1]
-            if not shift.holds(rows):
-                shift = self.open.reanchor(X[block])
-                offsets[:] = shift.offset[:-1]
-                continue
+            swept = self._short_epochs(len(y) - done) if self.n >= sweep_from else 0
+            count = swept or min(len(y) - done, size, self._next_stop() - self.n)
+            block, shift = slice(done, done + count), self.open.frozen.frame.shift
+            if not shift.holds(X[block]):
+                shift, offsets = self.open.reanchor(X[block]), X[:0]
+            if len(offsets) < count:
+                # An offset laid out like X makes the subtraction one long loop.
+                offsets = np.full_like(X[: max(count, size)], shift.offset[:-1])
+            rows, outcomes = X[block] - offsets[:count], y[block] - shift.offset[-1]
             if weights is not None:
                 scale = np.sqrt(weights[block])
                 rows *= scale[:, None]
                 outcomes *= scale
-            done += self._add_block(rows, outcomes)
+            if swept:
+                taken = self._sweep(np.vstack([rows.T, outcomes]).T)
+                sweep_from = 2 * self.n + 1 if taken < swept else 0
+            done += taken if swept else self._add_block(rows, outcomes)
 
     def add_row(self, x: Floats, y: float) -> bool:
         """Add one ordinary row in compiled code. If this gives False, the row is for `add`."""
@@ -206,12 +214,12 @@ class Ledger:
         """A view that answers as this ledger did at its last look. It takes no rows."""
         view, last = copy.copy(self), self.runs[-1].base
         view.n, view._latest = last.end, last
-        view.epochs = [epoch for epoch in self.epochs if epoch.end <= last.end]
+        view.epochs = self.epochs[: bisect_right(self.epochs.ends, last.end)]
         return view
 
     def latest(self) -> LookRun:
         """The look at the last row."""
-        if self.epochs and self.epochs[-1].end == self.n:
+        if self.epochs and self.open.start == self.n:
             return LookRun(len(self.epochs) - 1, self.epochs[-1])
         if self._latest is None or self._latest.end != self.n:
             self._latest = self.open.close(self.n)[0]
@@ -229,23 +237,84 @@ class Ledger:
             return [run.base.end for run in self.runs if run.base.end > after]
         if self.every:
             return list(range(after + self.every - after % self.every, self.n + 1, self.every))
-        return [epoch.end for epoch in self.epochs if epoch.end > after]
+        return [end for end in self.epochs.ends if end > after]
 
     def _next_stop(self) -> int:
         if self.every is None or self.dense:
             return self._end
         return min(self._end, self._next_look(self.every))
 
+    def _short_epochs(self, coming: int) -> int:
+        """How many of the coming rows make up short epochs that are worth a sweep."""
+        if self.open.start != self.n or coming < FEWEST_SWEPT:
+            return 0
+        last, cells, ends = self.n + coming, (self.width + 1) ** 2, [self.n]
+        if self.every and not self.dense:
+            last = min(last, self._next_look(self.every))
+        end = self._scheduled_end
+        while (
+            end <= last
+            and (end - ends[-1]) * cells <= SHORT_EPOCH
+            and len(ends) * cells <= MOST_CELLS
+        ):
+            ends.append(end)
+            end = next_scheduled_end(end)
+        return ends[-1] - self.n if len(ends) > FEWEST_SWEPT else 0
+
+    def _sweep(self, rows: Floats) -> int:
+        """Close the epochs of these shifted rows [x, y] at once. Return how many rows that took."""
+        start, rises = self.n, new_directions(self.open.frozen, rows)
+        plans = self._plans(start + len(rows), [start + row + 1 for row, _ in rises])
+        edges = [0, *(plan[0] - start for plan in plans)]
+        while len(edges) > 1:
+            sweep = Sweep(self.open, rows, edges, rises)
+            if (sound := sweep.sound(ending_at_novel=self.dense)) == len(edges) - 1:
+                break
+            edges = edges[: sound + 1]
+        else:
+            return 0
+        swept, fit = sweep.close()
+        self.epochs.extend(swept)
+        if self.dense:
+            for index, (first, last) in enumerate(pairwise(edges), len(self.epochs) - len(swept)):
+                epoch = self.epochs[index]
+                own = places(len(epoch.transport) - 1, fit.frame.rank)
+                self._follow_last_run(sweep.mapped[own, first : last - 1])
+                self.runs.append(LookRun(index + 1, epoch.followed_by_nothing()))
+        self.n, self._scheduled_end, self._end, self._extra_ends_from = plans[len(swept) - 1]
+        self._open_after(self.epochs[-1], fit)
+        self._after_rows()
+        return edges[-1]
+
+    def _plans(self, last: int, rises: list[int]) -> list[tuple[int, int, int, int | None]]:
+        """Each epoch end up to row `last`, and the plan after it, if these rows raise the rank."""
+        future, rank, plans = copy.copy(self), self.open.span.frame.rank, []
+        rises = [sys.maxsize, *rises[::-1]]
+        while future._end <= last or rises[-1] <= last:
+            if rises[-1] <= future._end:
+                future._plan_for_rank(rank := rank + 1, rises.pop())
+            else:
+                future._plan_after(end := future._end)
+                plans.append((end, future._scheduled_end, future._end, future._extra_ends_from))
+        return plans
+
+    def _plan_for_rank(self, rank: int, n: int) -> None:
+        if rank <= EXTRA_ENDS_UP_TO_RANK:
+            self._extra_ends_from, self._end = n, min(self._end, n + 3)
+
+    def _follow_last_run(self, columns: Floats) -> None:
+        if self.runs:
+            self.runs[-1] = self.runs[-1].followed_by(columns.T.copy())
+
     def _add_block(self, X: Floats, y: Floats) -> int:
         rank = self.open.span.frame.rank
         mapped, ends_novel = self.open.add(X, y, self.n, stop_at_novel=self.dense)
         self.n += mapped.shape[1]
-        if rank < self.open.span.frame.rank <= EXTRA_ENDS_UP_TO_RANK:
-            self._extra_ends_from = self.n
-            self._end = min(self._end, self.n + 3)
+        if rank < self.open.span.frame.rank:
+            self._plan_for_rank(rank + 1, self.n)
         new_run = ends_novel or self.n == self._end
-        if self.dense and self.runs:
-            self.runs[-1] = self.runs[-1].followed_by(mapped.T[: -1 if new_run else None].copy())
+        if self.dense:
+            self._follow_last_run(mapped[:, : -1 if new_run else None])
         self._after_rows()
         if self.dense and new_run:
             self.runs.append(LookRun(len(self.epochs), self.open.close(self.n)[0]))
@@ -260,10 +329,12 @@ class Ledger:
     def _close_epoch(self) -> None:
         epoch, fit = self.open.close(self.n)
         self.epochs.append(epoch)
-        self.open = OpenEpoch.after(
-            self.n, fit, epoch.prior, epoch.tallies, bounded=self.open.bounded
-        )
+        self._open_after(epoch, fit)
         self._plan_after(self.n)
+
+    def _open_after(self, epoch: Epoch, fit: LeastSquares) -> None:
+        bounded = self.open.bounded
+        self.open = OpenEpoch.after(epoch.end, fit, epoch.prior, epoch.tallies, bounded=bounded)
 
     def _plan_after(self, n: int) -> None:
         if n == self._scheduled_end:

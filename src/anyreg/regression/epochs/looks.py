@@ -14,6 +14,8 @@ from anyreg.regression.epochs.charges import epoch_charges, no_extremes, row_ext
 from anyreg.regression.epochs.epoch import Epoch, is_noisy
 from anyreg.regression.epochs.geometry import PRIOR_SCALES, Geometry
 from anyreg.regression.epochs.ledger import Ledger, LookRun
+from anyreg.regression.epochs.records import Gathered
+from anyreg.regression.epochs.replay import Replay
 from anyreg.regression.epochs.row_terms import tally_terms, variance_terms
 from anyreg.regression.epochs.scan import Scan, split_along
 from anyreg.regression.epochs.variances import MIXED, Betting, Noise, Residuals
@@ -270,18 +272,25 @@ class LookReader:
     def __init__(self, contrasts: Floats, noise: Noise) -> None:
         betting = noise if isinstance(noise, Betting) else None
         self._scan, self._scanned = Scan.start(contrasts, betting), 0
+        self._replay: Replay | None = None
 
     def scan_to(self, ledger: Ledger, epochs: int) -> Scan:
         """The scan after so many closed epochs, which must be no fewer than last time."""
-        for epoch in ledger.epochs[self._scanned : epochs]:
-            self._scan = self._scan.after(epoch)
-        self._scanned = epochs
+        while self._scanned < epochs:
+            if (replay := self._replay) is None or replay.done == len(replay.epochs):
+                coming = ledger.epochs[self._scanned :].side_by_side(len(self._scan.contrasts))
+                self._replay = replay = Replay(self._scan, next(coming))
+            step = min(epochs - self._scanned, len(replay.epochs) - replay.done)
+            self._scan, self._scanned = replay.to(replay.done + step), self._scanned + step
         return self._scan
 
     def _through(self, ledger: Ledger, run: LookRun) -> Scan:
         if ledger.ends_epoch(run):
             return self.scan_to(ledger, run.index + 1)
-        return self.scan_to(ledger, run.index).after(run.base)
+        closed = self.scan_to(ledger, run.index)
+        if run.base.start == run.base.end and closed.n:
+            return closed
+        return Replay(closed, Gathered.of([run.base])).to(1)
 
     def stacks(self, ledger: Ledger, run: LookRun) -> Iterator[Stack]:
         """The looks of `run`. Runs must be asked for in their order."""

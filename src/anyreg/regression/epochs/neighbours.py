@@ -23,10 +23,16 @@ RECENTRING = 2 / 3
 
 def block_size(start: int) -> int:
     """The rows in a block of the epoch that starts after `start` rows."""
-    size = 1
-    while 2 * size * LEAST_BLOCKS <= start:
-        size *= 2
-    return size
+    return 1 << max((start // LEAST_BLOCKS).bit_length() - 1, 0)
+
+
+def block_starts(starts: Integers, ends: Integers) -> tuple[Integers, Integers]:
+    """For epochs between these row counts: the rows before each block, and each epoch's count."""
+    sizes = np.array([block_size(start) for start in starts.tolist()])
+    firsts = starts // sizes
+    counts = -(-ends // sizes) - firsts
+    numbers = np.arange(counts.sum()) + (firsts + counts - counts.cumsum()).repeat(counts)
+    return np.maximum(numbers * sizes.repeat(counts), starts.repeat(counts)), counts
 
 
 def add_to_blocks(
@@ -45,17 +51,25 @@ def add_to_blocks(
 
 
 def closed_blocks(blocks: Floats, start: int, end: int, transport: Floats) -> Floats:
-    """An epoch's blocks in the frame at its end, with residuals moved to the fit at its end.
+    """An epoch's blocks in the frame at its end."""
+    size, rank = block_size(start), len(transport) - 1
+    own = blocks[:, : -(-end // size) - start // size, : rank + 1]
+    return recentred(own, transport[:rank, -1]) @ transport
+
+
+def recentred(blocks: Floats, step: Floats) -> Floats:
+    """With residuals moved by zᵀ`step`, (k,) or (blocks, k), to the fit at their epoch's end.
 
     Rows of one level share the error of its frozen fit, which would pass for correlation.
     """
-    size, rank = block_size(start), len(transport) - 1
-    scores, sums = blocks[:, : -(-end // size) - start // size, : rank + 1]
+    blocks = blocks.copy()
+    scores, sums = blocks
     # A block's scores move as if each of its rows were its mean row.
-    mean = sums[:, :rank] / np.maximum(scores[:, rank:], 1.0)
-    moved = sums[:, :rank] @ transport[:rank, -1] / (1 + np.einsum("bk,bk->b", mean, mean))
-    moved_scores = scores[:, :rank] + RECENTRING * mean * moved[:, None]
-    return np.array([moved_scores @ transport[:rank], sums @ transport])
+    mean = sums[:, :-1] / np.maximum(scores[:, -1:], 1.0)
+    moved = np.einsum("...k,...k", sums[:, :-1], step) / (1 + np.einsum("bk,bk->b", mean, mean))
+    scores[:, :-1] += RECENTRING * moved[:, None] * mean
+    scores[:, -1] = 0.0
+    return blocks
 
 
 @dataclass(frozen=True)
@@ -65,13 +79,11 @@ class Neighbours:
     blocks: Floats
     size: int = 1
 
-    def then(self, later: Floats, start: int, transport: Floats) -> "Neighbours":
-        """With the blocks of the epoch after row `start`, into whose frame `transport` leads."""
-        size, earlier = block_size(start), self.blocks
-        if size > self.size:
-            earlier = np.add.reduceat(earlier, np.arange(0, earlier.shape[1], 2), axis=1)
-        first, count = start // size, earlier.shape[1]
-        blocks = np.zeros((2, max(first + later.shape[1], count), later.shape[2]))
-        blocks[:, :count] = earlier @ transport
-        blocks[:, first : first + later.shape[1]] += later
-        return Neighbours(blocks, size)
+    def then(self, later: Floats, starts: Integers, ends: Integers) -> "Neighbours":
+        """With the blocks of the epochs between these row counts, which are in the same frame."""
+        size = block_size(int(starts[-1]))
+        before = np.append(
+            self.size * np.arange(self.blocks.shape[1]), block_starts(starts, ends)[0]
+        )
+        edges = before.searchsorted(np.arange(0, ends[-1], size))
+        return Neighbours(np.add.reduceat(np.hstack([self.blocks, later]), edges, axis=1), size)

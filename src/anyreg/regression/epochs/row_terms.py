@@ -20,7 +20,7 @@ TALLIES = 5
 
 
 def variance_terms(
-    leverage: Values, residual: Values, start: int, position: Any
+    leverage: Values, residual: Values, start: Any, position: Any
 ) -> tuple[Values, Values]:
     """r and λ: the row's shrunken residual, and the share of its variance that it borrows.
 

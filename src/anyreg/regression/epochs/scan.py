@@ -1,4 +1,4 @@
-"""Replay the epochs for a set of contrasts: the slab's weights, and the sums that they lead to."""
+"""Where a set of contrasts stands after some epochs, and the slab's weights for the next."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,11 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from anyreg.arrays import Flags, Floats, Integers
-from anyreg.inference.guard import spread_of
 from anyreg.inference.numerics import or_one
 from anyreg.inference.serial import Series, refuted_ratio, serial_factor
 from anyreg.regression.epochs.carriers import Carriers, mean_fourth
-from anyreg.regression.epochs.charges import epoch_charges
 from anyreg.regression.epochs.epoch import Epoch
 from anyreg.regression.epochs.neighbours import Neighbours
 from anyreg.regression.epochs.variances import KINDS, Betting
@@ -75,18 +73,11 @@ class Scan:
 
     def weights(self) -> Floats:
         """The next epoch's `a`, (k, q). Any predictable choice is valid; this one gives w² ≈ 1."""
-        rank = len(self.target)
-        if self.n < rank + 2:
-            return np.zeros_like(self.target)
-        length = or_one(np.einsum("kq,kq->q", self.target, self.target))
-        off_target = split_along(self.weighted_rows[:-1], self.target)[1]
-        # Steering overshoots in a direction that is filling quickly, so it is damped by the
-        # square of the share that the direction already had an epoch ago.
-        for _ in range(2):
-            off_target = self.fresh.T @ (self.fresh @ off_target)
-        rows = np.maximum(self.n - self.waited, 0)
-        aim = self.target * np.sqrt(rows / length)
-        weights: Floats = (1 - rank / self.n) ** 2 * (aim - FEEDBACK * off_target)
+        n, rank = np.array([self.n]), np.array([len(self.target)])
+        aim, steering = aim_and_steering(n, rank, self.target[None], self.fresh[None], self.waited)
+        weights: Floats = (
+            aim[0] - steering[0] @ split_along(self.weighted_rows[:-1], self.target)[1]
+        )
         return weights
 
     @cached_property
@@ -128,49 +119,22 @@ class Scan:
         rows = self.n / (1 + mean_fourth(len(self.target), 0.0, direct[3] / or_one(direct[0])))
         return Series(scores, size, direct[1]), Series(weights, size, direct[0]), rows
 
-    def after(self, epoch: Epoch) -> "Scan":
-        """The state at the end of `epoch`, which starts where this one stands."""
-        rank, a = len(self.target), self.weights()
-        carry = epoch.transport[:rank, :-1]
-        by_kind = np.array([1.0, 1.0, 1.0, epoch.start])[:, None]
-        sums = epoch.sums[[0, 1, 2, 2], :, :rank]
-        products = sums @ a
-        moments = carry.T @ (self.moments + by_kind[..., None] * sums[:, :rank]) @ carry
-        if len(epoch.novel):
-            novel = epoch.novel.T @ epoch.novel
-            moments[2:] += by_kind[2:, None] * novel
-        moments[0] = np.eye(epoch.frame.rank)
-        target, estimate, estimable = epoch.frame.locate(self.contrasts)
-        spread = float(spread_of(epoch.tallies[0], epoch.tallies[2]))
-        added, charges = by_kind * np.einsum("ckq,kq->cq", products[:, :rank], a), self.charges
-        if self.betting and epoch.extremes is not None:
-            charges = (
-                charges + epoch_charges(self.betting, epoch.extremes[None], a, added[None])[:, 0]
-            )
-        return Scan(
-            contrasts=self.contrasts,
-            n=epoch.end,
-            target=target,
-            estimate=estimate,
-            estimable=estimable,
-            waited=np.where(estimable, self.waited, epoch.end),
-            weighted_rows=epoch.transport.T @ (self.weighted_rows + products[0]),
-            weight_squares=self.weight_squares + added,
-            moments=moments,
-            fresh=carry,
-            neighbours=self.neighbours.then(epoch.blocks, epoch.start, epoch.transport),
-            residual_sum=epoch.residual_sum,
-            spread=spread,
-            best_spread=max(self.best_spread, spread),
-            noisy_since=min(self.noisy_since, epoch.end if epoch.noisy else np.inf),
-            betting=self.betting,
-            charges=charges,
-            last=epoch,
-        )
+
+def aim_and_steering(
+    n: Integers, ranks: Integers, target: Floats, fresh: Floats, waited: Integers
+) -> tuple[Floats, Floats]:
+    """For several scans, the parts of a = aim − steering · G⊥, (scans, k, q) and (scans, k, k)."""
+    share = np.where(n < ranks + 2, 0.0, (1 - ranks / np.maximum(n, 1)) ** 2)[:, None, None]
+    length = or_one(np.einsum("ekq,ekq->eq", target, target))
+    rows = np.maximum(n[:, None] - waited, 0)
+    # Steering overshoots in a direction that is filling quickly, so it is damped by the
+    # square of the share that the direction already had an epoch ago.
+    damping = fresh.mT @ fresh
+    return target * (share * np.sqrt(rows / length)[:, None]), FEEDBACK * share * damping @ damping
 
 
 def split_along(vectors: Floats, target: Floats) -> tuple[Floats, Floats]:
     """Each column of `vectors` (..., k, q) as a multiple of `target`'s, and what is left."""
-    length = or_one(np.einsum("kq,kq->q", target, target))
-    along = np.einsum("...kq,kq->...q", vectors, target) / length
+    length = or_one(np.einsum("...kq,...kq->...q", target, target))
+    along = np.einsum("...kq,...kq->...q", vectors, target) / length
     return along, vectors - along[..., None, :] * target

@@ -222,9 +222,9 @@ def test_an_infinite_slope_is_explained():
     assert any("no finite slope" in note for note in table.notes)
 
 
-@pytest.mark.parametrize("name", ["linear", "logistic", "poisson", "clustered", "arrays"])
+@pytest.mark.parametrize("name", ["stop_at", "fixed", "logistic", "poisson", "clustered", "arrays"])
 def test_states_of_the_first_format_answer_as_new_models_do(name):
-    old = ar.load(FIXTURES / "1" / f"{name}.anyreg")
+    old = ar.load(FIXTURES / "version-1" / f"{name}.anyreg")
     new = fed(MODELS[name](), 0)
     assert_same_table(old.margins(), new.margins(), 1e-6, ["n", "estimate"])
     np.testing.assert_allclose(old.cov_params(), new.cov_params(), rtol=1e-6)

@@ -82,7 +82,7 @@ def frame_of(estimator: Estimator) -> Frame:
 
 def design_root(frame: Frame, width: int) -> Floats:
     """(rank, width) rows with the cross-products of the weighted design."""
-    shifted = np.linalg.inv(frame.basis)[: frame.rank, :-1]
+    shifted = np.linalg.inv(frame.basis)[: frame.rank, :-1].astype(np.float64)
     root = shifted + np.outer(frame.shift.amounts(shifted), frame.shift.offset[:-1])
     return np.asarray(root @ np.eye(root.shape[1], width))
 

@@ -57,7 +57,7 @@ def glm_average(change: Change, shares: Shares, fit: GlmFit) -> Average:
     each = _each(family, eta, other, is_step)
     estimate = float(weights @ each)
     if not (np.isfinite(rise).all() and np.isfinite(estimate)):
-        # A level with no events has a chance of 0, but the curvature there says nothing of its error.
+        # A level with no events has a chance of 0, where the gradient says nothing of its error.
         separated = bool(np.isinf([eta, other]).any())
         estimate = estimate if is_step else np.nan
         return Average(np.zeros(X.shape[1]), estimate=estimate, limit=limit, separated=separated)

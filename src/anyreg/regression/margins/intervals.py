@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import compress, islice
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from anyreg.regression.margins.averages import Average
 from anyreg.wording import listed
 
 # Bounds the memory of curves, each of which holds a few numbers for every row.
-AVERAGES_AT_ONCE = 32
+CURVES_AT_ONCE = 12
 # A null value nearer to 0 than this share of the estimate is moved there, to be divided by.
 LEAST_NULL = 1e-12
 NO_ROWS = "The data have no complete row to average over."
@@ -52,7 +52,7 @@ class Margins:
     ) -> tuple[Estimates, bool, list[str]]:
         """The estimates, whether every contrast was fixed beforehand, and notes."""
         parts, flags = [], []
-        for averages in _batches(iter(self.averages)):
+        for averages in _batches(self.averages):
             parts.append(_estimates(averages, answers, question, population))
             flags += [(one.is_fixed, one.separated, one.undefined) for one in averages]
         found, (fixed, separated, undefined) = Estimates.join(parts), np.array(flags).T
@@ -73,9 +73,14 @@ class Margins:
         return found, bool(fixed.all()), [*notes, *self.notes]
 
 
-def _batches(averages: Iterator[Average]) -> Iterator[list[Average]]:
-    while batch := list(islice(averages, AVERAGES_AT_ONCE)):
-        yield batch
+def _batches(averages: Iterable[Average]) -> Iterator[list[Average]]:
+    batch: list[Average] = []
+    for average in averages:
+        if average.curve and len(batch) >= CURVES_AT_ONCE:
+            yield batch
+            batch = []
+        batch.append(average)
+    yield batch
 
 
 @np.errstate(invalid="ignore")

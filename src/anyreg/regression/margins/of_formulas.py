@@ -128,7 +128,8 @@ class Points:
         cls, reader: BlockReader, products: Products, X: Floats, shares: Shares
     ) -> "Points":
         """From design rows, with those columns that some factor can be undone to give."""
-        layout, values, columns = reader.design.layout, [], {}
+        values: list[Any] = []
+        layout, columns = reader.design.layout, {}
         for at, factor in enumerate(layout.formula.factors):
             fields = range(len(layout.fields[at]))
             weights = np.array([products.combination([(at, index)]) for index in fields[1:]])

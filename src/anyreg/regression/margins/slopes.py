@@ -121,8 +121,7 @@ def _transform_slope(node: Node, x: Floats, learnt: Learnt) -> Floats:
         rise = basis(text, name, above, extended) - basis(text, name, below, extended)
         moves = ((low <= x) & (x <= high)) | (options.get("extrapolation") == "extend")
         return np.asarray(rise * (moves / (above - below))[:, None])
-    scale = options.get("scale", options.get("rescale"))
-    return np.full(len(x), 1 / (1 if scale is False else scale))
+    return np.full(len(x), 1 / (options.get("scale", options.get("rescale")) or 1))
 
 
 def degree(node: Node) -> float:

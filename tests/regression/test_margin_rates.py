@@ -51,8 +51,9 @@ class Scenario:
 SCENARIOS = {
     "strong interaction": Scenario("linear", "d * x", (0, 0.5, 1, 4), 0.5, 3000, 0.8),
     "strong logistic": Scenario("logistic", "d + x", (-1, 2, 4, 0), 0.5, 3000, 0.95),
-    "rare events": Scenario("logistic", "d + x", (-5, 1.2, 0.3, 0), 0.1, 12_000, 0.5),
+    "rare events": Scenario("logistic", "d + x", (-5, 1.2, 0.3, 0), 0.1, 20_000, 0.8),
     "rare and no effect": Scenario("logistic", "d + x", (-5, 0, 0, 0), 0.1, 12_000, 0),
+    "rare in even arms": Scenario("logistic", "d + x", (-5, 0, 0, 0), 0.5, 6000, 0),
     "strong Poisson": Scenario("poisson", "d * x", (0, 0.5, 0.8, 0.3), 0.5, 3000, 0.9),
 }
 

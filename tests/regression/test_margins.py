@@ -186,6 +186,21 @@ def test_rows_that_wait_for_their_look_are_not_averaged(family):
     np.testing.assert_allclose(table["estimate"][[0, 1, 3]], seen["estimate"], rtol=1e-6)
 
 
+def test_few_events_bend_the_interval_as_a_search_over_the_ellipse_does():
+    events, exposure = np.array([40, 9]), np.array([4000, 300])
+    d, y = np.repeat([0.0, 1.0], exposure), np.zeros(exposure.sum())
+    y[np.linspace(50, 3999, 40, dtype=int)], y[4000:4009] = 1, 1
+    order = np.random.default_rng(0).permutation(len(y))
+    model = ar.fit("y ~ d", {"y": y[order], "d": d[order]}, family="poisson")
+    rates, found = events / exposure, model.margins()[0]
+    tangent = model.contrast({"Intercept": rates[1] - rates[0], "d": rates[1]})[0]
+    angles = np.linspace(0, 2 * np.pi, 2000)
+    for end, extreme in (("lower", np.min), ("upper", np.max)):
+        radius = abs(tangent[end] - tangent["estimate"]) / np.sqrt(np.sum(rates**2 / events))
+        logs = radius * np.array([np.cos(angles), np.sin(angles)]).T / np.sqrt(events)
+        assert found[end] == pytest.approx(extreme(rates * np.exp(logs) @ [-1, 1]), abs=2e-4)
+
+
 def test_separation_bounds_only_the_other_effects():
     rows = ROWS.assign(hit=ROWS.hit * (ROWS.arm != "c"))
     table = fitted("arm + x", "logistic", rows).margins()

@@ -68,11 +68,10 @@ class GlmFit:
         target, _, estimable = self.frame.locate(X)
         return self.maximum.at(target, estimable)[0]
 
-    def cheapest_move(self, contrast: Floats) -> Floats:
-        """The change in θ that raises the contrast by 1 at the least cost in likelihood."""
-        root = self.whitener @ self.maximum.root
-        along = contrast @ root
-        return np.asarray(root @ along / (along @ along or 1.0))
+    @property
+    def root(self) -> Floats:
+        """(width, rank): a root of θ's covariance under the model."""
+        return self.whitener @ self.maximum.root
 
 
 def frame_of(estimator: Estimator) -> Frame:

@@ -15,7 +15,7 @@ from anyreg.regression.margins.averages import Average
 from anyreg.wording import listed
 
 # Bounds the memory of curves, each of which holds a few numbers for every row.
-CURVES_AT_ONCE = 12
+CURVE_ROWS_AT_ONCE = 2**22
 # A null value nearer to 0 than this share of the estimate is moved there, to be divided by.
 LEAST_NULL = 1e-12
 NO_ROWS = "The data have no complete row to average over."
@@ -76,7 +76,7 @@ class Margins:
 def _batches(averages: Iterable[Average]) -> Iterator[list[Average]]:
     batch: list[Average] = []
     for average in averages:
-        if average.curve and len(batch) >= CURVES_AT_ONCE:
+        if average.curve and len(batch) * len(average.curve.weights) > CURVE_ROWS_AT_ONCE:
             yield batch
             batch = []
         batch.append(average)
@@ -87,7 +87,7 @@ def _batches(averages: Iterable[Average]) -> Iterator[list[Average]]:
 def _estimates(
     averages: list[Average], answers: Answers, question: Question, population: bool
 ) -> Estimates:
-    """The interval is the contrast's, widened for the mix of rows and then to hold the curve."""
+    """The interval is the contrast's, widened for the mix of rows and then laid along the curve."""
     contrasts = np.array([one.contrast for one in averages])
     found = answers.current(contrasts, question)
     if all(one.is_fixed for one in averages):
@@ -104,13 +104,9 @@ def _estimates(
     to_null = np.where(known, -estimate, 0.0)
     for at in np.flatnonzero(known):
         if curve := averages[at].curve:
-            # The tangent alone is too narrow where events are few.
-            ends = [curve(move) for move in moves[:, at] if np.isfinite(move)]
-            lower[at], upper[at] = np.nanmin([lower[at], *ends]), np.nanmax([upper[at], *ends])
-            if curve(to_null[at]) * estimate[at] < 0:
-                from scipy.optimize import brentq
-
-                to_null[at] *= brentq(lambda s, f, t: f(s * t), 0, 1, (curve, to_null[at]))
+            lower[at] = min(curve.end(moves[0, at]), estimate[at])
+            upper[at] = max(curve.end(moves[1, at]), estimate[at])
+            to_null[at] = curve.move_to_zero(estimate[at])
     limit = np.array([one.limit for one in averages])
     lower, upper = np.maximum(lower, -limit), np.minimum(upper, limit)
     own = np.zeros(len(averages))

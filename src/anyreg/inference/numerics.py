@@ -78,17 +78,36 @@ def log_mean(logs: Floats) -> float:
 
 def crossing(rising: Callable[[Floats, Integers], Floats], most: Floats) -> Floats:
     """For each i, where `rising(x, i)` reaches 0 in [0, most[i]], or 0 if it starts there."""
-    from scipy.optimize.elementwise import find_root
-
-    points = np.zeros(len(most))
-    index = np.flatnonzero(rising(points, np.arange(len(most))) < 0)
-    if len(index):
-        points[index] = find_root(
-            rising,
-            (points[index], most[index]),
-            args=(index,),
-            tolerances={"xatol": ROOT_TOLERANCE, "xrtol": ROOT_TOLERANCE},
-        ).x
+    points, index = np.zeros(len(most)), np.arange(len(most))
+    index = index[(start := rising(points, index)) < 0]
+    if not len(index):
+        return points
+    # Chandrupatla's method, since SciPy's spends 2 ms on its own bookkeeping. The root lies between
+    # the newest point a and b, and c is the one before.
+    a, b, at_a = points[index], most[index], start[index]
+    at_b, share = rising(b, index), np.full(len(index), 0.5)
+    for _ in range(MOST_STEPS):
+        at_new = rising(new := a + share * (b - a), index)
+        same = (at_new < 0) == (at_a < 0)
+        c, at_c, b, at_b = np.where(same, [a, at_a, b, at_b], [b, at_b, a, at_a])
+        a, at_a = new, at_new
+        points[index] = best = np.where(np.abs(at_a) < np.abs(at_b), a, b)
+        with np.errstate(all="ignore"):
+            least = ROOT_TOLERANCE * (1 + best) / np.abs(b - a) / 2
+            place, rise = (a - b) / (c - b), (at_a - at_b) / (at_c - at_b)
+            quadratic = (
+                at_a
+                / (at_b - at_c)
+                * (at_c / (at_b - at_a) - (c - a) / (b - a) * at_b / (at_c - at_a))
+            )
+            smooth = (rise**2 < place) & ((1 - rise) ** 2 < 1 - place)
+            share = np.minimum(np.maximum(np.where(smooth, quadratic, 0.5), least), 1 - least)
+        if not (going := (least < 0.5) & (at_a != 0)).all():
+            if not going.any():
+                break
+            index, a, b, at_a, at_b, share = (
+                part[going] for part in (index, a, b, at_a, at_b, share)
+            )
     return points
 
 

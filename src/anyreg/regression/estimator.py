@@ -42,8 +42,8 @@ class DesignRows:
 @dataclass(frozen=True)
 class Estimates:
     """One entry for each look and contrast. The estimate is NaN where it is not identified,
-    and infinite under separation. On a long path the last two are functions that give them.
-    `widening` and `cause` are `Geometry`'s."""
+    and infinite under separation. In a summary and on a long path, the evidence may be
+    functions that give it. `widening` and `cause` are `Geometry`'s."""
 
     n: Integers
     estimate: Floats

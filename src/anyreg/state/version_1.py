@@ -253,7 +253,11 @@ def _sums(epoch: Any) -> Document:
 def _epoch(epoch: Any) -> Document:
     own = _taken(epoch, "end", "transport", "log_det_whitener", "residual_sum")
     # Sums over neighbouring rows were not kept. Zeros show no correlation.
-    blocks = np.zeros((2, 1, epoch.frame.rank + 1))
+    # Format 2's blocks double in size to keep 128 to 256 of them. These have nothing to put there.
+    size = 1 << max((epoch.start // 128).bit_length() - 1, 0)
+    blocks = np.zeros(
+        (2, min(-(-epoch.end // size) - epoch.start // size, 27), epoch.frame.rank + 1)
+    )
     return _sums(epoch) | own | {"frame": _frame(epoch.frame), "blocks": blocks}
 
 

@@ -176,10 +176,7 @@ class OpenEpoch:
         if self.extremes is not None:
             reached = row_extremes(z, leverage).max(axis=1, initial=0.0)
             np.maximum(self.extremes, reached, out=self.extremes)
-        self.sums[0, :rank, :rank] += z @ z.T
-        cross = mapped[rank:] @ mapped.T
-        self.sums[0, rank:] += cross
-        self.sums[0, :rank, rank:] += cross[:, :rank].T
+        self.sums[0] += mapped @ mapped.T
         # Most of a long epoch has λ = 0, so the rows after the last that borrows are skipped.
         borrowing = (borrowed != 0).nonzero()[0]
         last = borrowing[-1] + 1 if len(borrowing) else 0

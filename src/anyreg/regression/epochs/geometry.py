@@ -1,7 +1,7 @@
 """The few numbers that fix an interval, whatever its level."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -57,6 +57,8 @@ class Geometry:
 
     @classmethod
     def join(cls, parts: Iterable["Geometry"]) -> "Geometry":
+        if len(parts := list(parts)) == 1:
+            return parts[0]
         columns = zip(*(vars(part).values() for part in parts), strict=True)
         return cls(*(np.concatenate(column, axis=-1) for column in columns))
 
@@ -74,4 +76,4 @@ class Geometry:
         return [self[at * size : (at + 1) * size] for at in range(looks)]
 
     def __getitem__(self, index: Any) -> "Geometry":
-        return type(self)(*(getattr(self, field.name)[..., index] for field in fields(self)))
+        return type(self)(*(part[..., index] for part in vars(self).values()))

@@ -82,7 +82,8 @@ class Adaptive:
 
         def surplus(square: Floats, index: Integers) -> Floats:
             surprise = self.boundary.surprise(square, clock[index]) - cost
-            reach = self._reach(looks[index], square, surprise, side[index])
+            own = looks if len(index) == len(gap) else looks[index]
+            reach = self._reach(own, square, surprise, side[index])
             return np.minimum(reach**2 - gap2[index], 4 * gap2[index])
 
         # At this surprise the fixed-sample interval alone holds the value.

@@ -98,7 +98,7 @@ class Frames:
         return Frame(self.shift, basis, rank, slack[rank:])
 
     def kinds(self) -> tuple[Flags, Flags]:
-        """Which columns are z, and which are leftovers, in the first frames: those that have any."""
+        """Which columns are z, and which are leftovers, in the first frames, which have any."""
         columns = np.arange(self.basis.shape[1])
         is_z = columns < self.ranks[: self.ranks.searchsorted(len(columns) - 1), None]
         return is_z, ~is_z & (columns != self.rank)

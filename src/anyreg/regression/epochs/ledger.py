@@ -33,7 +33,7 @@ EXTRA_ENDS_UP_TO_RANK = 128
 # For looks closer than this, whitened rows are smaller and quicker than a set of sums for each.
 DENSE_LOOKS = 64
 # Epochs are swept together if there are so many, and each has under so many rows × columns².
-FEWEST_SWEPT, SHORT_EPOCH = 4, 400_000
+FEWEST_SWEPT, SHORT_EPOCH = 4, 150_000
 # As `every`, this leaves only the looks that `mark` asks for.
 WHEN_MARKED = sys.maxsize
 

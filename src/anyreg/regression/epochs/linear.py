@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, Self
 
@@ -48,6 +48,8 @@ class LinearEstimator:
 
     # Bounds the memory of one look at many contrasts, as in a prediction.
     contrasts_at_once = 2048
+    # A summary's p-values are worked out when first read, if its geometry is all that they need.
+    defers_evidence = True
 
     def __init__(
         self,
@@ -171,7 +173,16 @@ class LinearEstimator:
 
     def summary(self, contrasts: Floats, question: Question) -> tuple[Estimates, Flags]:
         geometry = Geometry.join(self._now(contrasts))
-        found = self.estimates(geometry, contrasts, question)
+        if self.defers_evidence:
+            found = self.estimates(geometry, contrasts, replace(question, value=None))
+            whole = cache(partial(self.estimates, geometry, contrasts, question))
+            later: Any = {
+                "p_value": lambda: whole().p_value,
+                "log_e_value": lambda: whole().log_e_value,
+            }
+            found = replace(found, **later)
+        else:
+            found = self.estimates(geometry, contrasts, question)
         lower, upper = _ends(self.if_fixed or self.sequence, geometry, question)
         return found, found.upper - found.lower > MUCH_WIDER * (upper - lower)
 
@@ -211,7 +222,8 @@ class LinearEstimator:
         return self._look(next(reader.stacks(self.ledger, self.ledger.latest())))
 
     def _now(self, contrasts: Floats) -> Iterator[Geometry]:
-        for part in np.array_split(contrasts, len(contrasts) // self.contrasts_at_once + 1):
+        for start in range(0, max(len(contrasts), 1), self.contrasts_at_once):
+            part = contrasts[start : start + self.contrasts_at_once]
             yield self._latest(LookReader(part, self.noise)).geometry()
 
     def _looks(self, reader: LookReader) -> Iterator[Look]:

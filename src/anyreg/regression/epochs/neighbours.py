@@ -6,6 +6,7 @@ has closed, the count has served and its place means nothing.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,14 +22,14 @@ EPOCH_BLOCKS = 2 * LEAST_BLOCKS // GROWTH + 2
 RECENTRING = 2 / 3
 
 
-def block_size(start: int) -> int:
+def block_size(start: Any) -> Any:
     """The rows in a block of the epoch that starts after `start` rows."""
-    return 1 << max((start // LEAST_BLOCKS).bit_length() - 1, 0)
+    return 1 << np.int64(np.log2(np.maximum(start // LEAST_BLOCKS, 1)))
 
 
 def block_starts(starts: Integers, ends: Integers) -> tuple[Integers, Integers]:
     """For epochs between these row counts: the rows before each block, and each epoch's count."""
-    sizes = np.array([block_size(start) for start in starts.tolist()])
+    sizes = block_size(starts)
     firsts = starts // sizes
     counts = -(-ends // sizes) - firsts
     numbers = np.arange(counts.sum()) + (firsts + counts - counts.cumsum()).repeat(counts)
@@ -81,7 +82,7 @@ class Neighbours:
 
     def then(self, later: Floats, starts: Integers, ends: Integers) -> "Neighbours":
         """With the blocks of the epochs between these row counts, which are in the same frame."""
-        size = block_size(int(starts[-1]))
+        size = int(block_size(starts[-1]))
         before = np.append(
             self.size * np.arange(self.blocks.shape[1]), block_starts(starts, ends)[0]
         )

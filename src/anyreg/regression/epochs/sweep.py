@@ -86,7 +86,8 @@ class Sweep:
         self.mapped = mapped[: rank + 1]
         self._leverage = np.einsum("ij,ij->j", mapped[:rank], mapped[:rank])
         slack = frames.slack[: len(is_z)].T.repeat(lengths, axis=1)
-        self._outside = ~(excess_of(leftovers, slack, self._leverage[:early]) <= 0).all(axis=0)
+        inside = (excess_of(leftovers, slack, self._leverage[:early]) <= 0).all(axis=0)
+        self._outside: Flags = ~np.asarray(inside)
         self._ordinary = self._leverage <= LEVERAGE_LIMIT
         self._ordinary[:early] &= ~self._outside
 

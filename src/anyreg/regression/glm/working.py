@@ -93,6 +93,8 @@ class Linearisation:
 class WorkingEstimator(LinearEstimator):
     """Asymptotic, and robust to overdispersion. It reports the maximum-likelihood estimate."""
 
+    defers_evidence = False
+
     def __init__(
         self,
         history: History,

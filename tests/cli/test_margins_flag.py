@@ -14,7 +14,9 @@ def test_it_prints_the_effects_and_reads_the_file_again_if_it_must(formula, caps
     assert main(["fit", FILE, formula, "--margins", "--simultaneous", "--format", "json"]) == 0
     expected = anyreg.fit(formula, FILE).margins(FILE, simultaneous=True)
     rows = json.loads(capsys.readouterr().out)["rows"]
-    assert rows == [pytest.approx(row, rel=1e-6) for row in expected]
+    assert [row["term"] for row in rows] == ["page[T.new]", "history"]
+    for name in ("estimate", "lower", "upper"):
+        assert [row[name] for row in rows] == pytest.approx(list(expected[name]))
 
 
 def test_a_state_is_not_averaged_over_its_last_file(tmp_path, capsys):

@@ -132,7 +132,7 @@ class LinearModel(Model):
         alone: for squares, products and categories, use a formula.
         """
         from anyreg.regression.fitted import Shares
-        from anyreg.regression.margins.intervals import NO_ROWS
+        from anyreg.regression.margins.effect_intervals import NO_ROWS
         from anyreg.regression.margins.of_arrays import array_margins
 
         given = None

@@ -29,7 +29,7 @@ from anyreg.wording import suggest
 if TYPE_CHECKING:
     import pandas as pd
 
-    from anyreg.regression.margins.intervals import Margins
+    from anyreg.regression.margins.effect_intervals import Margins
 
 # Declared independence that is off by less than this factor on the width is not worth an alert.
 NOTABLE_WIDENING = 1.1

@@ -96,7 +96,7 @@ def covariance(estimator: Estimator, contrasts: Floats, std_error: Floats) -> Fl
     if len(known):
         products = _products(estimator, contrasts[known])
         own = np.sqrt(np.maximum(products.diagonal(), 0.0))
-        scale = np.divide(std_error[known], own, out=np.zeros(len(own)), where=own > 0)
+        scale = np.divide(std_error[known], own, out=np.full(len(own), np.nan), where=own > 0)
         scaled = products * np.outer(scale, scale)
         result[np.ix_(known, known)] = (scaled + scaled.T) / 2
     np.fill_diagonal(result, std_error**2)

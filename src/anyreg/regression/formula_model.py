@@ -200,10 +200,6 @@ class Regression(Model, Updatable):
     def _spread(self, parts: Partitions) -> "Regression":
         return super()._spread(parts) if self.options.looks else spread(self, parts, add_steady)
 
-    def predict(self, data: object, *, simultaneous: bool = False) -> Table:
-        """The mean outcome at each row. With `simultaneous`, a band for all points at once."""
-        return self._predict(*self._reader.points(data), simultaneous)
-
     def margins(self, data: object = None, *, simultaneous: bool = False) -> Table:
         """Each variable's effect on the mean outcome, averaged over the model's rows or `data`.
 
@@ -213,6 +209,10 @@ class Regression(Model, Updatable):
         from anyreg.regression.margins.of_formulas import formula_margins
 
         return self._margins(lambda fit: formula_margins(self._reader, fit, data), simultaneous)
+
+    def predict(self, data: object, *, simultaneous: bool = False) -> Table:
+        """The mean outcome at each row. With `simultaneous`, a band for all points at once."""
+        return self._predict(*self._reader.points(data), simultaneous)
 
     def _contrasts(self) -> Floats:
         return self._reader.design.contrasts

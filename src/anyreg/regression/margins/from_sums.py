@@ -11,7 +11,7 @@ from anyreg.regression.blocks import BlockReader
 from anyreg.regression.estimator import Estimator
 from anyreg.regression.fitted import design_root, frame_of
 from anyreg.regression.margins import slopes
-from anyreg.regression.margins.averages import Average
+from anyreg.regression.margins.averaging import Average
 from anyreg.regression.margins.products import NotKeptError, Part, Products
 from anyreg.regression.margins.variables import Effect
 

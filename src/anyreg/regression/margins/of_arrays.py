@@ -7,8 +7,8 @@ import numpy as np
 from anyreg.arrays import Floats
 from anyreg.regression.estimator import Estimator
 from anyreg.regression.fitted import GlmFit, Shares, frame_of
-from anyreg.regression.margins.averages import Average, Change, glm_average
-from anyreg.regression.margins.intervals import Margins, rows_given, rows_so_far
+from anyreg.regression.margins.averaging import Average, Change, glm_average
+from anyreg.regression.margins.effect_intervals import Margins, rows_given, rows_so_far
 from anyreg.regression.margins.variables import SLOPE, SWITCH, is_switch
 
 

@@ -17,9 +17,9 @@ from anyreg.regression.blocks import BlockReader
 from anyreg.regression.estimator import Estimator
 from anyreg.regression.fitted import GlmFit, Shares
 from anyreg.regression.margins import slopes
-from anyreg.regression.margins.averages import Average, Change, glm_average, linear_average
+from anyreg.regression.margins.averaging import Average, Change, glm_average, linear_average
+from anyreg.regression.margins.effect_intervals import NO_ROWS, Margins, rows_given, rows_so_far
 from anyreg.regression.margins.from_sums import Sums
-from anyreg.regression.margins.intervals import NO_ROWS, Margins, rows_given, rows_so_far
 from anyreg.regression.margins.products import NotKeptError, Products
 from anyreg.regression.margins.variables import SLOPE, SWITCH, Effect, effects_of, is_switch
 

@@ -11,7 +11,7 @@ from anyreg.arrays import Floats
 from anyreg.inference.evidence import Question
 from anyreg.regression import explanations
 from anyreg.regression.estimator import Answers, Estimates
-from anyreg.regression.margins.averages import Average
+from anyreg.regression.margins.averaging import Average
 from anyreg.wording import listed
 
 # Bounds the memory of curves, each of which holds a few numbers for every row.

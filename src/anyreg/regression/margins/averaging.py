@@ -129,9 +129,9 @@ def glm_average(change: Change, shares: Shares, fit: GlmFit) -> Average:
     def gradient(eta: Floats, other: Floats) -> Floats:
         curvature = weights * _curvature(family, eta)
         if not is_step:
-            return curvature @ difference + (curvature * family.skew(eta) * other) @ X
+            return np.asarray(curvature @ difference + (curvature * family.skew(eta) * other) @ X)
         after = weights * _curvature(family, other)
-        return after @ difference + (after - curvature) @ X
+        return np.asarray(after @ difference + (after - curvature) @ X)
 
     def speeds(direction: Floats) -> Floats:
         move = root @ direction

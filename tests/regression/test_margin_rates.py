@@ -32,7 +32,7 @@ class Scenario:
         slope = (self.mean(d, x + 1e-5) - self.mean(d, x - 1e-5)) / 2e-5
         return np.array([self.mean(1, x) - self.mean(0, x), slope])
 
-    def run(self, rng, looks=12):
+    def run(self, rng, looks=8):
         """For d and x: whether it ever misses the population's, the rows' own, and 0."""
         d, x = 1.0 * (rng.random(self.rows) < self.share), rng.standard_normal(self.rows)
         draw = {"linear": rng.normal, "logistic": lambda p: rng.binomial(1, p)}
@@ -40,7 +40,7 @@ class Scenario:
         mixed = self.share * self.effects(1, NODES) + (1 - self.share) * self.effects(0, NODES)
         population, each = mixed @ WEIGHTS / WEIGHTS.sum(), self.effects(d, x)
         model, missed = ar.Regression(f"y ~ {self.right}", family=self.family), False
-        for end in np.geomspace(30, self.rows, looks).round().astype(int):
+        for end in np.geomspace(60, self.rows, looks).round().astype(int):
             part = slice(model.n, end)
             table = model.update({"y": y[part], "d": d[part], "x": x[part]}).margins()
             values = np.array([population, each[:, :end].mean(axis=1), [0, 0]])

@@ -67,13 +67,14 @@ class Curve:
             return value
         return (max if move > 0 else min)(value, self.end(move / 2))
 
-    def move_to_zero(self, estimate: float) -> float:
-        """The least move at which the average can be 0."""
+    def move_to_zero(self, estimate: float, mix: float) -> float:
+        """The least move that reaches 0, when `mix` times the move is added in quadrature."""
         from scipy.optimize import brentq
 
         @cache
         def left(share: float) -> float:
-            return max(self.extreme(-share * estimate) / estimate, -1.0) if share else 1.0
+            gone = max(1 - self.extreme(-share * estimate) / estimate, 0.0) if share else 0.0
+            return max(1 - float(np.hypot(gone, mix * share)), -1.0)
 
         near, far = 0.0, 1.0
         for _ in range(MOST_DOUBLINGS if estimate else 0):

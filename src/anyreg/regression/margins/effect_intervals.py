@@ -87,7 +87,7 @@ def _batches(averages: Iterable[Average]) -> Iterator[list[Average]]:
 def _estimates(
     averages: list[Average], answers: Answers, question: Question, population: bool
 ) -> Estimates:
-    """The interval is the contrast's, widened for the mix of rows and then laid along the curve."""
+    """The interval is the contrast's, laid along the curve and then widened for the mix of rows."""
     contrasts = np.array([one.contrast for one in averages])
     found = answers.current(contrasts, question)
     if all(one.is_fixed for one in averages):
@@ -96,22 +96,22 @@ def _estimates(
     estimate = np.array([own if one.estimate is None else one.estimate for one, own in centres])
     known = contrasts.any(axis=1) & np.isfinite(found.estimate) & (found.std_error > 0)
     std_error = np.where(known, found.std_error, np.inf)
-    mix = np.array([one.mix_variance * population for one in averages])
-    stretch = np.sqrt(1 + np.where(known, mix / std_error**2, 0.0))
-    moves = (np.array([found.lower, found.upper]) - found.estimate) * stretch
-    moves = np.where(known, moves, [[-np.inf], [np.inf]])
-    lower, upper = np.where(np.isfinite(moves), estimate + moves, moves)
-    to_null = np.where(known, -estimate, 0.0)
+    mix = np.sqrt([one.mix_variance * population for one in averages]) / std_error
+    mix = np.where(known, mix, 0.0)
+    reach = np.where(known, [found.estimate - found.lower, found.upper - found.estimate], np.inf)
+    bent, to_null = reach.copy(), -estimate / np.hypot(1, mix)
     for at in np.flatnonzero(known):
         if curve := averages[at].curve:
-            lower[at] = min(curve.end(moves[0, at]), estimate[at])
-            upper[at] = max(curve.end(moves[1, at]), estimate[at])
-            to_null[at] = curve.move_to_zero(estimate[at])
+            ends = estimate[at] - curve.end(-reach[0, at]), curve.end(reach[1, at]) - estimate[at]
+            bent[:, at] = np.maximum(ends, 0.0)
+            to_null[at] = curve.move_to_zero(estimate[at], mix[at])
+    reach = np.hypot(bent, mix * reach)
+    lower, upper = np.where(np.isinf(reach), 0.0, estimate) + reach * [[-1], [1]]
     limit = np.array([one.limit for one in averages])
     lower, upper = np.maximum(lower, -limit), np.minimum(upper, limit)
     own = np.zeros(len(averages))
     if known.any():
-        nulls = (found.estimate + to_null / stretch)[known]
+        nulls = (found.estimate + to_null)[known]
         own[known] = _log_evidence(
             answers, contrasts[known], nulls, found.estimate[known], question
         )

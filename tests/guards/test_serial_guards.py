@@ -32,7 +32,7 @@ def test_windows_are_newey_and_wests():
     terms = persistent(np.random.default_rng(0), 200, 0.6)[:, None]
     series = Series(terms, 1, np.sum(terms**2, axis=0))
     expected = [S_hac_simple(terms, nlags=lags).item() for lags in (1, 3, 7, 15, 31)]
-    np.testing.assert_allclose(series.bartlett()[:, 0] * series.squares, expected)
+    np.testing.assert_allclose(series.bartlett[:, 0] * series.squares, expected)
 
 
 @pytest.mark.parametrize("persistence", [0.0, 0.5, 0.9])

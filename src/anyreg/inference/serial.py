@@ -5,6 +5,7 @@ A *ratio* is the long-run variance over the row-by-row one. It is 1 unless the r
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -41,16 +42,30 @@ MEMORY = 4.0
 
 @dataclass(frozen=True)
 class Series:
-    """Sums (blocks, q) over `size` rows each, and the sums of the rows' own `squares` (q,)."""
+    """Sums (blocks, q) over `size` rows each, and the sums of the rows' own `squares` (q,).
+
+    Here and below a number may also be one for each series, among those of one `kind`. A shorter
+    series then ends in zeros.
+    """
 
     sums: Floats
-    size: int
+    size: Any
     squares: Floats
 
+    @staticmethod
+    def kind(blocks: int, size: int) -> tuple[int, int]:
+        """The range of the windows' logs, in blocks. One row would only give the rows' variance."""
+        return int(size == 1), max(blocks // LEAST_WINDOWS, 2).bit_length()
+
+    @cached_property
+    def _lengths(self) -> Floats:
+        logs = np.arange(*self.kind(len(self.sums), np.max(self.size)))
+        return np.asarray(2.0 ** logs[:, None])
+
+    @cached_property
     def windows(self) -> Floats:
-        """Lengths in rows, which double. One row would only give the row-by-row variance."""
-        longest = max(len(self.sums) // LEAST_WINDOWS, 2)
-        return self.size * 2.0 ** np.arange(self.size == 1, longest.bit_length())
+        """Lengths in rows, which double along the first axis."""
+        return np.asarray(self._lengths * self.size)
 
     def extent(self) -> Floats:
         """About how many rows the series is spread over."""
@@ -62,30 +77,31 @@ class Series:
     def lagged(self) -> Floats:
         """The sums of products of blocks 0, 1, … apart, within the longest window."""
         spectrum = np.fft.rfft(self.sums, 2 << len(self.sums).bit_length(), axis=0)
-        return np.fft.irfft(np.abs(spectrum) ** 2, axis=0)[: int(self.windows()[-1]) // self.size]
+        return np.fft.irfft(np.abs(spectrum) ** 2, axis=0)[: int(self._lengths[-1, 0])]
 
+    @cached_property
     def bartlett(self) -> Floats:
         """For each window, the mean square of its moving sums over that of independent rows."""
-        apart = self.size * np.arange(len(self.lagged))
-        kernel = np.maximum(1 - apart / self.windows()[:, None], 0.0) * (1 + (apart > 0))
-        squares = self.lagged[0] if self.size == 1 else self.squares
+        apart = np.arange(len(self.lagged))
+        kernel = np.maximum(1 - apart / self._lengths, 0.0) * (1 + (apart > 0))
+        squares = self.lagged[0] if self._lengths[0, 0] > 1 else self.squares
         ratios: Floats = kernel @ self.lagged / or_one(squares)
         return ratios
 
-    def ratio(self, rows: Floats | float, lumpiness: float, gate: float) -> Floats:
+    def ratio(self, rows: Any, lumpiness: Any, gate: Any) -> Floats:
         """The ratio of the longest window that shows more than the shorter ones.
 
         The series rests on `rows` rows, and chance neighbours among its few large terms move a
         ratio by `lumpiness`.
         """
-        windows, found = self.windows()[:, None], self.bartlett()
+        windows, found = self.windows, self.bartlett
         # An outlier also echoes through the fits after it, by a sum that grows as the rows' log.
         echo = lumpiness * np.maximum(np.log(windows), 1.0)
         chance = np.sqrt((windows - 1) * (4 * windows - 2) / (3 * windows * rows) + echo**2)
         ratio = np.ones(found.shape[1])
         peak = self.lagged[1:].max(axis=0) / or_one(self.lagged[0])
         peak /= np.sqrt(self.size / rows + lumpiness**2)
-        gates = gate - np.clip(peak - max(gate, SUSPECT) - MANY_LAGS, 0.0, 1.0) * (gate - CONVINCED)
+        gates = gate - _share(peak - np.maximum(gate, SUSPECT) - MANY_LAGS) * (gate - CONVINCED)
         if not _belief(found, chance, gates).any():
             return ratio
         # A window misses what lies beyond it. This restores an AR(1) series' ratio exactly from
@@ -99,14 +115,14 @@ class Series:
 
     def reach(self, ratio: Floats) -> Floats:
         """The rows that one swing lasts: an AR(1) series' ratio, or more if noise hides it."""
-        shown = np.maximum(self.bartlett()[0] - 1, np.sqrt(TINY))
-        slow = (self.windows()[0] - 1) * ((ratio - 1) / shown - 1)
+        shown = np.maximum(self.bartlett[0] - 1, np.sqrt(TINY))
+        slow = (self.windows[0] - 1) * ((ratio - 1) / shown - 1)
         rows: Floats = np.clip(slow, ratio - 1, SLOWEST * (ratio - 1))
         return rows
 
 
 def serial_factor(
-    scores: Series, weights: Series, rows: Floats, residuals: Series, n: int, spread: float
+    scores: Series, weights: Series, rows: Floats, residuals: Series, n: Any, spread: Any
 ) -> Floats:
     """The factor on each contrast's variance, whose error is the sum of its `scores`.
 
@@ -116,8 +132,8 @@ def serial_factor(
     lumpiness = _lumpiness(n, spread)
     extent = weights.extent()
     ratio = scores.ratio(np.minimum(rows, extent), lumpiness, SUSPECT)
-    shared = residuals.ratio(n, lumpiness, min(SUSPECT, STRONG_CORRELATION * np.sqrt(n)))[0]
-    if shared > 1:
+    shared = residuals.ratio(n, lumpiness, np.minimum(SUSPECT, STRONG_CORRELATION * np.sqrt(n)))
+    if (shared > 1).any():
         ratio = np.maximum(ratio, _borrowed_ratio(weights, shared))
     share = scores.reach(ratio) / extent
     doubt = 1 + SHORT_SERIES / extent + FEW_SWINGS * share
@@ -125,26 +141,29 @@ def serial_factor(
     return factor
 
 
-def refuted_ratio(scores: Series, weights: Series, rows: Floats, n: int, spread: float) -> Floats:
+def refuted_ratio(scores: Series, weights: Series, rows: Floats, n: Any, spread: Any) -> Floats:
     """Each contrast's ratio, where chance cannot explain it."""
     return scores.ratio(np.minimum(rows, weights.extent()), _lumpiness(n, spread), REFUTED)
 
 
-def _lumpiness(n: int, spread: float) -> float:
-    return 2 * max(1 / max(spread, np.sqrt(TINY)) - NORMAL_KURTOSIS / n, 0.0)
+def _lumpiness(n: Any, spread: Any) -> Any:
+    return 2 * np.maximum(1 / np.maximum(spread, np.sqrt(TINY)) - NORMAL_KURTOSIS / n, 0.0)
 
 
 def _belief(ratio: Floats, chance: Floats, gate: Floats) -> Floats:
     """From 0 to 1 as a ratio passes the gate. Its cube root is close to normal."""
-    belief: Floats = np.clip(3 * (np.cbrt(ratio) - 1) / chance - gate, 0.0, 1.0)
-    return belief
+    return _share(3 * (np.cbrt(ratio) - 1) / chance - gate)
 
 
-def _borrowed_ratio(weights: Series, shared: float) -> Floats:
+def _share(values: Floats) -> Floats:
+    return np.minimum(np.maximum(values, 0.0), 1.0)
+
+
+def _borrowed_ratio(weights: Series, shared: Floats) -> Floats:
     """The ratio of weight times residual if both were AR(1), as far as windows are few."""
-    windows = weights.windows()
-    at = min(int(np.searchsorted(windows, MEMORY * shared)), len(windows) - 1)
-    found, squares = weights.bartlett()[at], weights.sums**2
+    windows = np.broadcast_to(weights.windows, weights.bartlett.shape)
+    at = np.sum(windows[:-1] < MEMORY * shared, axis=0), np.arange(windows.shape[1])
+    found, squares = weights.bartlett[at], weights.sums**2
     count = spread_of(squares.sum(axis=0), np.sum(squares**2, axis=0)) * weights.size / windows[at]
     # Randomised weights have a ratio of 1, give or take this much.
     chance = np.sqrt(2 / 3 / np.maximum(count, 1.0))

@@ -47,44 +47,45 @@ class Carriers(NamedTuple):
 
     @classmethod
     def of(
-        cls, n: int, predicted: float, target: Floats, products: Floats, neighbours: Neighbours,
+        cls, n: Floats, predicted: Floats, target: Floats, products: Floats, neighbours: Neighbours,
         anchors: Floats,
     ) -> "Carriers":  # fmt: skip
-        """From the counts of all rows and of well-predicted ones, the whitened contrasts (k, q),
-        their `products` (KINDS, k, q) with the moments, and the rows that raised the rank."""
-        rank, squares = len(target), np.einsum("kq,ckq->cq", target, products)
+        """For several scans, along a first axis: from the counts (1,) of all rows and of
+        well-predicted ones, the whitened contrasts (k, q), their `products` (KINDS, k, q) with the
+        moments, and the rows that raised the rank."""
+        rank, squares = target.shape[1], np.einsum("ekq,eckq->ceq", target, products)
         length, along = or_one(squares[0]), (anchors @ target) ** 2
         # Every level has a row among those that raised the rank, which shows how they overlap.
-        leverage = length * (np.vecdot(anchors, anchors) @ along)
-        focus = pick(leverage > 0, np.vecdot(along.T, along.T) / or_one(leverage), 1.0)
-        blocks = neighbours.blocks[1, :, :-1]
-        total = blocks.sum(axis=0) + anchors.sum(axis=0)
+        leverage = length * (np.vecdot(anchors, anchors)[:, None] @ along)[:, 0]
+        focus = pick(leverage > 0, np.vecdot(along.mT, along.mT) / or_one(leverage), 1.0)
+        scores, blocks = neighbours.blocks[..., :-1].swapaxes(0, 1)
+        total = np.ones(blocks.shape[1]) @ blocks + anchors.sum(axis=1)
         # As far as the design spans the constant, zᵀΣz is 1. These are means of w by term.
-        mean, own, _, lent = total @ products / np.sqrt(n * length)
+        mean, own, _, lent = np.einsum("ek,eckq->ceq", total, products) / np.sqrt(n * length)
         guess = mean_fourth(rank, focus, squares[3] / length)
         # The blocks' means of w tell as much as they hold of its square.
-        means = blocks @ target * (np.sqrt(n / length) / neighbours.size)
+        means = target.mT @ blocks.mT * (np.sqrt(n / length) / neighbours.size)[..., None]
         share = neighbours.size / n
         powers = means**2
-        unseen = 1 - np.minimum(share * powers.sum(axis=0), 1.0) ** 2
-        third = share * np.vecdot(powers.T, means.T) + unseen * (lent - (rank - 1) * mean)
-        fourth = np.clip(share * np.vecdot(powers.T, powers.T) + unseen * guess, 1.0, guess)
+        unseen = 1 - np.minimum(share * powers.sum(axis=-1), 1.0) ** 2
+        third = share * np.vecdot(powers, means) + unseen * (lent - (rank - 1) * mean)
+        fourth = np.clip(share * np.vecdot(powers, powers) + unseen * guess, 1.0, guess)
         variances = fourth * (own * length / or_one(squares[1])) ** 2
-        lopsided = _lopsidedness(neighbours.blocks[0, :, :-1] @ target)
+        lopsided = _lopsidedness(target.mT @ scores.mT, np.ceil(n / neighbours.size)[..., None])
         # Without a constant, skew may differ in ways that no term shows. Far rows are in no block.
-        unspanned = max(1 - n * (total @ total) / max(predicted + rank, 1) ** 2, 0.0)
-        unlike = third**2 / fourth + variances + lopsided + unspanned
+        spanned = n * np.vecdot(total, total)[:, None] / np.maximum(predicted + rank, 1) ** 2
+        unlike = third**2 / fourth + variances + lopsided + np.maximum(1 - spanned, 0.0)
         unlike = pick(squares[1] > 0, np.minimum(unlike, 1.0), 1.0)
         return cls(focus, fourth / guess, np.minimum(mean**2, 1.0), lopsided, unlike)
 
 
-def _lopsidedness(scores: Floats) -> Floats:
-    """From the signed roots of the blocks' scores (blocks, q), so that no outlier decides it."""
-    centred = scores - scores.mean(axis=0)
-    roots = np.sqrt(np.abs(centred))
-    by_chance = np.vecdot(roots.T, roots.T) / 2
-    lean = (np.copysign(roots, centred).sum(axis=0) ** 2 - by_chance) / FULL_LEAN**2
-    return np.asarray(np.clip(lean / or_one(roots.sum(axis=0) ** 2), 0.0, 1.0))
+def _lopsidedness(scores: Floats, counts: Floats) -> Floats:
+    """From the signed roots of the first blocks' scores, so that no outlier decides it."""
+    centred = scores - scores.sum(axis=-1, keepdims=True) / counts
+    roots = np.sqrt(np.abs(centred)) * (np.arange(scores.shape[-1]) < counts)
+    by_chance = np.vecdot(roots, roots) / 2
+    lean = (np.copysign(roots, centred).sum(axis=-1) ** 2 - by_chance) / FULL_LEAN**2
+    return np.asarray(np.clip(lean / or_one(roots.sum(axis=-1) ** 2), 0.0, 1.0))
 
 
 @jitable

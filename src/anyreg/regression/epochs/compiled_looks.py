@@ -19,7 +19,7 @@ from anyreg.arrays import Floats
 from anyreg.inference.bets import betting_square
 from anyreg.inference.boundary import mixture_square, slab_rows
 from anyreg.inference.guard import is_settled
-from anyreg.inference.jit import compiled, inlined, share
+from anyreg.inference.jit import compiled, inlined, lean, share
 from anyreg.inference.numerics import JITABLE
 from anyreg.online.bernstein import charge, psi
 from anyreg.online.theorem import log_martingale, threshold
@@ -55,12 +55,14 @@ CC, CP, PP, PENALTY, FIELDS = range(12, 12 + 5 * PRIORS, PRIORS)
 # A call's matrices, the rows of `vectors`, and the rows of its `work`.
 OMEGA, INVERSE, OUTER, TANGENTS = range(4)
 WEIGHTED_ROWS, SQUARES_BY_TERM, WEIGHTS = range(3)
-FITTED, OFF_TARGET, TRACES, LOG_DETS, LAST_SQUARE = range(5)
+FITTED, OFF_TARGET, TRACES, LOG_DETS, LAST_SQUARE, DEBTS = range(6)
 # The log determinant is replaced by its tangent until Ω + U has changed by this share.
 TANGENT_RANGE = 0.02
+# A call's matrices, the same and the moments with each matrix as one row, and its `work`.
+Space = tuple[Floats, Floats, Floats, Floats]
 
 
-@compiled
+@lean
 def _invert(matrix: Floats, k: int) -> float:
     """Invert the leading k × k block, which is positive definite, and give its log det."""
     log_det = 0.0
@@ -85,13 +87,12 @@ def _mixed(mix: tuple[float, ...], one: float, own: float, lent: float) -> float
 
 @inlined
 def _penalty(
-    at: int, scale: float, fixed: Floats, room: Floats, work: Floats, exact: bool
+    at: int, scale: float, fixed: Floats, room: Floats, cells: Floats, work: Floats, exact: bool
 ) -> float:
     """log det(Ω + scale·U₀), or an upper bound from the last inverse, which `room` keeps."""
-    k, size = fixed.shape[1], np.uint64(room.shape[1] ** 2)
-    flat, trace = room.reshape(-1), scale * work[TRACES, at]
-    for j in range(size):
-        trace += flat[np.uint64(TANGENTS + at) * size + j] * flat[np.uint64(OMEGA) * size + j]
+    k, trace = fixed.shape[1], scale * work[TRACES, at]
+    for j in range(np.uint64(cells.shape[1])):
+        trace += cells[TANGENTS + at, j] * cells[OMEGA, j]
     if not exact and abs(trace - k) < TANGENT_RANGE * k:
         return float(work[LOG_DETS, at] + trace - k)
     for i in range(k):
@@ -104,26 +105,27 @@ def _penalty(
     return float(work[LOG_DETS, at])
 
 
-@compiled
+@lean
 def _betting_square(
-    vectors: Floats, setup: Floats, bets: Floats, extremes: Floats, out: Floats
+    vectors: Floats, setup: Floats, bets: Floats, extremes: Floats, debts: Floats, out: Floats
 ) -> float:
     """The bets' z². Their charges are written to `out`."""
     rank, up, down, length = len(extremes) // 2, 0.0, 0.0, 0.0
     for j in range(rank):
         a, high, low = vectors[WEIGHTS, j], extremes[j], -extremes[rank + j]
         up, down, length = up + max(a * high, a * low), down - min(a * high, a * low), length + a**2
-    since = vectors[SQUARES_BY_TERM, :3] - setup[CLOSED:BOUNDARY]
+    sums = vectors[SQUARES_BY_TERM]
     largest, errors, ones = epoch_bounds(
-        max(up, down), length, extremes[-1], setup[KNOWN], since[0], since[1], since[2]
-    )
+        max(up, down), length, extremes[-1], setup[KNOWN],
+        sums[0] - setup[CLOSED], sums[1] - setup[CLOSED + 1], sums[2] - setup[CLOSED + 2],
+    )  # fmt: skip
     for at in range(bets.shape[1]):
         out[FIELDS + at] = bets[CHARGES, at] + charge(bets[SIZES, at], largest, errors, ones)
-    debts, rows = out[FIELDS:] + bets[HANDICAPS], slab_rows(vectors[SQUARES_BY_TERM, 0])
-    return float(betting_square(bets[SIZES], debts, rows, setup[SLAB_SURPRISE]))
+        debts[at] = out[FIELDS + at] + bets[HANDICAPS, at]
+    return float(betting_square(bets[SIZES], debts, slab_rows(sums[0]), setup[SLAB_SURPRISE]))
 
 
-@compiled
+@lean
 def _observed_variance(mix: tuple[float, ...], moments: Floats, work: Floats) -> float:
     """The contrast's variance under a mix of 1, r² and λ."""
     variance = 0.0
@@ -134,12 +136,12 @@ def _observed_variance(mix: tuple[float, ...], moments: Floats, work: Floats) ->
     return variance
 
 
-@compiled
+@lean
 def _look(
     n: int, moments: Floats, vectors: Floats, tallies: Floats, fixed: Floats, setup: Floats,
-    bets: Floats | None, extremes: Floats | None, room: Floats, work: Floats, exact: bool,
-    out: Floats,
+    bets: Floats | None, extremes: Floats | None, space: Space, exact: bool, out: Floats,
 ) -> None:  # fmt: skip
+    room, cells, terms, work = space
     k, length, along = fixed.shape[1], 0.0, 0.0
     for i in range(k):
         length, along = length + fixed[0, i] ** 2, along + fixed[0, i] * vectors[WEIGHTED_ROWS, i]
@@ -165,10 +167,8 @@ def _look(
     squares, cubes, fourths, known = tallies[0], tallies[1], tallies[2], setup[KNOWN]
     s2 = known or mean_square_of(max(left, 0.0), n, k)
     mix = equal_mix(known) if known else robust_mix(s2)
-    size, terms, omega = np.uint64((k + 1) ** 2), moments.reshape(-1), room.reshape(-1)
-    twice = size + size
-    for j in range(size):
-        omega[j] = _mixed(mix, terms[j], terms[size + j], terms[twice + j])
+    for j in range(np.uint64(cells.shape[1])):
+        cells[OMEGA, j] = _mixed(mix, terms[0, j], terms[1, j], terms[2, j])
     cc = cp = pp = prior_cc = prior_cp = prior_pp = borrowed = lone = 0.0
     for i in range(k):
         c, p, prior_c, prior_p, own, anchored = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
@@ -237,7 +237,7 @@ def _look(
     work[LAST_SQUARE, 0] = square
     for at in range(PRIORS):
         scale = PRIOR_SCALES[at] * s2
-        penalty = _penalty(at, scale, fixed, room, work, exact) - setup[LOG_DET]
+        penalty = _penalty(at, scale, fixed, room, cells, work, exact) - setup[LOG_DET]
         out[PENALTY + at] = max(penalty - k * (log_s2 + LOG_SCALES[at]), 0.0)
         forms = cc + scale * prior_cc, cp + scale * prior_cp, pp + scale * prior_pp
         out[CC + at], out[CP + at], out[PP + at] = (
@@ -247,7 +247,8 @@ def _look(
         )
     cc *= serial
     if bets is not None and extremes is not None:
-        square, cc = min(square, _betting_square(vectors, setup, bets, extremes, out)), plain
+        debts = work[DEBTS, : bets.shape[1]]
+        square, cc = min(square, _betting_square(vectors, setup, bets, extremes, debts, out)), plain
     ellipsoids = out[CC:CP], out[CP:PP], out[PP:PENALTY], out[PENALTY:FIELDS]
     levels = square, setup[ELLIPSOID_SURPRISE], setup[LEAST_SQUARE]
     if allowance < BOUNDLESS:
@@ -264,14 +265,15 @@ def _fields(bets: Floats | None) -> Floats:
 
 
 @inlined
-def _room(moments: Floats) -> tuple[Floats, Floats]:
+def _space(moments: Floats, fields: Floats) -> Space:
     k = moments.shape[1] - 1
     room = np.zeros((TANGENTS + PRIORS, k + 1, k + 1))
     for i in range(k):
         for j in range(k):
             room[INVERSE, i, j] = moments[0, i, j]
     _invert(room[INVERSE], k)
-    return room, np.zeros((LAST_SQUARE + 1, max(k, PRIORS)))
+    work = np.zeros((DEBTS + 1, max(k, len(fields))))
+    return room, room.reshape(len(room), -1), moments.reshape(len(moments), -1), work
 
 
 @compiled
@@ -297,12 +299,12 @@ def ends_now(
                 product += factor * sums[min(kind, 2), i, j] * state[WEIGHTS, j]
             state[WEIGHTED_ROWS, i] += product * (kind == 0)
             state[SQUARES_BY_TERM, kind] += product * state[WEIGHTS, i]
-    out, (room, work) = _fields(bets), _room(moments)
-    _look(n, moments, state, tallies, fixed, setup, bets, extremes, room, work, True, out)
+    out = _fields(bets)
+    _look(n, moments, state, tallies, fixed, setup, bets, extremes, _space(moments, out), True, out)
     return out[LOWER], out[UPPER]
 
 
-@compiled
+@lean
 def _downdate(room: Floats, work: Floats, moved: Floats, row: int) -> None:
     """V⁻¹ after one more row, by Sherman and Morrison."""
     k, scale = moved.shape[1] - 1, 1.0
@@ -328,23 +330,12 @@ def follow(
     The rows are given as [z, e] in their epoch's `frozen` frame, and `moved` to that of `moments`.
     """
     k, rank, start, at = fixed.shape[1], frozen.shape[1] - 1, int(setup[START]), 0
-    (room, work), size = _room(moments), np.uint64((k + 1) ** 2)
-    terms, outer, look = moments.reshape(-1), room[OUTER].reshape(-1), _fields(bets)
+    look = _fields(bets)
+    room, cells, terms, work = space = _space(moments, look)
     for row in range(len(frozen) + 1):
-        if (n + row) % step == 0:
+        if step == 1 or (n + row) % step == 0:
             _look(
-                n + row,
-                moments,
-                vectors,
-                tallies,
-                fixed,
-                setup,
-                bets,
-                extremes,
-                room,
-                work,
-                False,
-                look,
+                n + row, moments, vectors, tallies, fixed, setup, bets, extremes, space, False, look
             )
             for field in range(out.shape[1]):
                 out[at, field] = look[field]
@@ -364,8 +355,8 @@ def follow(
                 room[OUTER, i, j] = own * moved[row, j]
         for kind, weight in enumerate((1.0, shrunken**2, borrowed, borrowed * start)):
             vectors[SQUARES_BY_TERM, kind] += weight * w * w
-            for j in range(size if weight else np.uint64(0)):
-                terms[np.uint64(kind) * size + j] += weight * outer[j]
+            for j in range(np.uint64(cells.shape[1] if weight else 0)):
+                terms[kind, j] += weight * cells[OUTER, j]
         _downdate(room, work, moved, row)
         counts = tally_terms(leverage, frozen[row, rank], shrunken)
         for i in range(TALLIES):

@@ -192,7 +192,7 @@ class LinearEstimator:
             return self._long_path(contrasts[0], sequence, question)
         pending: list[Geometry] = []
         parts, size = [], 0
-        for look in self._looks(LookReader(contrasts, self.noise)):
+        for look in self._looks(self._path_reader(contrasts)):
             if size >= INTERVALS_AT_ONCE:
                 parts.append(self.estimates(Geometry.join(pending), contrasts, question))
                 pending, size = [], 0
@@ -202,9 +202,7 @@ class LinearEstimator:
         return Estimates.join(parts)
 
     def all_looks(self, contrasts: Floats) -> Geometry:
-        return Geometry.join(
-            look.geometry() for look in self._looks(LookReader(contrasts, self.noise))
-        )
+        return Geometry.join(look.geometry() for look in self._looks(self._path_reader(contrasts)))
 
     def joint_log_evidence(self, contrasts: Floats) -> float:
         look = self._latest(LookReader(contrasts, self.noise))
@@ -214,6 +212,10 @@ class LinearEstimator:
             return 0.0
         covariance, priors = (part[..., usable[:, None], usable] for part in look.covariances())
         return self.sequence.joint_log_evidence(geometry[usable], covariance, priors)
+
+    def _path_reader(self, contrasts: Floats) -> LookReader:
+        each_epoch = self.ledger.dense or not self.ledger.every
+        return LookReader(contrasts, self.noise, each_epoch=each_epoch)
 
     def _look(self, stack: Stack) -> Look:
         return Look(stack, self.noise, sorted_rows=self.sorted_rows)

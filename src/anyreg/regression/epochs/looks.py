@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from anyreg.regression.epochs.ledger import Ledger, LookRun
 from anyreg.regression.epochs.records import Gathered
 from anyreg.regression.epochs.replay import Replay
 from anyreg.regression.epochs.row_terms import tally_terms, variance_terms
-from anyreg.regression.epochs.scan import Scan, split_along
+from anyreg.regression.epochs.scan import Scan, judge_together, split_along
 from anyreg.regression.epochs.variances import MIXED, Betting, Noise, Residuals
 from anyreg.regression.unbounded import Cause
 
@@ -267,21 +267,31 @@ def _forms(matrix: Floats, pairs: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 class LookReader:
-    """Reads looks of one ledger for fixed contrasts, resuming its scan as the ledger grows."""
+    """Reads looks of one ledger for fixed contrasts, resuming its scan as the ledger grows.
 
-    def __init__(self, contrasts: Floats, noise: Noise) -> None:
+    One that will be asked about `each_epoch` works ahead, on many at once.
+    """
+
+    def __init__(self, contrasts: Floats, noise: Noise, *, each_epoch: bool = False) -> None:
         betting = noise if isinstance(noise, Betting) else None
         self._scan, self._scanned = Scan.start(contrasts, betting), 0
-        self._replay: Replay | None = None
+        self._each_epoch, self._replay = each_epoch, cast(Replay | None, None)
+        self._ahead: list[Scan] = []
 
     def scan_to(self, ledger: Ledger, epochs: int) -> Scan:
         """The scan after so many closed epochs, which must be no fewer than last time."""
         while self._scanned < epochs:
-            if (replay := self._replay) is None or replay.done == len(replay.epochs):
+            if self._ahead:
+                self._scan, self._scanned = self._ahead.pop(), self._scanned + 1
+            elif (replay := self._replay) and (left := len(replay.epochs) - replay.done):
+                step = min(epochs - self._scanned, left)
+                self._scan, self._scanned = replay.to(replay.done + step), self._scanned + step
+            else:
                 coming = ledger.epochs[self._scanned :].side_by_side(len(self._scan.contrasts))
                 self._replay = replay = Replay(self._scan, next(coming))
-            step = min(epochs - self._scanned, len(replay.epochs) - replay.done)
-            self._scan, self._scanned = replay.to(replay.done + step), self._scanned + step
+                if self._each_epoch:
+                    self._ahead = [replay.to(at + 1) for at in range(len(replay.epochs))][::-1]
+                    judge_together(self._ahead)
         return self._scan
 
     def _through(self, ledger: Ledger, run: LookRun) -> Scan:

@@ -78,13 +78,19 @@ class Neighbours:
     """The blocks of `size` rows of a whole stream, in its last frame."""
 
     blocks: Floats
-    size: int = 1
+    size: Any = 1
 
-    def then(self, later: Floats, starts: Integers, ends: Integers) -> "Neighbours":
-        """With the blocks of the epochs between these row counts, which are in the same frame."""
-        size = int(block_size(starts[-1]))
-        before = np.append(
-            self.size * np.arange(self.blocks.shape[1]), block_starts(starts, ends)[0]
-        )
-        edges = before.searchsorted(np.arange(0, ends[-1], size))
-        return Neighbours(np.add.reduceat(np.hstack([self.blocks, later]), edges, axis=1), size)
+    def then(self, later: Floats, before: Integers, size: int) -> "Neighbours":
+        """With later blocks in the same frame, after so many rows, all joined to this size."""
+        if not len(before):
+            return self
+        numbers = np.concatenate([self.size * np.arange(self.blocks.shape[1]), before]) // size
+        edges = numbers.searchsorted(np.arange(numbers[-1] + 1))
+        both = np.concatenate([self.blocks, later], axis=1)
+        return Neighbours(_block_sums(both, edges), size)
+
+
+def _block_sums(blocks: Floats, edges: Integers) -> Floats:
+    """Most blocks stay as they are, and `reduceat` is slow to copy them."""
+    same = int(np.count_nonzero(edges == np.arange(len(edges)))) - 1
+    return np.concatenate([blocks[:, :same], np.add.reduceat(blocks, edges[same:], axis=1)], axis=1)

@@ -102,7 +102,8 @@ class CompiledPath:
         ends_only: bool,
     ) -> "CompiledPath":
         """The looks that `every` asks for, before the last row."""
-        step, reader = ledger.every or 1, LookReader(contrast[None], sequence.noise)
+        step = ledger.every or 1
+        reader = LookReader(contrast[None], sequence.noise, each_epoch=True)
         width = kernel.FIELDS + len(reader.scan_to(ledger, 0).charges)
         fields = np.empty((ledger.n // step, kernel.VARIANCE if ends_only else width))
         for run in ledger.runs:

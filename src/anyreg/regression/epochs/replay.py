@@ -8,7 +8,7 @@ from anyreg.arrays import Floats, grown
 from anyreg.inference.guard import spread_of
 from anyreg.inference.numerics import or_one
 from anyreg.regression.epochs.charges import epoch_charges
-from anyreg.regression.epochs.neighbours import Neighbours
+from anyreg.regression.epochs.neighbours import Neighbours, block_size, block_starts
 from anyreg.regression.epochs.records import EpochArrays, places
 from anyreg.regression.epochs.scan import Scan, aim_and_steering, split_along
 
@@ -32,7 +32,7 @@ class Replay:
             _after(scan.waited, self._waited),
         )
         self._weighted_rows = self._steer(target, aim, steering)
-        a = aim - steering @ split_along(self._weighted_rows[:-1, :rank], target)[1]
+        self._weights = a = aim - steering @ split_along(self._weighted_rows[:-1, :rank], target)[1]
         added = np.einsum("eckq,ekq->ecq", epochs.sums[..., :rank, :rank] @ a[:, None], a)
         added = np.concatenate([added, added[:, 2:] * epochs.starts[:, None, None]], axis=1)
         self._weight_squares = scan.weight_squares + added.cumsum(axis=0)
@@ -40,6 +40,7 @@ class Replay:
         if scan.betting and epochs.extremes is not None:
             paid = epoch_charges(scan.betting, epochs.extremes, a, added)
             self._charges = scan.charges[:, None] + paid.cumsum(axis=1)
+        self._blocks = block_starts(epochs.starts, epochs.ends)
         self._spread = spread_of(epochs.tallies[:, 0], epochs.tallies[:, 2])
 
     def _steer(self, target: Floats, aim: Floats, steering: Floats) -> Floats:
@@ -92,6 +93,7 @@ class Replay:
                 betting=scan.betting,
                 charges=self._charges[:, at],
                 last=epochs.record(at),
+                next_weights=self._weights[count, :rank] if count < len(epochs) else None,
             ),
         )
         return self.scan
@@ -116,7 +118,12 @@ class Replay:
         moved = scan.neighbours.blocks @ onward[-1][places(old, padded)]
         neighbours = Neighbours(moved, scan.neighbours.size)
         later = np.concatenate(blocks[::-1], axis=1)
-        return moments, neighbours.then(later, epochs.starts[part], epochs.ends[part])
+        before, counts = self._blocks
+        skipped = counts[:first].sum()
+        size = block_size(int(epochs.starts[count - 1]))
+        return moments, neighbours.then(
+            later, before[skipped : skipped + later.shape[1]], int(size)
+        )
 
 
 def _after(first: Any, later: Any) -> Any:

@@ -1,7 +1,10 @@
 """Where a set of contrasts stands after some epochs, and the slab's weights for the next."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +29,8 @@ class Scan:
     times the row's 1, r², λ and λm. `target` (k, q) is the whitened contrasts, zero where not
     estimable. `fresh` (k_before, k) is the transport that led here. The residuals' squares add up
     to `residual_sum`, and their variance rests on `spread` rows. `charges` (bets, q) is what the
-    bets of `betting` have paid. `last` is the last of the epochs.
+    bets of `betting` have paid. `last` is the last of the epochs. `next_weights` are `weights()`,
+    if a replay has had them already.
     """
 
     contrasts: Floats
@@ -47,6 +51,7 @@ class Scan:
     betting: Betting | None
     charges: Floats
     last: Epoch | None = None
+    next_weights: Floats | None = None
 
     @classmethod
     def start(cls, contrasts: Floats, betting: Betting | None) -> "Scan":
@@ -73,6 +78,8 @@ class Scan:
 
     def weights(self) -> Floats:
         """The next epoch's `a`, (k, q). Any predictable choice is valid; this one gives w² ≈ 1."""
+        if self.next_weights is not None:
+            return self.next_weights
         n, rank = np.array([self.n]), np.array([len(self.target)])
         aim, steering = aim_and_steering(n, rank, self.target[None], self.fresh[None], self.waited)
         weights: Floats = (
@@ -81,42 +88,87 @@ class Scan:
         return weights
 
     @cached_property
+    def _seat(self) -> tuple["Panel", int]:
+        return Panel([self]), 0
+
+    @property
     def carriers(self) -> Carriers:
-        if self.last is None:
+        if not self.n:
             return Carriers.unknown(len(self.contrasts))
-        rank, predicted = len(self.target), self.last.tallies[3]
-        anchors = self.last.prior.root @ self.last.frame.basis[:, :rank]
-        anchors *= np.sqrt(np.arange(1, rank + 1))[:, None]
-        return Carriers.of(self.n, predicted, self.target, self._products, self.neighbours, anchors)
+        panel, at = self._seat
+        return Carriers(*(part[at] for part in panel.carriers))
+
+    @property
+    def serial_factor(self) -> Floats:
+        """The factor (q,) on variances for errors that follow their neighbours."""
+        panel, at = self._seat if self.spread else (None, 0)
+        return panel.serial_factor[at] if panel else np.ones(len(self.contrasts))
+
+    @property
+    def refuted_ratio(self) -> Floats:
+        """Long-run over row-by-row variance (q,), where the rows refute their independence."""
+        panel, at = self._seat if self.spread else (None, 0)
+        return panel.refuted_ratio[at] if panel else np.ones(len(self.contrasts))
+
+
+def judge_together(scans: Iterable[Scan]) -> None:
+    """Have scans of the same contrasts work out their guards in few calls, when first asked."""
+
+    def kind(scan: Scan) -> Any:
+        return len(scan.target), Series.kind(scan.neighbours.blocks.shape[1], scan.neighbours.size)
+
+    for _, group in groupby(sorted(scans, key=kind), kind):
+        panel = Panel(alike := list(group))
+        for at, scan in enumerate(alike):
+            vars(scan)["_seat"] = panel, at
+
+
+class Panel:
+    """Scans of one rank and one kind of series, along a first axis."""
+
+    def __init__(self, scans: list[Scan]) -> None:
+        lasts = [scan.last for scan in scans if scan.last]
+        self._target = np.array([scan.target for scan in scans])
+        self._products = np.array([scan.moments for scan in scans]) @ self._target[:, None]
+        rank, counts = self._target.shape[1], [scan.neighbours.blocks.shape[1] for scan in scans]
+        self._anchors = np.array([last.prior.root @ last.frame.basis[:, :rank] for last in lasts])
+        self._anchors *= np.sqrt(np.arange(1, rank + 1))[:, None]
+        self._blocks = np.zeros((len(scans), 2, max(counts), rank + 1))
+        for blocks, count, scan in zip(self._blocks, counts, scans, strict=True):
+            blocks[:, :count] = scan.neighbours.blocks
+        numbers = [
+            (scan.n, scan.neighbours.size, scan.spread, scan.residual_sum, last.tallies[3])
+            for scan, last in zip(scans, lasts, strict=True)
+        ]
+        self._numbers = np.array(numbers).T
 
     @cached_property
-    def _products(self) -> Floats:
-        return self.moments @ self.target
+    def carriers(self) -> Carriers:
+        n, size, _, _, predicted = self._numbers[..., None]
+        neighbours = Neighbours(self._blocks, size)
+        return Carriers.of(n, predicted, self._target, self._products, neighbours, self._anchors)
 
     @cached_property
     def serial_factor(self) -> Floats:
-        """The factor (q,) on variances for errors that follow their neighbours."""
-        if not self.spread:
-            return np.ones(len(self.contrasts))
-        sums, size = self.neighbours.blocks[1, :, -1:], self.neighbours.size
-        residuals = Series(sums, size, np.array([self.residual_sum]))
-        return serial_factor(*self._series(), residuals, self.n, self.spread)
+        q = self._target.shape[2]
+        n, size, spread, residual_sum, _ = self._numbers.repeat(q, axis=1)
+        residuals = Series(self._blocks[:, 1, :, -1].T.repeat(q, axis=1), size, residual_sum)
+        found = serial_factor(*self._series(n, size), residuals, n, spread)
+        return found.reshape(len(self._target), q)
 
     @cached_property
     def refuted_ratio(self) -> Floats:
-        """Long-run over row-by-row variance (q,), where the rows refute their independence."""
-        if not self.spread:
-            return np.ones(len(self.contrasts))
-        return refuted_ratio(*self._series(), self.n, self.spread)
+        q = self._target.shape[2]
+        n, size, spread, _, _ = self._numbers.repeat(q, axis=1)
+        return refuted_ratio(*self._series(n, size), n, spread).reshape(len(self._target), q)
 
-    def _series(self) -> tuple[Series, Series, Floats]:
+    def _series(self, n: Floats, size: Floats) -> tuple[Series, Series, Floats]:
         """The scores and weights of least squares, and the rows that each contrast rests on."""
-        direct = np.einsum("kq,ckq->cq", self.target, self._products)
-        (scores, weights), size = (
-            self.neighbours.blocks[..., :-1] @ self.target,
-            self.neighbours.size,
-        )
-        rows = self.n / (1 + mean_fourth(len(self.target), 0.0, direct[3] / or_one(direct[0])))
+        target, count = self._target, self._blocks.shape[2]
+        direct = np.einsum("ekq,eckq->ceq", target, self._products).reshape(KINDS, len(n))
+        sums = self._blocks[..., :-1] @ target[:, None]
+        scores, weights = sums.transpose(1, 2, 0, 3).reshape(2, count, len(n))
+        rows = n / (1 + mean_fourth(target.shape[1], 0.0, direct[3] / or_one(direct[0])))
         return Series(scores, size, direct[1]), Series(weights, size, direct[0]), rows
 
 

@@ -18,6 +18,7 @@ from anyreg.arrays import MOST_COLUMNS, Floats, Integers
 from anyreg.errors import DataError
 from anyreg.formula.level_order import in_order
 from anyreg.formula.parsing import Product, Terms, reduced_coding
+from anyreg.reading.intake import quote
 
 # A product, and for each of its factors a level or one of its numeric columns.
 Place = tuple[Product, tuple[int, ...]]
@@ -184,9 +185,11 @@ class Layout:
 
 def too_wide(text: str, levels: int, width: int) -> DataError:
     """The error for a design beyond the limit, which names the factor most to blame."""
+    column = text[2:-1].partition(",")[0] if text.startswith("C(") else quote(text)
     return DataError(
         f"The design needs at least {width:,} columns, and the limit is {MOST_COLUMNS:,}: {text!r} "
-        f"has {levels:,} or more levels. If it is an id, leave it out; else merge rare levels."
+        f"has {levels:,} or more levels. In a linear regression, absorb it by writing "
+        f"'| {column}' after the other terms. Otherwise leave it out, or merge rare levels."
     )
 
 

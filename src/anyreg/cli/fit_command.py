@@ -50,6 +50,7 @@ def fit(
         Rows are in order of arrival.
     formula
         The model, such as "y ~ arm + x". Put `backticks` around unusual column names.
+        "y ~ x | user + year" absorbs those effects, and clusters by the first.
     family
         The kind of outcome: any number, yes or no, or a count.
     noise

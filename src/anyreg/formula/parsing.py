@@ -15,6 +15,7 @@ import numpy as np
 
 from anyreg.arrays import MOST_COLUMNS, Floats
 from anyreg.errors import FormulaError
+from anyreg.formula import lacking
 from anyreg.formula.syntax import Expression, Names, column_expression, parse_expression
 from anyreg.reading.intake import Use
 
@@ -73,6 +74,7 @@ def _hidden(text: str, names: Names) -> str:
         raise FormulaError(f"The formula must be text such as 'y ~ x', not {type(text).__name__}.")
     if len(text) > _MAX_CHARACTERS:
         raise FormulaError(f"The formula is longer than {_MAX_CHARACTERS:,} characters.")
+    lacking.check_structure(text)
     return names.hide(text)
 
 
@@ -109,6 +111,9 @@ def _parse(text: str, names: Names, columns: list[str]) -> tuple[list[Any] | Non
     except FormulaError:
         raise
     except Exception as error:  # formulaic lets many kinds through, from Python's parser too
+        for call in re.findall(r"([\w.]+) ?\(", lacking.without_quotes(text)):
+            if advice := lacking.CALLS.get(call):  # as.factor(g) is not Python
+                raise FormulaError(f"Cannot use {call}(...): {advice}.") from error
         reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\n")[0].rstrip(".")
         raise FormulaError(
             names.show(f"Cannot parse the formula {text[:200]!r}: {reason}. ")

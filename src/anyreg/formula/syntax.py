@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from anyreg.errors import FormulaError
+from anyreg.formula import lacking
 from anyreg.reading.column_types import as_numbers
 from anyreg.reading.intake import Use
 from anyreg.reading.spelling import label, parse
@@ -80,7 +81,6 @@ _CODINGS: dict[str, dict[str, Any]] = {
     "diff": {"backward": True},
     "poly": {},
 }
-_QUOTED = re.compile(r"""`([^`]*)`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 
 
 class Node(NamedTuple):
@@ -149,7 +149,7 @@ class Names:
         return self._columns.get(alias, alias)
 
     def hide(self, text: str) -> str:
-        return _QUOTED.sub(lambda m: m[0] if m[1] is None else self.alias(m[1]), text)
+        return lacking.QUOTED.sub(lambda m: m[0] if m[1] is None else self.alias(m[1]), text)
 
     def show(self, text: str) -> str:
         return re.sub(r"_quoted_\d+_", lambda m: f"`{self.column(m[0])}`", text)
@@ -204,6 +204,7 @@ class Translator:
     text: str
     names: Names
     own_calls: ClassVar[tuple[str, ...]] = ("I", "C")
+    lacking_calls: ClassVar[dict[str, str]] = lacking.CALLS
 
     def parsed(self, hidden: str) -> ast.expr:
         tree = ast.parse(hidden.strip(), mode="eval").body
@@ -294,6 +295,8 @@ class Translator:
             return arguments[0] if name == "I" else Node("function", name, arguments)
         if name == "C" or (name in ("poly", "bs") and not wide):
             raise self.refuse(f"{name}(...) must stand on its own, to the right of ~")
+        if advice := self.lacking_calls.get(name):
+            raise self.refuse(advice)
         if name not in TRANSFORMS:
             hint = suggest(name, [*self.own_calls, *TRANSFORMS, *FUNCTIONS]).rstrip("?")
             raise self.refuse(f"{self.names.show(name)} is not a known transform. {hint}")

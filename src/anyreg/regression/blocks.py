@@ -1,6 +1,6 @@
 """A regression's columns: the formula's two sides, and those that options name."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from anyreg.arguments import check_column_names
 from anyreg.arrays import Floats, Integers
+from anyreg.errors import FormulaError
 from anyreg.formula.batches import FormulaReader
 from anyreg.formula.design import Design
+from anyreg.formula.effects import split_effects
 from anyreg.formula.expressions import compute
 from anyreg.formula.one_row import RowReader
-from anyreg.formula.parsing import parse_formula
-from anyreg.formula.syntax import Expression, uses_of
+from anyreg.formula.parsing import Formula, parse_formula
+from anyreg.formula.syntax import Expression, column_expression, uses_of
 from anyreg.inference.monitoring import Monitoring
 from anyreg.reading.cells import Source
 from anyreg.reading.column_types import Ids, Labels
@@ -35,7 +37,7 @@ class Block:
     y: Floats
     weights: Floats | None
     time: NDArray[Any] | None
-    cluster: Labels | Ids | None
+    ids: dict[str, Labels | Ids]  # by column, for clusters and absorbed effects
     offset: Floats | None
     trials: Floats | None
     index: Integers  # each row's place in its batch, from 0
@@ -67,14 +69,18 @@ class BlockReader(FormulaReader):
         check_column_names(
             weights=weights, time=time, cluster=cluster, trials=trials, offset=offset
         )
-        self.formula, self._cluster = formula, cluster
+        self.formula = formula
+        self._terms_text, self.effects = split_effects(formula)
+        self.cluster = (cluster,) if cluster else next(iter(self.effects), None)
+        self.grouping = (*self.effects, self.cluster) if self.cluster else ()
+        self._ids = {Use(column, "id"): () for factor in self.grouping for column in factor}
         self._offset: tuple[Expression, ...]
         self._offset = () if offset is None else (_offset_expression(offset),)
-        self.outcome, terms = parse_formula(formula)
+        self.outcome, terms = self._parsed()
         monitoring = monitoring or Monitoring()
         periods = Periods.of(monitoring, time)
         super().__init__(terms, Intake(time, weights, trials, monitoring.last_row, periods=periods))
-        self.groups = None if independent or cluster else GroupSearch()
+        self.groups = None if independent or self.cluster else GroupSearch()
         self._has_exposure = counts_events and offset is not None
         if counts_events and self._offset and (root := self._offset[0].root).kind == "column":
             self.intake.log_exposure = root.value.column
@@ -100,8 +106,7 @@ class BlockReader(FormulaReader):
                 self._expand_dot(source)
             intake, beside = self.intake, (self.outcome, *self._offset)
             had_room = not intake.stopped
-            uses = {Use(self._cluster, "id"): ()} if self._cluster else {}
-            chunks = self.ordered(source, uses, progress, beside, self._informative)
+            chunks = self.ordered(source, self._ids, progress, beside, self._informative)
             for rows, matrix in self.matrices(self._by_period(chunks)):
                 self.groups = self.groups and self.groups.with_variables(self.design.factors, rows)
                 yield Block(
@@ -109,7 +114,7 @@ class BlockReader(FormulaReader):
                     y=self.evaluate(self.outcome, rows),
                     weights=rows.numbers(intake.weights),
                     time=rows.numbers(intake.time),
-                    cluster=rows.ids(self._cluster),
+                    ids={use.column: rows.values[use] for use in self._ids},
                     offset=self.evaluate(self._offset[0], rows) if self._offset else None,
                     trials=rows.numbers(intake.trials),
                     index=rows.index,
@@ -133,6 +138,26 @@ class BlockReader(FormulaReader):
             offsets[kept.index] = self.evaluate(self._offset[0], kept) if self._offset else 0.0
         return result, offsets
 
+    def points_with_levels(self, data: object) -> tuple[list[Block], int]:
+        """The complete rows of new data, with an outcome of 0, and the number of rows given."""
+        columns = dict.fromkeys(column for factor in self.effects for column in factor)
+        ids = tuple(column_expression(column, "id") for column in columns)
+        parts, size = self.known_matrices(data, (*self._offset, *ids))
+        blocks = [
+            Block(
+                X=matrix,
+                y=np.zeros(len(rows)),
+                weights=None,
+                time=None,
+                ids={column: rows.ids(column) for column in columns},
+                offset=self.evaluate(self._offset[0], rows) if self._offset else None,
+                trials=None,
+                index=rows.index,
+            )
+            for rows, matrix in parts
+        ]
+        return blocks, size
+
     def _by_period(self, chunks: Iterable[Rows]) -> Iterator[Rows]:
         """Cut so that no part spans two periods."""
         for rows in chunks:
@@ -145,8 +170,21 @@ class BlockReader(FormulaReader):
 
     @property
     def _named_by_options(self) -> set[str]:
-        named = (self.intake.weights, self.intake.time, self.intake.trials, self._cluster)
-        return {name for name in named if name} | {use.column for use in uses_of(self._offset)}
+        named = (self.intake.weights, self.intake.time, self.intake.trials)
+        uses = (*uses_of(self._offset), *self._ids)
+        return {name for name in named if name} | {use.column for use in uses}
+
+    def _parsed(self, columns: Sequence[str] = ()) -> Formula:
+        """Beside absorbed effects there is always an intercept, for them to absorb."""
+        parsed = parse_formula(self._terms_text, columns)
+        if not self.effects:
+            return parsed
+        if not parsed.right.factors and (columns or not parsed.right.has_dot):
+            raise FormulaError("There is nothing to estimate before |. Write 'y ~ x | user'.")
+        if any(parsed.outcome.text in factor for factor in self.effects):
+            raise FormulaError(f"The outcome {parsed.outcome.text!r} is on both sides of ~.")
+        has_intercept = () in parsed.right.terms
+        return parsed if has_intercept else parse_formula(f"{self._terms_text} + 1", columns)
 
     def _expand_dot(self, source: Source) -> None:
         """Fix the meaning of `.` as the columns of the first batch that have no other role."""
@@ -154,7 +192,7 @@ class BlockReader(FormulaReader):
         taken = self._named_by_options
         source.require([*(use.column for use in known), *sorted(taken)])
         columns = [name for name in source.names if name and name not in taken]
-        self.design = Design.of(parse_formula(self.formula, columns).right)
+        self.design = Design.of(self._parsed(columns).right)
 
     @np.errstate(all="ignore")
     def _log_exposures(self, rows: Rows) -> Floats:

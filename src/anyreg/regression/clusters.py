@@ -116,7 +116,7 @@ class ClusteredEstimator(LinearEstimator):
 
     def __init__(self, ledger: Ledger, sequence: ConfidenceSequence) -> None:
         super().__init__(ledger, Classical(), sequence)
-        self.kept, self.origin = KeptRows(_pack), np.zeros(2)
+        self.kept, self.origin = KeptRows(pack_groups), np.zeros(2)
 
     @property
     def residual_sum(self) -> float:
@@ -178,7 +178,7 @@ class ClusteredLook(Look):
         return Scores.of(cluster, mapped[:, 1:], mapped[:, 0], ones)
 
 
-def _pack(piece: Piece, group: Integers) -> Piece:
+def pack_groups(piece: Piece, group: Integers) -> Piece:
     """The same cross-products for each group, in fewer rows where that pays."""
     order, size = np.argsort(group, kind="stable"), piece.rows.shape[1]
     edges = np.flatnonzero(np.diff(group[order], prepend=-1, append=-1))

@@ -14,7 +14,8 @@ from anyreg.inference.evidence import Question
 class DesignRows:
     """Finite rows: X (n, width or more), the others (n,). Clusters count from 0 as they come.
 
-    With `trials`, y is the share of them that succeeded.
+    With `trials`, y is the share of them that succeeded. `effects` (n, factors) numbers the levels
+    of absorbed factors, as clusters are numbered.
     """
 
     X: Floats
@@ -23,6 +24,7 @@ class DesignRows:
     cluster: Integers | None = None
     offset: Floats | None = None
     trials: Floats | None = None
+    effects: Integers | None = None
 
     @property
     def mass(self) -> Floats:

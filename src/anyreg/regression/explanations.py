@@ -1,6 +1,6 @@
 """The sentences that explain a result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 
 import numpy as np
@@ -21,6 +21,11 @@ SORTED = (
 REFUTED = (
     "Errors follow their neighbours, which the declared noise rules out, so these intervals do not "
     "hold. Leave out noise to allow for it."
+)
+PREDICTED_EFFECTS = (
+    "Estimates include the absorbed effects. Those rest on single levels, so intervals are "
+    "unbounded: use contrast for a difference within a level. A row has no estimate if a level is "
+    "new, or if no chain of rows links its levels."
 )
 NEIGHBOURS_ONLY = "related at most to those of nearby rows, in order of arrival"
 UNBOUNDED = {
@@ -79,7 +84,10 @@ def _errors(options: Options) -> str:
 def about_options(options: Options, n: int) -> list[str]:
     """What the options imply that the user may not expect."""
     applies = {
-        "Clusters imply design='fixed'.": options.clustered,
+        "Clusters imply design='fixed'.": options.clustered and not options.absorbs,
+        "Absorbed effects imply design='fixed', which rules out a lagged outcome as a term.": (
+            options.absorbs
+        ),
         "design='fixed' changes nothing here: declared noise is exact for any design.": (
             options.design == "fixed" and options.declared
         ),
@@ -89,6 +97,17 @@ def about_options(options: Options, n: int) -> list[str]:
         FEW_ROWS: options.family != "linear" and not options.exact and 0 < n < 50,
     }
     return [sentence for sentence, holds in applies.items() if holds]
+
+
+def about_effects(levels: Mapping[str, int], cluster: str, singletons: int) -> list[str]:
+    """What was absorbed, given each factor's number of levels."""
+    each = [f"{name} ({count:,} level{'s' * (count != 1)})" for name, count in levels.items()]
+    notes = [f"Absorbed effects: {listed(each)}. Errors are clustered by {cluster}."]
+    if singletons:
+        notes.append(
+            f"Rows that are alone in a level count in n but bear on no term: {singletons:,}."
+        )
+    return notes
 
 
 def narrower_if_fixed(names: Sequence[str], which: Flags) -> list[str]:
@@ -117,10 +136,13 @@ def about_terms(names: Sequence[str], found: Estimates) -> list[str]:
     """Why some terms have no estimate, or no bounds."""
     if not found.n.any():
         return ["No rows have been used yet."]
-    unidentified = np.isnan(found.estimate)
+    absorbed = np.isnan(found.estimate) & (found.cause == Cause.ABSORBED)
+    unidentified = np.isnan(found.estimate) & ~absorbed
     separated = np.isinf(found.estimate)
     unbounded = np.isfinite(found.estimate) & (np.isinf(found.lower) | np.isinf(found.upper))
     reasons = {
+        "Absorbed by the effects after |, which leave it no variation of its own, so there is no "
+        "estimate": absorbed,
         "Not identified by the rows so far, as when a column is empty or collinear": unidentified,
         "Separation: some group has had only one kind of outcome, such as no events, so there is "
         "no finite estimate and the interval is unbounded on that side": separated,

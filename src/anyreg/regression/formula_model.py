@@ -8,19 +8,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anyreg.arrays import Floats
+from anyreg.formula.effects import split_effects
 from anyreg.locking import thread_safe
 from anyreg.reading.counts import RowCounts
 from anyreg.reading.intake import Progress
-from anyreg.reading.numbering import Numbering
+from anyreg.regression import explanations
+from anyreg.regression.absorbed import AbsorbedEstimator
 from anyreg.regression.base import Model
-from anyreg.regression.blocks import BlockReader
+from anyreg.regression.blocks import Block, BlockReader
 from anyreg.regression.epochs.ledger import DENSE_LOOKS
 from anyreg.regression.epochs.linear import LinearEstimator
 from anyreg.regression.estimator import Answers, DesignRows, Estimator
 from anyreg.regression.groups import GroupSearch
-from anyreg.regression.options import Options, OptionValues
+from anyreg.regression.levels import Levels
+from anyreg.regression.options import AbsorbingOptions, Options, OptionValues
 from anyreg.regression.parallel import add_steady
 from anyreg.regression.period_looks import PeriodAnswers
+from anyreg.regression.within import WithinFit
 from anyreg.report.notes import about_looks
 from anyreg.report.table import Table
 from anyreg.updatable import Partitions, Updatable, spread
@@ -33,13 +37,15 @@ class Regression(Model, Updatable):
     Parameters
     ----------
     formula
-        Such as "spend ~ arm * device + history".
+        Such as "spend ~ arm * device + history". Factors after a bar, as in
+        "y ~ x | user + year", have their effects absorbed.
     weights
         A column of weights, as in weighted least squares.
     time
         A column that orders each batch and labels the looks. It must not go back across batches.
     cluster
         A column that groups rows whose errors may be related. It implies `design="fixed"`.
+        With absorbed effects it is the first factor by default.
     independent
         Declare that rows are unrelated, although a column that repeats fixes one of the variables.
     offset
@@ -88,7 +94,9 @@ class Regression(Model, Updatable):
         trials: str | None = None,
         **options: Unpack[OptionValues],
     ) -> None:
-        checked = Options.of(options, clustered=cluster is not None)
+        absorbs = bool(split_effects(formula)[1])
+        kind = AbsorbingOptions if absorbs else Options
+        checked = kind.of(options, clustered=absorbs or cluster is not None)
         checked.check_columns(weights=weights is not None, trials=trials is not None)
         self._reader = BlockReader(
             formula,
@@ -112,7 +120,7 @@ class Regression(Model, Updatable):
             offset=offset,
             trials=trials,
         )
-        self._clusters = Numbering()
+        self._levels = Levels(self._reader.grouping)
         self._look_times: list[NDArray[Any]] = []
         self._last_time: NDArray[Any] | None = None
 
@@ -123,7 +131,7 @@ class Regression(Model, Updatable):
     @property
     def terms(self) -> list[str]:
         """The coefficients' names. A new level adds one."""
-        return self._reader.design.terms
+        return self._reader.design.terms[self.options.absorbs :]
 
     def declare(self, *, independent: bool) -> Self:
         """Settle the alert on groups of rows, without reading the rows again."""
@@ -137,22 +145,28 @@ class Regression(Model, Updatable):
                 return
         draft = copy.copy(self)
         draft._reader, draft._estimator = self._reader.copy(), self._estimator.copy()
-        draft._order, draft._clusters = copy.copy(self._order), copy.copy(self._clusters)
+        draft._order, draft._levels = copy.copy(self._order), self._levels.copy()
         times = []
         for block in draft._reader.read(data, progress):
             before, last = draft.n, draft._last_time
             if self.options.looks and last is not None and draft._starts_period(last, block.time):
                 draft._estimator.mark()
                 times.append(last)
-            cluster = None if block.cluster is None else draft._clusters.number(block.cluster)
-            rows = DesignRows(block.X, block.y, block.weights, cluster, block.offset, block.trials)
-            draft._add(rows, draft._reader.outcome.text, block.index)
+            draft._add(draft._numbered(block), draft._reader.outcome.text, block.index)
             if block.time is not None:
                 if looks := draft._estimator.look_rows(after=before):
                     times.append(block.time[np.array(looks) - before - 1])
                 draft._last_time = block.time[-1:].copy()
         vars(self).update(vars(draft))
         self._look_times += times
+
+    def _numbered(self, block: Block) -> DesignRows:
+        reader, levels = self._reader, self._levels.number(block.ids)
+        cluster = levels[reader.cluster] if reader.cluster else None
+        effects = np.array([levels[one] for one in reader.effects]).T if reader.effects else None
+        return DesignRows(
+            block.X, block.y, block.weights, cluster, block.offset, block.trials, effects
+        )
 
     def _starts_period(self, last: Any, times: Any) -> bool:
         periods: Any = self._reader.intake.period_numbers(np.append(last, times[:1]))
@@ -192,6 +206,7 @@ class Regression(Model, Updatable):
         options = self.options
         keeping = {
             f"family={options.family!r}": options.family != "linear",
+            "A factor after |": options.absorbs,
             "cluster": options.clustered,
             f"every below {DENSE_LOOKS}": (options.every or DENSE_LOOKS) < DENSE_LOOKS,
         }
@@ -202,10 +217,29 @@ class Regression(Model, Updatable):
 
     def predict(self, data: object, *, simultaneous: bool = False) -> Table:
         """The mean outcome at each row. With `simultaneous`, a band for all points at once."""
+        if self.options.absorbs:
+            return self._predict_with_effects(data)
         return self._predict(*self._reader.points(data), simultaneous)
 
+    def _predict_with_effects(self, data: object) -> Table:
+        blocks, size = self._reader.points_with_levels(data)
+        means, fit = np.full(size, np.nan), self._within_fit()
+        for block in blocks if fit else ():
+            levels = self._levels.find(block.ids)
+            factors = [levels[factor] for factor in self._reader.effects]
+            found = cast(WithinFit, fit).means(block.X[:, 1:], factors)
+            means[block.index] = found if block.offset is None else found + block.offset
+        reach = np.where(np.isnan(means), np.nan, np.inf)
+        columns = {"estimate": means, "std_error": reach, "lower": -reach, "upper": reach}
+        subject = "each interval holds its true value"
+        return self._table(columns, subject, [explanations.PREDICTED_EFFECTS], [], np.ones(0))
+
+    def _within_fit(self) -> WithinFit | None:
+        estimator = cast(AbsorbedEstimator, self._looked_at())
+        return estimator.fit(self._reader.design.width) if estimator.n else None
+
     def _contrasts(self) -> Floats:
-        return self._reader.design.contrasts
+        return self._reader.design.contrasts[self.options.absorbs :]
 
     def _groups(self) -> Mapping[str, Sequence[str]]:
         return self._reader.design.groups
@@ -217,14 +251,19 @@ class Regression(Model, Updatable):
         return {"time": self._reader.intake.zone.local(times[looks])}
 
     def _title(self) -> str:
-        clusters = f" ({self._clusters.count:,} clusters)" if self.options.clustered else ""
-        return self.formula + clusters
+        cluster = self._reader.cluster
+        return self.formula + (f" ({self._levels.count(cluster):,} clusters)" if cluster else "")
 
     def _counts(self) -> RowCounts:
         return self._reader.intake.counts
 
     def _data_notes(self) -> list[str]:
-        return self._reader.notes
+        reader = self._reader
+        if not (reader.effects and reader.cluster and (fit := self._within_fit())):
+            return reader.notes
+        levels = {":".join(factor): self._levels.count(factor) for factor in reader.effects}
+        effects = explanations.about_effects(levels, ":".join(reader.cluster), fit.singletons)
+        return [*effects, *reader.notes]
 
     def _alerts(self, widening: Floats) -> list[str]:
         groups = None if self.settings["independent"] else self._reader.groups
@@ -242,7 +281,7 @@ class Regression(Model, Updatable):
         own = {
             "reader": self._reader.saved(),
             "groups": self._reader.groups and self._reader.groups.saved(),
-            "clusters": self._clusters.names,
+            "levels": self._levels.saved(),
             "look_times": self._times(),
         }
         return super()._saved() | own
@@ -252,7 +291,7 @@ class Regression(Model, Updatable):
         self._reader.restore(saved["reader"])
         if self._reader.groups and saved["groups"]:
             self._reader.groups = GroupSearch.restored(saved["groups"])
-        self._clusters = Numbering.of(saved["clusters"])
+        self._levels.restore(saved["levels"])
         if (times := saved["look_times"]) is not None:
             self._look_times, self._last_time = [times[:-1]], times[-1:]
 

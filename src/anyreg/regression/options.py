@@ -1,7 +1,7 @@
 """The options that every regression shares: checked once, then turned into an estimator."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Literal, TypedDict
+from typing import Any, ClassVar, Literal, TypedDict
 
 from anyreg.arguments import one_of
 from anyreg.errors import OptionError
@@ -10,6 +10,7 @@ from anyreg.inference.boundary import Boundary, LineBoundary, MixtureBoundary
 from anyreg.inference.declared import Bounded, SubGaussian
 from anyreg.inference.monitoring import Looks, Monitoring, StopAt
 from anyreg.inference.spending import Spending
+from anyreg.regression.absorbed import AbsorbedEstimator
 from anyreg.regression.clusters import ClusteredEstimator
 from anyreg.regression.epochs.fixed import Fixed, FixedToLastRow
 from anyreg.regression.epochs.intervals import Adaptive, slab_cost
@@ -93,6 +94,7 @@ class Options(Monitoring):
     noise: NoiseOption = "robust"
     design: DesignOption = "adaptive"
     clustered: bool = False
+    absorbs: ClassVar[bool] = False
 
     @classmethod
     def of(cls, values: OptionValues, *, clustered: bool = False) -> "Options":
@@ -182,6 +184,8 @@ class Options(Monitoring):
             if self.noise == "model":
                 return ExactEstimator(history)
             return WorkingEstimator(history, sequence, if_fixed, clustered=self.clustered)
+        if self.absorbs:
+            return AbsorbedEstimator(every, sequence)
         if self.clustered:
             return ClusteredEstimator(Ledger(width, every), sequence)
         ledger = Ledger(width, every, bounded=isinstance(noise, Betting))
@@ -193,3 +197,22 @@ class Options(Monitoring):
         if self.noise == "gaussian":
             return Classical() if self.fixed else NormalNoise()
         return Robust() if self.family == "linear" or self.clustered else Floored()
+
+
+class AbsorbingOptions(Options):
+    """Those of a formula with absorbed effects."""
+
+    absorbs = True
+
+    def __post_init__(self) -> None:
+        if self.family in FAMILIES:
+            raise OptionError(
+                f"Effects after | need family='linear', and not {self.family!r}. Fit a linear "
+                "model, or write a factor of few levels as C(g) and give cluster."
+            )
+        if self.noise != "robust":
+            raise OptionError(
+                "Effects after | need noise='robust', since their errors are clustered. For an "
+                "exact interval, write a factor of few levels as C(g)."
+            )
+        super().__post_init__()

@@ -15,3 +15,4 @@ class Cause(IntEnum):
     FEW_CLUSTERS = 6
     SINGLED_OUT = 7
     FEW_EVENTS = 8
+    ABSORBED = 9  # so that there is no estimate either

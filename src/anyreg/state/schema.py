@@ -266,6 +266,13 @@ ESTIMATOR = Kinds(
     {
         "linear": {"ledger": LEDGER},
         "clustered": {"ledger": LEDGER, "rows": KEPT_ROWS, "first_row": floats("*")},
+        "absorbed": {
+            "count": int,
+            "factors": int,  # so many of each row's values are its levels' numbers
+            "marks": ListOf(int),  # the rows that end a period, with `looks`
+            "rows": KEPT_ROWS,
+            "first_row": floats("*"),
+        },
         "exact_glm": {"history": GLM_ROWS},
         "working_glm": {
             "ledger": LEDGER,
@@ -299,7 +306,8 @@ REGRESSION = {
     **FITTED,
     "reader": READER,
     "groups": Maybe(ByName(UNIT_SEARCH)),  # by variable
-    "clusters": ListOf(str),
+    # Of each column of absorbed factors and clusters, and then of their combinations.
+    "levels": ListOf(ListOf(str)),
     "look_times": Maybe(times("*")),  # and last the time of the last row
 }
 

@@ -333,7 +333,7 @@ def _regression(model: Any) -> Document:
     return _fitted(model) | {
         "reader": _reader(model.design),
         "groups": None,
-        "clusters": _names(model.clusters),
+        "levels": [_names(model.clusters)] if model.options.clustered else [],
         "look_times": None if last is None else np.concatenate([*model.look_times, last]),
     }
 

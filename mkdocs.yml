@@ -21,6 +21,7 @@ nav:
   - Guides:
       - guarantees.md
       - regression.md
+      - panels.md
       - glm.md
       - kernels.md
       - experiments.md

@@ -6,6 +6,7 @@ import pytest
 
 from anyreg.errors import FormulaError
 from anyreg.regression.blocks import BlockReader
+from anyreg.wording import suggest
 
 SUM = "+".join("abcdefghij")
 
@@ -36,7 +37,29 @@ SUM = "+".join("abcdefghij")
         ("y ~ y + x", "both sides"),
         ("y ~ Intercept", "named Intercept"),
         ("y ~ 2:x", "as a factor"),
-        ("y ~ x | g", "Cannot parse"),
+        ("y ~ x | g | h", "one |"),
+        ("y | g ~ x", "one |"),
+        ("y ~ x |", "After |, write columns"),
+        ("y ~ x | g * h", "After |, write columns"),
+        ("y ~ x | log(g)", "After |, write columns"),
+        ("y ~ x | g[z]", "a slope for each level"),
+        ("y ~ 1 | g", "nothing to estimate"),
+        ("y ~ x | y", "both sides"),
+        ("y ~ x | " + "+".join(f"g{i}" for i in range(17)), "At most 16"),
+        ("y ~ x | z ~ w", "Instrumental"),
+        ("y ~ x | g | z ~ w", "Instrumental"),
+        ("y ~ w + [x ~ z]", "Instrumental"),
+        ("y ~ w | g | (x ~ z)", "Instrumental"),
+        ("y ~ x + (1 | g)", "Random effects"),
+        ("y ~ x + (x || g)", "Random effects"),
+        ("Surv(t, d) ~ x", "family='poisson'"),
+        ("y ~ lag(x)", "Add the column first"),
+        ("y ~ l(x, 1:3) | g", "Add the column first"),
+        ("y ~ s(x)", "bs(x, df=5)"),
+        ("y ~ x + offset(log(t))", "offset='log(column)'"),
+        ("y ~ factor(g)", "write C(g)"),
+        ("y ~ as.factor(g)", "write C(g)"),
+        ("cbind(k, n - k) ~ x", "trials="),
         ("y ~ (x", "Cannot parse"),
         ("y ~ unit price", "backticks"),
         ("y ~ 9**9**9", "power"),
@@ -85,3 +108,27 @@ def test_comparisons_with_labels_and_dates(read):
     data = {"y": [1, 2], "g": ["a", "b"], "day": ["2024-01-01", "2024-03-01"]}
     _, matrix, _ = read("y ~ 0 + I(g not in ['b', 'c']) + I(day >= '2024-02-01')", data)
     assert matrix.tolist() == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    "term", ["I(a | b)", "{a | b}", "I((a > 0) | ~(b < 1))", "`a|b`", "Q('a|b')"]
+)
+def test_a_bar_in_brackets_or_quotes_absorbs_nothing(term, read):
+    data = {"y": [1, 2, 3], "a": [0, 1, 0], "b": [0, 0, 1], "a|b": [0, 1, 1]}
+    reader, matrix, _ = read(f"y ~ {term}", data)
+    assert (reader.effects, matrix[:, 1].tolist()) == ((), [0, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("given", "known", "meant"),
+    [
+        *[(*pair.split(), False) for pair in ("lag log", "age wage", "state date", "male female")],
+        *[(*pair.split(), False) for pair in ("x10 x11", "treated untreated", "g[T.z] g[T.b]")],
+        *[(*pair.split(), True) for pair in ("yaer year", "userid user_id", "g[b] g[T.b]")],
+        *[(*pair.split(), True) for pair in ("revenua revenue", "rpice price", "min minimum")],
+    ],
+)
+def test_only_a_slip_gets_a_suggestion(given, known, meant):
+    assert suggest(given, [known]) == (
+        f"Did you mean {known!r}?" if meant else f"Found: {known!r}."
+    )

@@ -113,11 +113,13 @@ def _same(option: str, saved: Any, given: Any) -> bool:
         return one.keys() == other.keys() and all(math.isclose(one[k], other[k]) for k in one)
     if option != "formula" or saved == given:
         return bool(saved == given)
+    from anyreg.formula.effects import split_effects
     from anyreg.formula.parsing import parse_formula
 
     # Parsing tells which spaces matter, but not what `.` leaves out.
     same_text = "".join(saved.split()) == "".join(given.split())
-    return same_text and parse_formula(saved) == parse_formula(given)
+    (one, effects), (other, given_effects) = split_effects(saved), split_effects(given)
+    return same_text and effects == given_effects and parse_formula(one) == parse_formula(other)
 
 
 def _flag(option: str) -> str:

@@ -204,7 +204,6 @@ class Translator:
     text: str
     names: Names
     own_calls: ClassVar[tuple[str, ...]] = ("I", "C")
-    lacking_calls: ClassVar[dict[str, str]] = lacking.CALLS
 
     def parsed(self, hidden: str) -> ast.expr:
         tree = ast.parse(hidden.strip(), mode="eval").body
@@ -295,7 +294,7 @@ class Translator:
             return arguments[0] if name == "I" else Node("function", name, arguments)
         if name == "C" or (name in ("poly", "bs") and not wide):
             raise self.refuse(f"{name}(...) must stand on its own, to the right of ~")
-        if advice := self.lacking_calls.get(name):
+        if advice := lacking.CALLS.get(name):
             raise self.refuse(advice)
         if name not in TRANSFORMS:
             hint = suggest(name, [*self.own_calls, *TRANSFORMS, *FUNCTIONS]).rstrip("?")

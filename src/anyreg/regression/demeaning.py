@@ -52,7 +52,7 @@ class Demeaner:
         error += SETTLED * float(np.linalg.norm(column))
         weighted = ones * column
         sums = np.concatenate([np.bincount(self.factors[at], weighted) for at in self.others])
-        solved = self._solve(sums, error)
+        solved = self._solve(np.asarray(sums, float), error)
         effects = np.split(solved, self._starts[1:-1])
         effects.insert(self.largest, -(self._links @ solved) / totals)
         column -= ones * total_effect(effects, self.factors)

@@ -1,7 +1,7 @@
 """What a model asks of the engine, and the form of the answers."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -24,7 +24,7 @@ class DesignRows:
     cluster: Integers | None = None
     offset: Floats | None = None
     trials: Floats | None = None
-    effects: Integers | None = None
+    effects: Integers | None = field(default=None, kw_only=True)
 
     @property
     def mass(self) -> Floats:
@@ -37,8 +37,8 @@ class DesignRows:
         return np.zeros(len(self.y), dtype=np.int64) if self.cluster is None else self.cluster
 
     def __getitem__(self, index: Any) -> "DesignRows":
-        parts: list[Any] = [None if part is None else part[index] for part in vars(self).values()]
-        return DesignRows(*parts)
+        parts = {name: part[index] for name, part in vars(self).items() if part is not None}
+        return DesignRows(**parts)
 
 
 @dataclass(frozen=True)

@@ -165,7 +165,7 @@ class Regression(Model, Updatable):
         cluster = levels[reader.cluster] if reader.cluster else None
         effects = np.array([levels[one] for one in reader.effects]).T if reader.effects else None
         return DesignRows(
-            block.X, block.y, block.weights, cluster, block.offset, block.trials, effects
+            block.X, block.y, block.weights, cluster, block.offset, block.trials, effects=effects
         )
 
     def _starts_period(self, last: Any, times: Any) -> bool:

@@ -24,13 +24,13 @@ _ADVICE = {
         "give one outcome. For successes out of trials, give family='logistic' and "
         "trials='column' (--trials)"
     ),
-    "factor as.factor as_factor as.character ordered categorical Categorical c str": (
+    "factor as_factor character ordered categorical Categorical c str": (
         "write C(g) to read a column as labels, or put it after | to absorb its effects"
     ),
     "relevel": "write C(g, Treatment('level')) to choose the reference level",
     "i interaction": "write C(g) for a factor, C(g):x for its slopes, and a:b for an interaction",
     "fe absorb strata": "write the column after | to absorb its effects, as in 'y ~ x | user'",
-    "as.numeric as.integer float int": "write I(x) to read a column as numbers",
+    "numeric integer float int": "write I(x) to read a column as numbers",
     "ifelse if_else": "write where(condition, a, b)",
     "ln": "write log(x) for the natural logarithm",
     "logit qlogis": "write log(p / (1 - p)), or give family='logistic' for a yes/no outcome",
@@ -41,7 +41,7 @@ _ADVICE = {
     ),
     "sw sw0 csw csw0": "a formula is one model. Fit each on its own",
 }
-CALLS = {name: advice for names, advice in _ADVICE.items() for name in names.split()}
+_CALLS = {name: advice for names, advice in _ADVICE.items() for name in names.split()}
 
 QUOTED = re.compile(r"""`([^`]*)`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 _INSTRUMENTS = (
@@ -53,6 +53,11 @@ _RANDOM_EFFECTS = (
     "Random effects such as (1 | g) are not supported. Write 'y ~ x | g' to absorb an effect for "
     "each group, or give cluster='g' to allow for related errors. For a logical or, write I(a | b)."
 )
+
+
+def advice_on(call: str) -> str | None:
+    """What to do in place of a function that we lack, be it `cut`, `pd.cut` or `x.shift`."""
+    return _CALLS.get(call.rpartition(".")[2])
 
 
 def without_quotes(text: str) -> str:

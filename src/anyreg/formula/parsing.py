@@ -112,7 +112,7 @@ def _parse(text: str, names: Names, columns: list[str]) -> tuple[list[Any] | Non
         raise
     except Exception as error:  # formulaic lets many kinds through, from Python's parser too
         for call in re.findall(r"([\w.]+) ?\(", lacking.without_quotes(text)):
-            if advice := lacking.CALLS.get(call):  # as.factor(g) is not Python
+            if advice := lacking.advice_on(call):  # as.factor(g) is not Python
                 raise FormulaError(f"Cannot use {call}(...): {advice}.") from error
         reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\n")[0].rstrip(".")
         raise FormulaError(

@@ -294,7 +294,7 @@ class Translator:
             return arguments[0] if name == "I" else Node("function", name, arguments)
         if name == "C" or (name in ("poly", "bs") and not wide):
             raise self.refuse(f"{name}(...) must stand on its own, to the right of ~")
-        if advice := lacking.CALLS.get(name):
+        if advice := lacking.advice_on(name):
             raise self.refuse(advice)
         if name not in TRANSFORMS:
             hint = suggest(name, [*self.own_calls, *TRANSFORMS, *FUNCTIONS]).rstrip("?")

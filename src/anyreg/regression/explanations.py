@@ -88,6 +88,8 @@ def about_options(options: Options, n: int) -> list[str]:
         "Absorbed effects imply design='fixed', which rules out a lagged outcome as a term.": (
             options.absorbs
         ),
+        "With absorbed effects, rows do not inform alike, so a planned number of them narrows "
+        "nothing.": options.absorbs and not options.looks and (options.horizon or options.last_row),
         "design='fixed' changes nothing here: declared noise is exact for any design.": (
             options.design == "fixed" and options.declared
         ),

@@ -185,7 +185,8 @@ class Options(Monitoring):
                 return ExactEstimator(history)
             return WorkingEstimator(history, sequence, if_fixed, clustered=self.clustered)
         if self.absorbs:
-            return AbsorbedEstimator(every, sequence)
+            # A plan counts on rows to inform alike, but a level's first row says nothing.
+            return AbsorbedEstimator(every, Fixed(None, self.alpha, noise.share, mixture))
         if self.clustered:
             return ClusteredEstimator(Ledger(width, every), sequence)
         ledger = Ledger(width, every, bounded=isinstance(noise, Betting))

@@ -26,7 +26,6 @@ MODELS = {
     "fixed": lambda: ar.Regression("y ~ g + poly(x, 2, raw=True)", design="fixed", every=70),
     "dot": lambda: ar.Regression("y ~ . - day - user - p - blank", weights="w"),
     "clustered": lambda: ar.Regression("y ~ x", cluster="user", horizon=500),
-    "absorbed": lambda: ar.Regression("y ~ x | user + g:day", time="day", looks="day"),
     "poisson": lambda: ar.Regression("k ~ x", family="poisson", offset="log(w)"),
     "logistic": lambda: ar.Regression("I(k > 0) ~ x", family="logistic", noise="model"),
     "clustered_logistic": lambda: ar.Regression("I(k > 0) ~ x", family="logistic", cluster="user"),

@@ -153,9 +153,10 @@ def test_packed_rows_give_every_look():
         assert_matches(row, data[: row["n"]], ["x"], ["user", "year"], weights="w")
 
 
-def test_looks_wait_for_the_end_of_a_day():
+def test_looks_wait_for_the_end_of_a_day(tmp_path):
     data = panel()
-    model = ar.fit("y ~ x | user + day", data, time="day", looks="day")
+    ar.fit("y ~ x | user + day", data[:250], time="day", looks="day").save(tmp_path / "state")
+    model = ar.load(tmp_path / "state").update(data[250:])
     assert list(model.path()["n"]) == [100, 200, 300, 400, 500]
     assert_matches(model.summary(), data[:500], ["x"], ["user", "day"])
 

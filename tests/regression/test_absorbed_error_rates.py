@@ -87,5 +87,4 @@ def test_error_rate_when_only_the_last_rows_inform(plan):
         model = ar.fit("y ~ x | user + year", rows[:2700], **plan)
         looks = (model.update(rows[at : at + 30]).summary() for at in range(2700, 3000, 30))
         missed.append(any(ever_misses(look, 0) for look in looks))
-    print(np.mean(missed))
     assert_rate_at_most(missed, 0.05)

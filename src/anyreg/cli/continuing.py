@@ -113,7 +113,7 @@ def _same(option: str, saved: Any, given: Any) -> bool:
         return one.keys() == other.keys() and all(math.isclose(one[k], other[k]) for k in one)
     if option != "formula" or saved == given:
         return bool(saved == given)
-    from anyreg.formula.effects import split_effects
+    from anyreg.formula.absorbed_factors import split_effects
     from anyreg.formula.parsing import parse_formula
 
     # Parsing tells which spaces matter, but not what `.` leaves out.

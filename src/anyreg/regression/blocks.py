@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from anyreg.arguments import check_column_names
 from anyreg.arrays import Floats, Integers
 from anyreg.errors import FormulaError
+from anyreg.formula.absorbed_factors import split_effects
 from anyreg.formula.batches import FormulaReader
 from anyreg.formula.design import Design
-from anyreg.formula.effects import split_effects
 from anyreg.formula.expressions import compute
 from anyreg.formula.one_row import RowReader
 from anyreg.formula.parsing import Formula, parse_formula

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anyreg.arrays import Floats
-from anyreg.formula.effects import split_effects
+from anyreg.formula.absorbed_factors import split_effects
 from anyreg.locking import thread_safe
 from anyreg.reading.counts import RowCounts
 from anyreg.reading.intake import Progress
@@ -19,8 +19,8 @@ from anyreg.regression.blocks import Block, BlockReader
 from anyreg.regression.epochs.ledger import DENSE_LOOKS
 from anyreg.regression.epochs.linear import LinearEstimator
 from anyreg.regression.estimator import Answers, DesignRows, Estimator
+from anyreg.regression.factor_levels import Levels
 from anyreg.regression.groups import GroupSearch
-from anyreg.regression.levels import Levels
 from anyreg.regression.options import AbsorbingOptions, Options, OptionValues
 from anyreg.regression.parallel import add_steady
 from anyreg.regression.period_looks import PeriodAnswers

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from anyreg.arrays import Integers
-from anyreg.formula.effects import Factor
+from anyreg.formula.absorbed_factors import Factor
 from anyreg.reading.column_types import Ids, Labels
 from anyreg.reading.numbering import Numbering
 

@@ -161,6 +161,13 @@ def test_looks_wait_for_the_end_of_a_day(tmp_path):
     assert_matches(model.summary(), data[:500], ["x"], ["user", "day"])
 
 
+@pytest.mark.parametrize("plan", ["stop_at", "horizon"])
+def test_a_planned_number_of_rows_narrows_nothing(plan):
+    table = ar.fit("y ~ x | user", panel(), **{plan: 600}).summary()
+    assert_same_table(table, ar.fit("y ~ x | user", panel()).summary(), columns=("lower", "upper"))
+    assert any("narrows nothing" in note for note in table.notes)
+
+
 def test_rows_with_missing_cells_are_left_out():
     data = panel()
     data.loc[::7, "user"], data.loc[::11, "x"], data.loc[::13, "w"] = np.nan, np.nan, 0

@@ -77,14 +77,13 @@ def test_one_treated_cluster_gives_no_bounds():
 
 
 @pytest.mark.simulation
-@pytest.mark.parametrize("plan", [{}, {"stop_at": 3000}, {"horizon": 3000}], ids=str)
-def test_error_rate_when_only_the_last_rows_inform(plan):
+def test_error_rate_when_only_the_last_rows_inform():
     """All rows of the first years come before any is treated, so rows are no clock."""
     rng, (year, user), missed = np.random.default_rng(0), np.divmod(np.arange(3000), 300), []
     for _ in range(200):
         rows = pd.DataFrame({"user": user, "year": year, "x": (year == 9) * (user % 2)})
         rows["y"] = rng.standard_normal(3000)
-        model = ar.fit("y ~ x | user + year", rows[:2700], **plan)
+        model = ar.fit("y ~ x | user + year", rows[:2700], stop_at=3000)
         looks = (model.update(rows[at : at + 30]).summary() for at in range(2700, 3000, 30))
         missed.append(any(ever_misses(look, 0) for look in looks))
     assert_rate_at_most(missed, 0.05)

@@ -188,7 +188,7 @@ def too_wide(text: str, levels: int, width: int) -> DataError:
     column = text[2:-1].partition(",")[0] if text.startswith("C(") else quote(text)
     return DataError(
         f"The design needs at least {width:,} columns, and the limit is {MOST_COLUMNS:,}: {text!r} "
-        f"has {levels:,} or more levels. In a linear regression, absorb it by writing "
+        f"has {levels:,} or more levels. If it is an id, a linear regression can absorb it: write "
         f"'| {column}' after the other terms. Otherwise leave it out, or merge rare levels."
     )
 

@@ -148,8 +148,14 @@ class AbsorbedEstimator(LinearEstimator):
         look = self._at(self.rows, contrasts)
         if not look.usable.any():
             return 0.0
-        scores = self.fit(contrasts.shape[1]).scores(contrasts[look.usable, 1:])
-        return self.sequence.joint_log_evidence(look.known, *scores.covariances())
+        covariances = self._covariances(contrasts[look.usable])
+        return self.sequence.joint_log_evidence(look.known, *covariances)
+
+    def covariance(self, contrasts: Floats) -> Floats:
+        return self._covariances(contrasts)[0]
+
+    def _covariances(self, contrasts: Floats) -> tuple[Floats, Floats]:
+        return self.fit(contrasts.shape[1]).scores(contrasts[:, 1:]).covariances()
 
 
 def _pack(factors: int, piece: Piece, group: Integers) -> Piece:

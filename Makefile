@@ -6,10 +6,10 @@ SYNC := $(UV) sync --locked --inexact --compile-bytecode --quiet
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 ENGINES ?= sqlite postgres spark
 APT := $(if $(filter 0,$(shell id -u)),,sudo) sh -c 'apt-get update && apt-get install -y "$$0"'
-BENCHMARKS := linear_speed streaming_speed glm_speed experiment_peers bandit_peers command_speed \
+BENCHMARKS := linear_speed streaming_speed glm_speed absorbed_speed experiment_peers bandit_peers command_speed \
 	unit_speed segment_speed kernel_bandit kernel_bands
 
-.PHONY: demo test test-engines simulations validate lint docs bench setup
+.PHONY: demo test test-lowest test-engines simulations validate lint docs bench setup
 
 demo: setup
 	@echo "Simulated data. True effects: new page +3, phone -4, history +0.2."
@@ -18,6 +18,14 @@ demo: setup
 # One BLAS thread for each worker, or they fight over the cores.
 test: setup
 	$(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 4 -m "not simulation"
+
+# The tests on the lowest versions that pyproject.toml allows. Tools for testing are the latest that fit.
+test-lowest: $(UV)
+	$(UV) pip compile --quiet pyproject.toml --all-extras --no-deps --resolution lowest-direct \
+		--python $(PYTHON) --output-file .tools/lowest.txt --upgrade
+	$(UV) venv --quiet --clear --python $(PYTHON) .tools/lowest
+	$(UV) pip install --quiet --python .tools/lowest --constraint .tools/lowest.txt --group dev --editable .
+	$(ONE_THREAD) .tools/lowest/bin/pytest -q -n auto --maxprocesses 4 -m "not simulation" $(ARGS)
 
 # The SQL tests on PostgreSQL and on Spark's local cluster, which they start and stop themselves.
 # For a part of it: make test-engines ENGINES=spark ARGS="-k pandas"

@@ -206,6 +206,20 @@ def test_contrasts_tests_and_reports():
     assert "Absorbed effects: user" in model.report()
 
 
+def test_covariances_and_marginal_effects():
+    data = panel().eval("xz = x * z")
+    model = ar.fit("y ~ x * z | user + year", data)
+    beta, covariance, _ = with_dummies(data, ["x", "z", "xz"], ["user", "year"])
+    np.testing.assert_allclose(model.params, beta)
+    np.testing.assert_allclose(model.cov_params(), covariance)
+    slopes = beta[:2] + beta[2] * data[["z", "x"]].mean().to_numpy()
+    np.testing.assert_allclose(model.margins(data)["estimate"], slopes)
+    with pytest.raises(OptionError, match=r"margins\(data\)"):
+        model.margins()
+    plain = ar.fit("y ~ x + state | user", data)
+    assert_same_table(plain.margins(), plain.summary())
+
+
 def test_predictions_include_the_effects_that_the_rows_fix():
     data = panel()
     data["year"] += 10 * (data.user % 2)

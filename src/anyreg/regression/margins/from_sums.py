@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from anyreg.arrays import Floats
+from anyreg.regression.absorbed import AbsorbedEstimator
 from anyreg.regression.blocks import BlockReader
 from anyreg.regression.estimator import Estimator
 from anyreg.regression.fitted import design_root, frame_of
@@ -26,9 +27,14 @@ class Sums:
 
     def __init__(self, reader: BlockReader, products: Products, estimator: Estimator) -> None:
         self._reader, self._products, self._width = reader, products, reader.design.width
-        self._frame, self._n = frame_of(estimator), estimator.n
+        self._n = estimator.n
         self.is_weighted = reader.intake.weights is not None
-        self.coefficients = self._frame.locate(np.eye(self._width))[1]
+        if isinstance(estimator, AbsorbedEstimator):
+            self._frame = None
+            self.coefficients = np.append(0.0, estimator.fit(self._width).coefficients)
+        else:
+            self._frame = frame_of(estimator)
+            self.coefficients = self._frame.locate(np.eye(self._width))[1]
 
     def fixed_average(self, effect: Effect) -> Average | None:
         """That of an effect which is the same at every row."""
@@ -54,6 +60,8 @@ class Sums:
     @cached_property
     def _rows(self) -> tuple[Floats, Floats]:
         """A root of the design, and its column of ones."""
+        if self._frame is None:
+            raise NotKeptError
         root = design_root(self._frame, self._width)
         ones = root @ self._products.combination(())
         if self.is_weighted or abs(ones @ ones / self._n - 1) > COUNT_ROUNDING:

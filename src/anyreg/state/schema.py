@@ -254,7 +254,18 @@ LEDGER = Own(
 )
 ROWS = {"values": floats("n", "*"), "clusters": integers("n"), "row_numbers": integers("n")}
 KEPT_ROWS = {"settled": ListOf(ROWS), "loose": ListOf(ROWS), "pack_at": int}
-GLM_ROWS = {"design": LEDGER, "rows": KEPT_ROWS, "first_offset": float}
+SPAN = Own(
+    {
+        "rows": int,
+        "marks": ListOf(int),
+        "stages": ListOf({**FRAME, "start": int, "anchors": floats("rank", "size")}),
+        # A root of the rows up to the last stage's start, and later rows' products in its frame.
+        "root": floats("*", "columns"),
+        "column_order": integers("columns", below="columns"),
+        "products": floats("columns", "columns"),
+    }
+)
+GLM_ROWS = {"design": SPAN, "rows": KEPT_ROWS, "first_offset": float}
 LINEARISATION = {
     "rows": int,
     "frame": FRAME,

@@ -285,9 +285,29 @@ def _kept_rows(pile: Any) -> Document:
     return {"settled": settled, "loose": loose, "pack_at": pile.pack_at}
 
 
+def _stage(start: int, frame: Any, prior: Any) -> Document:
+    anchors = np.sqrt(np.arange(1, len(prior.root) + 1))[:, None] * prior.root
+    return _frame(frame) | {"start": start, "anchors": anchors}
+
+
+def _span(ledger: Any) -> Document:
+    """From a whole ledger of the design. Its last few rows would only refine the coordinates."""
+    now, records = ledger.open, [*ledger.epochs, *(run.base for run in ledger.runs)]
+    by_end = {record.end: record for record in records}
+    stages = [_stage(end, by_end[end].frame, by_end[end].prior) for end in sorted(by_end)]
+    novel = now.novel @ now.span.frame.basis
+    return {
+        "rows": ledger.n,
+        "marks": [],  # looks at the ends of periods came later
+        "stages": [*stages, _stage(ledger.n, now.span.frame, now.prior)],
+        **_taken(now.span, "root", column_order="order"),
+        "products": novel.T @ novel,
+    }
+
+
 def _history(history: Any) -> Document:
     rows = _kept_rows(history.pile)
-    return {"design": _ledger(history.design), "rows": rows, "first_offset": history.first_offset}
+    return {"design": _span(history.design), "rows": rows, "first_offset": history.first_offset}
 
 
 def _linearisation(fit: Any) -> Document:

@@ -76,16 +76,15 @@ class Logistic:
         loss: Floats = np.log1p(np.exp(-np.abs(eta))) + ((eta > 0) - y) * eta
         return loss
 
+    @np.errstate(over="ignore")
     def mean(self, eta: Floats) -> Floats:
-        # Imported here, since SciPy would add 0.15 s to the start-up of `anyreg.online`.
-        from scipy.special import expit
-
-        mean: Floats = expit(eta)
-        return mean
+        # SciPy's expit takes three times as long on many rows.
+        return 1 / (1 + np.exp(-eta))
 
     def derivatives(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         # Through the rarer outcome's chance, which keeps its digits where μ rounds to 1.
-        rarer = self.mean(-np.abs(eta))
+        rarer = np.exp(-np.abs(eta))
+        rarer /= 1 + rarer
         return (~np.signbit(eta) - y) - np.copysign(rarer, eta), rarer * (1 - rarer)
 
     def skew(self, eta: Floats) -> Floats:

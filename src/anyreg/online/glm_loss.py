@@ -33,7 +33,8 @@ class GlmLoss:
         mass: Floats | None = None,
         offset: Floats | None = None,
     ) -> None:
-        self.family, self.X, self.y = family, np.asfortranarray(X), y
+        self.family, self.y = family, y
+        self.X = X if X.strides[0] == X.itemsize else np.asfortranarray(X)
         self.mass = np.ones(len(y)) if mass is None else mass
         self.offset = np.zeros(len(y)) if offset is None else offset
 

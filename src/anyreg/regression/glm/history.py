@@ -1,19 +1,16 @@
 """The rows of a logistic or Poisson stream, from which the fit at any look is rebuilt."""
 
 import copy
-from bisect import bisect_right
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from anyreg.arrays import Floats, Integers
-from anyreg.inference.schedule import scheduled_ends
 from anyreg.online.families import Family
-from anyreg.regression.epochs.epoch import Epoch
-from anyreg.regression.epochs.ledger import Ledger
 from anyreg.regression.estimator import DesignRows
 from anyreg.regression.glm.sample import Coefficients, Maximum, Sample
+from anyreg.regression.glm.span import Span, Stage
 from anyreg.regression.kept_rows import KeptRows, Piece
 
 # A kept row is these numbers and then x. All but the offset add up when equal rows are merged.
@@ -21,24 +18,26 @@ from anyreg.regression.kept_rows import KeptRows, Piece
 WEIGHT, MASS, HITS, SQUARES, OFFSET, DESIGN = 0, 1, 2, slice(3, 6), 6, 7
 # Enough rows to tell whether any repeat, and few enough to cost nothing.
 PROBE_ROWS = 2048
+# Rows are copied and whitened so many numbers at a time, which keeps them in the processor's cache.
+BLOCK_CELLS = 2**15
 
 
 class History:
-    """Kept rows, and a ledger of the design alone for its rank, coordinates and prior."""
+    """Kept rows, and the design's span for its rank, coordinates and prior."""
 
     def __init__(self, family: Family, width: int, every: int | None) -> None:
-        self.family, self.design, self.kept = family, Ledger(width, every), KeptRows(_merge)
+        self.family, self.design, self.kept = family, Span(width, every), KeptRows(_merge)
         self.first_offset = 0.0
         self._latest: tuple[int, Maximum] | None = None
 
     def copy(self) -> "History":
         twin = copy.copy(self)
-        twin.design = self.design.copy()
+        twin.design = copy.copy(self.design)
         return twin
 
     def at_last_mark(self) -> "History":
-        view = copy.copy(self)
-        view.design = self.design.at_last_mark()
+        view = self.copy()
+        view.design.n = self.design.marks[-1]
         return view
 
     def saved(self) -> dict[str, Any]:
@@ -54,51 +53,28 @@ class History:
 
     def add(self, rows: DesignRows) -> None:
         count, start = len(rows.y), self.design.n
-        kept = np.empty((count, DESIGN + rows.X.shape[1]))
-        kept[:, DESIGN:], kept[:, OFFSET] = rows.X, 0.0 if rows.offset is None else rows.offset
-        mass = rows.mass
-        hits = mass * rows.y
-        weight = np.ones(count) if rows.weights is None else rows.weights
-        kept[:, :OFFSET] = np.array([weight, mass, hits, mass**2, mass * hits, hits**2]).T
+        columns = np.empty((DESIGN + rows.X.shape[1], count))
+        for block in _blocks(rows.X):
+            columns[DESIGN:, block] = rows.X[block].T
+        columns[OFFSET] = 0.0 if rows.offset is None else rows.offset
+        columns[WEIGHT], columns[MASS] = 1.0 if rows.weights is None else rows.weights, rows.mass
+        mass, hits = columns[MASS], np.multiply(columns[MASS], rows.y, out=columns[HITS])
+        for square, pair in zip(
+            columns[SQUARES], [(mass, mass), (mass, hits), (hits, hits)], strict=True
+        ):
+            np.multiply(*pair, out=square)
         if not start:
-            self.first_offset = float(kept[0, OFFSET])
-        self.design.add(rows.X, np.zeros(count))
-        piece = Piece(kept, rows.clusters, start + 1 + np.arange(count))
-        self.kept = self.kept.with_rows(piece, self.look_rows)
+            self.first_offset = float(columns[OFFSET, 0])
+        self.design.add(columns[DESIGN:].T)
+        piece = Piece(columns.T, rows.clusters, np.arange(start + 1, start + 1 + count))
+        self.kept = self.kept.with_rows(piece, self.design.fitted_rows)
 
     def look_rows(self, after: int) -> list[int]:
-        if self.design.every:
-            return self.design.look_rows(after)
-        return [end for end in scheduled_ends(self.design.n) if end > after]
+        return self.design.look_rows(after)
 
     def sample(self, n: int) -> Sample:
         """The rows up to the look at row `n`, whitened."""
-        epoch = self._epoch_at(n)
-        frame, pieces = epoch.frame, self.kept.through(n)
-        whitener, origin = frame.basis[:-1, : frame.rank], frame.shift.offset[:-1]
-        ends = np.cumsum([0, *map(len, pieces)])
-        Z, numbers = np.empty((frame.rank, ends[-1])), np.empty((DESIGN, ends[-1]))
-        for piece, start, end in zip(pieces, ends, ends[1:], strict=False):
-            X = piece.rows[:, DESIGN : DESIGN + len(origin)]
-            Z[:, start:end] = whitener[: X.shape[1]].T @ (X - origin[: X.shape[1]]).T
-            numbers[:, start:end] = piece.rows[:, :DESIGN].T
-        # Weights have no scale of their own, so they are given a mean of 1.
-        scale = float(numbers[WEIGHT].sum() / n) if n else 1.0
-        return Sample(
-            family=self.family,
-            n=n,
-            frame=frame,
-            Z=Z,
-            y=numbers[HITS] / numbers[MASS],
-            mass=numbers[MASS] / scale,
-            offset=numbers[OFFSET],
-            cluster=np.concatenate([np.zeros(0, np.int64), *(piece.cluster for piece in pieces)]),
-            anchors=np.sqrt(np.arange(1, frame.rank + 1))[:, None]
-            * (epoch.prior.root @ frame.basis[:, : frame.rank]),
-            centre=-self.first_offset,
-            weight_scale=scale,
-            squares=numbers[SQUARES] / scale**2,
-        )
+        return Samples(self).at(n)
 
     def maximum(self, sample: Sample, start: Coefficients | None) -> Maximum:
         """The maximum-likelihood fit. That of the last row is remembered."""
@@ -113,15 +89,60 @@ class History:
             return self.maximum(self.sample(self.design.n), start).residual_sum
         return self._latest[1].residual_sum
 
-    def _epoch_at(self, n: int) -> Epoch:
-        """A record whose span is that of the rows up to the look at row `n`."""
-        if n == self.design.n:
-            return self.design.latest().base
-        if self.design.every:
-            runs = self.design.runs
-            return runs[bisect_right(runs, n, key=lambda run: run.base.end) - 1].base
-        epochs = self.design.epochs
-        return epochs[bisect_right(epochs, n, key=lambda epoch: epoch.end) - 1]
+
+class Samples:
+    """Gives the samples of rising looks, and whitens each row once for all that share a frame."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._stage: Stage | None = None
+        self._through = 0
+
+    def at(self, n: int) -> Sample:
+        stage = self._history.design.stage_at(n)
+        if stage is not self._stage or n > self._through:
+            # A frame that is asked for twice is likely to be asked for again.
+            self._whiten(stage, 2 * n if stage is self._stage else n)
+        rows = int(self._stamps.searchsorted(n, "right"))
+        # Weights have no scale of their own, so they are given a mean of 1.
+        scale = float(self._weights[rows - 1] / n) if n else 1.0
+        return self._whole.part(slice(rows), scale, n)
+
+    def _whiten(self, stage: Stage, through: int) -> None:
+        history, frame = self._history, stage.frame
+        pieces = history.kept.through(through)
+        whitener, origin = frame.basis[:-1, : frame.rank], frame.shift.offset[:-1]
+        ends = np.cumsum([0, *map(len, pieces)])
+        Z, numbers = np.empty((frame.rank, ends[-1])), np.empty((DESIGN, ends[-1]))
+        for piece, start, end in zip(pieces, ends, ends[1:], strict=False):
+            X, white = piece.rows[:, DESIGN : DESIGN + len(origin)], Z[:, start:end]
+            for block in _blocks(X):
+                shifted = X[block] - origin[: X.shape[1]]
+                np.matmul(whitener[: X.shape[1]].T, shifted.T, out=white[:, block])
+            numbers[:, start:end] = piece.rows[:, :DESIGN].T
+        nothing = np.zeros(0, np.int64)
+        self._stage, self._through = stage, through
+        self._stamps = np.concatenate([nothing, *(piece.stamp for piece in pieces)])
+        self._weights = np.cumsum(numbers[WEIGHT], out=numbers[WEIGHT])
+        self._whole = Sample(
+            family=history.family,
+            n=through,
+            frame=frame,
+            Z=Z,
+            y=np.divide(numbers[HITS], numbers[MASS], out=numbers[HITS]),
+            mass=numbers[MASS],
+            offset=numbers[OFFSET],
+            cluster=np.concatenate([nothing, *(piece.cluster for piece in pieces)]),
+            anchors=stage.anchors @ frame.basis[:, : frame.rank],
+            centre=-history.first_offset,
+            weight_scale=1.0,
+            squares=numbers[SQUARES],
+        )
+
+
+def _blocks(X: Floats) -> list[slice]:
+    size = max(BLOCK_CELLS // max(X.shape[1], 1), X.shape[1])
+    return [slice(start, start + size) for start in range(0, len(X), size)]
 
 
 def _merge(piece: Piece, group: Integers) -> Piece:

@@ -9,8 +9,9 @@ from anyreg.arrays import Flags, Floats
 from anyreg.inference.evidence import Question
 from anyreg.online.exact import ExactSets, GlmLoss
 from anyreg.regression.estimator import DesignRows, Estimates
+from anyreg.regression.glm.fits import Fits
 from anyreg.regression.glm.history import History
-from anyreg.regression.glm.sample import Coefficients, Sample
+from anyreg.regression.glm.sample import Sample
 from anyreg.regression.unbounded import Cause
 
 
@@ -91,31 +92,24 @@ class ExactEstimator:
         return float(lower[0]), float(upper[0])
 
     def current(self, contrasts: Floats, question: Question) -> Estimates:
-        return self._at(self.n, contrasts, question, None)[0]
+        return self._at(self.n, contrasts, question, Fits(self.history))
 
     def summary(self, contrasts: Floats, question: Question) -> tuple[Estimates, Flags]:
         return self.current(contrasts, question), np.zeros(len(contrasts), dtype=bool)
 
     def path(self, contrasts: Floats, question: Question) -> Estimates:
-        parts, start = [], None
-        for n in dict.fromkeys([*self.look_rows(0), self.n]):
-            found, start = self._at(n, contrasts, question, start)
-            parts.append(found)
-        return Estimates.join(parts)
+        fits, looks = Fits(self.history), dict.fromkeys([*self.look_rows(0), self.n])
+        return Estimates.join(self._at(n, contrasts, question, fits) for n in looks)
 
     def joint_log_evidence(self, contrasts: Floats) -> float:
         return Projections(self.history.sample(self.n), contrasts).joint_log_evidence()
 
-    def _at(
-        self, n: int, contrasts: Floats, question: Question, start: Coefficients | None
-    ) -> tuple[Estimates, Coefficients]:
-        sample = self.history.sample(n)
-        maximum = self.history.maximum(sample, start)
+    def _at(self, n: int, contrasts: Floats, question: Question, fits: Fits) -> Estimates:
+        sample, maximum = fits.at(n)
         target, _, estimable = sample.frame.locate(contrasts)
         estimate, solved = maximum.at(target, estimable)
         variance = np.where(np.isfinite(estimate), np.einsum("kq,kq->q", target, solved), np.inf)
         lower, upper, own = Projections(sample, contrasts).answer(question)
         p, log_e = question.evidence(own + np.log(question.together), lower, upper)
         numbers = np.full(len(p), n), estimate, np.sqrt(variance), lower, upper, p, log_e
-        found = Estimates(*numbers, np.ones(len(p)), np.full(len(p), Cause.FEW_EVENTS))
-        return found, maximum.coefficients
+        return Estimates(*numbers, np.ones(len(p)), np.full(len(p), Cause.FEW_EVENTS))

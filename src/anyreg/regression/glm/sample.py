@@ -1,6 +1,6 @@
 """The rows up to one look, in whitened coordinates, and their fits by Newton's method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -43,6 +43,8 @@ class Coefficients:
 
     def within(self, frame: Frame) -> Floats | None:
         """The same fit in a later frame, unless the columns have been shifted anew."""
+        if frame is self.frame:
+            return self.theta
         old, new = self.frame.shift, frame.shift
         if (old.anchor, old.constant) != (new.anchor, new.constant) or frame.rank < self.frame.rank:
             return None
@@ -57,7 +59,8 @@ class Coefficients:
 class Maximum:
     """The maximum-likelihood fit. `root` is a root of its covariance under the model.
 
-    Under separation it runs off to infinity along `free` @ `heading`.
+    Under separation it runs off to infinity along `free` @ `heading`. `residual_sum` is NaN
+    for a fit that did not visit the rows.
     """
 
     coefficients: Coefficients
@@ -107,6 +110,23 @@ class Sample:
     def _total(self) -> GlmLoss:
         return GlmLoss(self.family, self.Z.T, self.y, self.mass, self.offset)
 
+    def part(self, rows: slice, weight_scale: float, n: int | None = None) -> "Sample":
+        """Some of the kept rows, with weights in units of `weight_scale`, for the look at `n`."""
+        mass, squares = self.mass[rows], self.squares[:, rows]
+        if (factor := self.weight_scale / weight_scale) != 1:
+            mass, squares = mass * factor, squares * factor**2
+        return replace(
+            self,
+            n=self.n if n is None else n,
+            Z=self.Z[:, rows],
+            y=self.y[rows],
+            mass=mass,
+            offset=self.offset[rows],
+            cluster=self.cluster[rows],
+            weight_scale=weight_scale,
+            squares=squares,
+        )
+
     def predictor(self, theta: Floats) -> Floats:
         return theta @ self.Z + self.offset
 
@@ -116,7 +136,7 @@ class Sample:
         theta, eta, root, _ = self._fit(start, ridge, ROUGH)
         # A ratio of sums, which one badly fitted row cannot blow up. Uneven weights raise it too.
         expected = self.mass @ self.family.derivatives(eta, self.y)[1] * (1 - len(theta) / self.n)
-        dispersion = max(self._score_squares(eta).sum() / max(expected, LEAST_EXPECTED), 1.0)
+        dispersion = max(self.score_squares(eta).sum() / max(expected, LEAST_EXPECTED), 1.0)
         return Coefficients(self.frame, theta), root, dispersion
 
     def maximum(self, start: Coefficients | None) -> Maximum:
@@ -131,13 +151,13 @@ class Sample:
             _, values, vectors = np.linalg.svd(stacked(self.Z[:, ~gone].T))
             free = vectors[~exceeds_rounding(values, scale=1.0)].T
         root -= free @ (free.T @ root)
-        squares = self._score_squares(eta)
+        squares = self.score_squares(eta)
         typical = self.squares[0].sum() / or_one(self.mass.sum())
         residual_sum = float(squares.sum() / or_one(typical) * self.weight_scale)
         fit = Coefficients(self.frame, theta)
         return Maximum(fit, root, free, free.T @ step, self._total.products(squares), residual_sum)
 
-    def _score_squares(self, eta: Floats) -> Floats:
+    def score_squares(self, eta: Floats) -> Floats:
         """Σ m²(y − μ)² for each kept row, or 0 where that is only rounding error."""
         mean, (ones, hits, squares) = self.family.mean(eta), self.squares
         found: Floats = squares - mean * (2 * hits - mean * ones)
@@ -152,11 +172,12 @@ class Sample:
 
     def _start(self, start: Coefficients | None) -> tuple[Floats, Floats]:
         """An earlier fit, unless it is wild on these rows; then least squares on the link scale."""
-        near = self.family.start(self.y)
-        if start is not None and (theta := start.within(self.frame)) is not None:
+        if len(self.y) and start is not None and (theta := start.within(self.frame)) is not None:
             eta = self.predictor(theta)
-            if np.all((near.min() - WILD_BELOW < eta) & (eta < near.max() + WILD_ABOVE)):
+            least, most = self.family.start(np.array([self.y.min(), self.y.max()]))
+            if least - WILD_BELOW < eta.min() and eta.max() < most + WILD_ABOVE:
                 return theta, eta
+        near = self.family.start(self.y)
         curvature = self.family.derivatives(near, self.y)[1]
         root = inverse_root(self._total.root(curvature, self.anchors[:0]))
         theta = root @ (self.Z @ (self.mass * curvature * (near - self.offset)) @ root)

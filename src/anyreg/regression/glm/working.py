@@ -20,7 +20,8 @@ from anyreg.regression.epochs.looks import Look, LookReader, Stack, std_error_of
 from anyreg.regression.epochs.saved_epochs import restored_frame, saved_frame
 from anyreg.regression.epochs.variances import Floored
 from anyreg.regression.estimator import DesignRows
-from anyreg.regression.glm.history import History
+from anyreg.regression.glm.fits import Fits
+from anyreg.regression.glm.history import History, Samples
 from anyreg.regression.glm.projections import Projections
 from anyreg.regression.glm.sample import Coefficients, Maximum, Sample
 from anyreg.regression.outcomes import FAMILIES
@@ -43,7 +44,9 @@ LEAST_CURVATURE = 1e-30
 # Keeps a separated row's score from being 0/0. It cancels from the score itself.
 TINY_CURVATURE = 1e-100
 # Rows are linearised so many at a time, which keeps them in the processor's cache.
-ROWS_AT_ONCE = 2**14
+ROWS_AT_ONCE = 2**13
+# A batch is taken in so many rows at a time, which bounds the memory of merging equal ones.
+BATCH_ROWS = 2**18
 
 
 @dataclass(frozen=True)
@@ -153,29 +156,43 @@ class WorkingEstimator(LinearEstimator):
             raise ValueError("its working rows are not its kept rows")
 
     def add(self, rows: DesignRows) -> None:
-        done = 0
-        while done < len(rows.y):
-            part = rows[done : done + min(self._end - self.n, ROWS_AT_ONCE)]
-            outcome = weights = np.zeros(len(part.y))
-            if self.linearisation is not None and not self.clustered:
-                outcome, weights = self.linearisation.working_rows(part, self.history)
-            self.ledger.add(part.X, outcome, weights)
-            self.history.add(part)
-            self._passed_over |= not (weights.all() or self.clustered)
-            done += len(part.y)
-            if self.n == self._end:
-                self._end = next_scheduled_end(self.n)
-                self._renew()
+        for start in range(0, len(rows.y), BATCH_ROWS):
+            batch = rows[start : start + BATCH_ROWS]
+            self.history.add(batch)
+            self.ledger.add(batch.X, *self._linearised(batch))
 
-    def _renew(self) -> None:
-        last = self.linearisation
-        early = self.n < 2 * self.history.design.latest().base.frame.rank + SPARE_ROWS
-        if early or not (last is None or self._passed_over or self.n >= STALE * last.n):
-            return
-        sample = self.history.sample(self.n)
+    def _linearised(self, rows: DesignRows) -> tuple[Floats, Floats]:
+        """Working outcomes and weights. The history has the rows, but each fit sees only earlier ones."""
+        (outcome, weights), samples = np.zeros((2, len(rows.y))), Samples(self.history)
+        first = n = self.n
+        while n < first + len(rows.y):
+            last = self.linearisation
+            renewal = self._end_from(0 if last is None or self._passed_over else STALE * last.n)
+            stop = min(renewal, n + ROWS_AT_ONCE, first + len(rows.y))
+            if not self.clustered:
+                part = slice(n - first, stop - first)
+                if last is not None:
+                    outcome[part], weights[part] = last.working_rows(rows[part], self.history)
+                if not weights[part].all():
+                    # Rows beyond this epoch will be linearised again, by the next fit.
+                    renewal = self._end_from(n + 1 + int(np.argmin(weights[part] != 0)))
+                    stop, self._passed_over = min(stop, renewal), True
+            n, self._end = stop, self._end_from(stop + 1)
+            if n == renewal and n >= 2 * self.history.design.stage_at(n).frame.rank + SPARE_ROWS:
+                self._renew(samples.at(n))
+        return outcome, weights
+
+    def _end_from(self, n: int) -> int:
+        """The first of the coming epoch ends that is not before row `n`."""
+        end = self._end
+        while end < n:
+            end = next_scheduled_end(end)
+        return end
+
+    def _renew(self, sample: Sample) -> None:
         coefficients, root, dispersion = sample.ridge_fit(self.start)
         root *= np.sqrt(dispersion)
-        self.linearisation = Linearisation(self.n, coefficients, root, sample.weight_scale)
+        self.linearisation = Linearisation(sample.n, coefficients, root, sample.weight_scale)
         self._passed_over = False
 
     def look_rows(self, after: int) -> list[int]:
@@ -194,14 +211,13 @@ class WorkingEstimator(LinearEstimator):
         return evidence
 
     def _look(self, stack: Stack) -> Look:
-        return WorkingLook(stack, self, self.start)
+        return WorkingLook(stack, self, Fits(self.history, self.start))
 
     def _looks(self, reader: LookReader) -> Iterator[Look]:
-        due, start = {*self.look_rows(0), self.n}, None
+        due, fits = {*self.look_rows(0), self.n}, Fits(self.history)
         for stack in self._stacks(reader):
             if stack.n[0] in due:
-                yield (look := WorkingLook(stack, self, start))
-                start = look.start
+                yield WorkingLook(stack, self, fits)
 
     def _needs_backup(self, geometry: Geometry) -> Flags:
         ready = (geometry.n >= 2 * geometry.rank + SPARE_ROWS) & ~np.isnan(geometry.estimate)
@@ -230,9 +246,9 @@ class WorkingEstimator(LinearEstimator):
 class WorkingLook(Look):
     """Looks at the working rows, recentred on the maximum-likelihood fit to all the rows."""
 
-    def __init__(self, stack: Stack, source: WorkingEstimator, start: Coefficients | None) -> None:
+    def __init__(self, stack: Stack, source: WorkingEstimator, fits: Fits) -> None:
         super().__init__(stack, source.noise, sorted_rows=source.sorted_rows)
-        self._source, self.start = source, start
+        self._source, self._fits = source, fits
 
     def geometry(self) -> Geometry:
         looks = super().geometry().by_look(len(self.stack.n))
@@ -246,10 +262,7 @@ class WorkingLook(Look):
         return _scores(sample, maximum, maximum.at(target, estimable)[1]).covariances()
 
     def _fit(self, look: int) -> tuple[Sample, Maximum]:
-        sample = self._source.history.sample(int(self.stack.n[look]))
-        maximum = self._source.history.maximum(sample, self.start)
-        self.start = maximum.coefficients
-        return sample, maximum
+        return self._fits.at(int(self.stack.n[look]))
 
     def _recentred(self, look: int, working: Geometry) -> Geometry:
         sample, maximum = self._fit(look)

@@ -56,9 +56,9 @@ class ExactSets:
 
     def intervals(self, C: Floats, surprise: float) -> Floats:
         """`interval` for each row of C (m, k), as (m, 2)."""
-        return np.array([self.interval(c, surprise) for c in C]).reshape(-1, 2)
+        return self._profiles.intervals(np.asarray(C, np.float64), self.log_loss + surprise)
 
     def log_evidences(self, C: Floats, value: Floats | float) -> Floats:
         """`log_evidence` (m,) for each row of C (m, k) alone, against one value or (m,) of them."""
-        nulls = zip(C, np.broadcast_to(value, len(C)), strict=True)
-        return np.array([self.log_evidence(c[None], null[None]) for c, null in nulls])
+        values = np.full(len(C), value, np.float64)
+        return self._profiles.each_least(np.asarray(C, np.float64), values) - self.log_loss

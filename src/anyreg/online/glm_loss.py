@@ -12,6 +12,8 @@ from anyreg.online.families import Family
 LEAST_PIVOT = 1e-4
 # Rows are weighted so many at a time, which keeps them in the processor's cache.
 BLOCK_ROWS = 8192
+# The same for the predictors of several points.
+BLOCK_CELLS = 2**14
 
 
 class GlmLoss:
@@ -43,6 +45,27 @@ class GlmLoss:
 
     def predictor(self, theta: Floats) -> Floats:
         return self.X @ theta + self.offset
+
+    def expanded(self, thetas: Floats) -> tuple[Floats, Floats, Floats]:
+        """The values (m,), gradients (m, k) and Hessians (m, k, k) at m points."""
+        (m, k), size = thetas.shape, BLOCK_CELLS // len(thetas) + thetas.shape[1]
+        values, gradients, hessians = np.zeros(m), np.zeros((m, k)), np.zeros((m, k, k))
+        # With more points than half the columns, the columns' products are worth sharing.
+        first, second = np.triu_indices(k if 2 * m > k else 0)
+        shared = np.zeros((m, len(first)))
+        for start in range(0, len(self.y), size):
+            block = slice(start, start + size)
+            Z, y, mass = self.X[block].T, self.y[block], self.mass[block]
+            eta = thetas @ Z + self.offset[block]
+            slope, curvature = self.family.derivatives(eta, y)
+            values += self.family.loss(eta, y) @ mass
+            gradients += slope @ (Z * mass).T
+            if len(first):
+                shared += curvature @ ((Z * mass)[first] * Z[second]).T
+            else:
+                hessians += ((curvature * mass)[:, None] * Z) @ Z.T
+        hessians[:, first, second] = hessians[:, second, first] = shared
+        return values, gradients, hessians
 
     def along(self, origin: Floats, axes: Floats) -> Self:
         """The function u ↦ L(origin + axes u), for `origin` (k,) and `axes` (k, j)."""

@@ -14,6 +14,7 @@ from anyreg.online.glm_loss import GlmLoss
 from anyreg.online.newton import Descent, descend
 from anyreg.online.rank import SPAN_TOLERANCE, exceeds_rounding
 from anyreg.online.separation import Separation
+from anyreg.online.tangents import Tangents
 
 # Ends a search that does not settle. What it has found by then is still an outer bound.
 MOST_STAGES = 200
@@ -46,6 +47,10 @@ class Profiles:
     def _separation(self) -> Separation:
         return Separation(self._total, self._fit)
 
+    @cached_property
+    def _tangents(self) -> Tangents:
+        return Tangents(self._total.along(self._origin, self._axes))
+
     @property
     def minimum(self) -> float:
         """A lower bound on inf L."""
@@ -57,6 +62,26 @@ class Profiles:
         if not size:
             return 0.0, 0.0
         return -size * self.end(-c / size, level), size * self.end(c / size, level)
+
+    def intervals(self, C: Floats, level: float) -> Floats:
+        """`interval` for each row of C (m, k), as (m, 2)."""
+        ends = np.full((len(C), 2), np.nan)
+        if self._separation.is_ruled_out:
+            white = C @ self._axes
+            found = self._tangents.ends(np.concatenate([-white, white]), level)
+            ends = (C @ self._origin)[:, None] + found.reshape(2, -1).T * [-1, 1]
+        for row in np.flatnonzero(~np.isfinite(ends).all(axis=1)):
+            ends[row] = self.interval(C[row], level)
+        return ends
+
+    def each_least(self, C: Floats, values: Floats) -> Floats:
+        """`least` for each row of C (m, k) alone."""
+        found = np.full(len(C), np.nan)
+        if self._separation.is_ruled_out:
+            found = self._tangents.least(C @ self._axes, values - C @ self._origin)
+        for row in np.flatnonzero(~np.isfinite(found)):
+            found[row] = self.least(C[row, None], values[row, None])
+        return found
 
     @np.errstate(all="ignore")
     def end(self, c: Floats, level: float) -> float:

@@ -33,6 +33,10 @@ class Separation:
             real = exceeds_rounding(sizes, WEIGHTED_ROUNDING)
             self._walls = walls[real] / sizes[real, None]
 
+    @property
+    def is_ruled_out(self) -> bool:
+        return self._walls is None
+
     def is_unbounded(self, c: Floats) -> bool:
         """Whether cᵀθ has no upper bound, for a unit vector c (k,)."""
         if self._walls is None:

@@ -16,6 +16,8 @@ SETTLED = 1e-8
 MOST_STEPS, MOST_REACH = 24, 4.0
 # A Hessian of a higher condition number loses digits that the bound needs.
 MOST_CONDITION = 1e7
+# A contrast with a smaller variance is close to underflow.
+LEAST_VARIANCE = 1e-200
 # Bounds the memory of the Hessians.
 HESSIAN_CELLS = 2**20
 
@@ -65,9 +67,9 @@ class Tangents:
                 bound = value - decrement + slope * move
             step = held + (move / variance)[:, None] * aim
             done = decrement + move**2 / variance < SETTLED
-            sound = np.abs(hessian).max(axis=(1, 2)) * np.abs(inverse).max(axis=(1, 2))
+            condition = np.abs(hessian).max(axis=(1, 2)) * np.abs(inverse).max(axis=(1, 2))
             reach = self._reach(np.where(done[:, None], held, step))
-            going = (sound < MOST_CONDITION) & np.isfinite(reach)
+            going = (condition < MOST_CONDITION) & np.isfinite(reach) & (variance > LEAST_VARIANCE)
             found[places] = np.where(going & done & (reach <= 1), bound, np.nan)
             if not (going := going & ~done).any():
                 break

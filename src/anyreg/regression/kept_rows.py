@@ -75,6 +75,8 @@ class KeptRows:
         group = np.searchsorted(looks, joined.stamp) * (joined.cluster.max() + 1) + joined.cluster
         packed = self.pack(joined, group)
         end = packed.through(looks[-1]) if looks else 0
+        if packed is joined:  # nothing was worth merging, so these rows need not wait for more
+            end = len(packed)
         settled = (*self.settled, packed[:end]) if end else self.settled
         rest = packed[np.arange(end, len(packed))]
         return KeptRows(

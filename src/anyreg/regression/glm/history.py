@@ -51,7 +51,8 @@ class History:
         self.design.restore(saved["design"])
         self.kept, self.first_offset = self.kept.restored(saved["rows"]), saved["first_offset"]
 
-    def add(self, rows: DesignRows) -> None:
+    def add(self, rows: DesignRows) -> DesignRows:
+        """Gives the rows back with X laid out by columns, on which all further work is quicker."""
         count, start = len(rows.y), self.design.n
         columns = np.empty((DESIGN + rows.X.shape[1], count))
         for block in _blocks(rows.X):
@@ -68,6 +69,7 @@ class History:
         self.design.add(columns[DESIGN:].T)
         piece = Piece(columns.T, rows.clusters, np.arange(start + 1, start + 1 + count))
         self.kept = self.kept.with_rows(piece, self.design.fitted_rows)
+        return replace(rows, X=columns[DESIGN:].T)
 
     def look_rows(self, after: int) -> list[int]:
         return self.design.look_rows(after)
@@ -113,26 +115,27 @@ class Samples:
         pieces = history.kept.through(through)
         whitener, origin = frame.basis[:-1, : frame.rank], frame.shift.offset[:-1]
         ends = np.cumsum([0, *map(len, pieces)])
-        Z, numbers = np.empty((frame.rank, ends[-1])), np.empty((DESIGN, ends[-1]))
+        Z = np.empty((frame.rank, ends[-1]))
         for piece, start, end in zip(pieces, ends, ends[1:], strict=False):
             X, white = piece.rows[:, DESIGN : DESIGN + len(origin)], Z[:, start:end]
             for block in _blocks(X):
                 shifted = X[block] - origin[: X.shape[1]]
                 np.matmul(whitener[: X.shape[1]].T, shifted.T, out=white[:, block])
-            numbers[:, start:end] = piece.rows[:, :DESIGN].T
         nothing = np.zeros(0, np.int64)
+        parts = [replace(piece, rows=piece.rows[:, :DESIGN]) for piece in pieces]
+        whole = Piece.join(parts or [Piece(np.zeros((0, DESIGN)), nothing, nothing)])
+        numbers = whole.rows.T if whole.rows.strides[0] == Z.itemsize else whole.rows.T.copy()
         self._stage, self._through = stage, through
-        self._stamps = np.concatenate([nothing, *(piece.stamp for piece in pieces)])
-        self._weights = np.cumsum(numbers[WEIGHT], out=numbers[WEIGHT])
+        self._stamps, self._weights = whole.stamp, np.cumsum(numbers[WEIGHT])
         self._whole = Sample(
             family=history.family,
             n=through,
             frame=frame,
             Z=Z,
-            y=np.divide(numbers[HITS], numbers[MASS], out=numbers[HITS]),
+            y=numbers[HITS] / numbers[MASS],
             mass=numbers[MASS],
             offset=numbers[OFFSET],
-            cluster=np.concatenate([nothing, *(piece.cluster for piece in pieces)]),
+            cluster=whole.cluster,
             anchors=stage.anchors @ frame.basis[:, : frame.rank],
             centre=-history.first_offset,
             weight_scale=1.0,

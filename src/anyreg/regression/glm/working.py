@@ -157,8 +157,7 @@ class WorkingEstimator(LinearEstimator):
 
     def add(self, rows: DesignRows) -> None:
         for start in range(0, len(rows.y), BATCH_ROWS):
-            batch = rows[start : start + BATCH_ROWS]
-            self.history.add(batch)
+            batch = self.history.add(rows[start : start + BATCH_ROWS])
             self.ledger.add(batch.X, *self._linearised(batch))
 
     def _linearised(self, rows: DesignRows) -> tuple[Floats, Floats]:

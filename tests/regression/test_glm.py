@@ -14,6 +14,7 @@ from scipy.special import expit
 
 import anyreg as ar
 from anyreg.regression.glm.sample import Sample
+from anyreg.regression.glm.span import Span
 
 FAMILIES = {"logistic": sm.families.Binomial(), "poisson": sm.families.Poisson()}
 MODES = [(family, noise) for family in FAMILIES for noise in ("robust", "model")]
@@ -288,3 +289,64 @@ def test_an_exposure_without_its_log_and_successes_in_no_trials_are_refused(nois
     assert np.isfinite(
         ar.fit(FORMULA, data, family="poisson", offset="t", noise=noise).summary()["estimate"]
     ).all()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_close_looks_are_within_a_thousandth_of_a_standard_error_without_refits(
+    family, monkeypatch
+):
+    rng, n = np.random.default_rng(3), 30_000
+    X, offset = split_design(rng, n), rng.uniform(-1, 1, n)
+    X[25_050, 2] = 40  # too far out for the expansion before it
+    y = outcomes(rng, family, X @ [0.4, -0.5, 0.05] + offset)
+    weights = rng.uniform(1, 3, n) * np.linspace(1, 2, n)
+    model = ar.LinearModel(3, family=family, every=100).update(X, y, weights, offset=offset)
+    refitted, fit = [], Sample.maximum
+    monkeypatch.setattr(
+        Sample, "maximum", lambda self, start: refitted.append(self.n) or fit(self, start)
+    )
+    path = model.path()
+    looks = np.unique(path["n"])
+    assert sum(refitted) < looks.sum() / 4
+    # The last look that an expansion served is the furthest from its fit.
+    for look in np.setdiff1d(np.subtract(refitted, 100), [0, *refitted])[-6:]:
+        rows, found = slice(look), path["n"] == look
+        expected = sm.GLM(
+            y[rows], X[rows], FAMILIES[family], offset[rows], var_weights=weights[rows]
+        ).fit(cov_type="HC0", tol=1e-12)
+        assert np.abs((path["estimate"][found] - expected.params) / expected.bse).max() < 1e-3
+        np.testing.assert_allclose(path["std_error"][found], expected.bse, rtol=1e-3)
+    assert_same_table(pd.DataFrame([path[-1]]), model.contrast({"x2": 1}), 1e-7)
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.integers(0, 999), st.lists(st.integers(1, 199), max_size=4, unique=True))
+def test_the_span_holds_the_rows_that_raised_the_rank(seed, cuts):
+    rng, span = np.random.default_rng(seed), Span(5, 7)
+    X = rng.integers(-3, 4, (200, 5)) * 1.0
+    X[:, 4] = X[:, 2] - X[:, 3]
+    for column, constant in enumerate([1, 2, 0]):  # each is constant at first, or throughout
+        X[: rng.integers(250), column] = constant
+    for rows in np.split(X, sorted(cuts)):
+        span.add(rows)
+    ranks = np.array([0, *(np.linalg.matrix_rank(X[: n + 1]) for n in range(200))])
+    for n in [*span.fitted_rows(0), 200]:
+        stage = span.stage_at(n)
+        frame, raising = stage.frame, X[np.flatnonzero(np.diff(ranks[: n + 1]))]
+        np.testing.assert_allclose((stage.anchors + frame.shift.offset)[:, :-1], raising, atol=1e-9)
+        Z = frame.locate(X[:n])[0]
+        assert np.linalg.eigvalsh(Z @ Z.T).min() > 1 - 1e-9
+        assert np.sum(Z**2, axis=0).max() < 100
+
+
+def test_rows_one_at_a_time_and_a_saved_state_equal_one_batch(tmp_path):
+    rng = np.random.default_rng(4)
+    X = split_design(rng, 400)
+    X[:150, 2] = 0
+    y, model = outcomes(rng, "poisson", X @ [0.3, 0.5, 0.2]), ar.LinearModel(3, family="poisson")
+    for at, row in enumerate(zip(X, y, strict=True)):
+        model.update(*row)
+        if at in (1, 149, 300):
+            model.save(tmp_path / "state")
+            model = ar.load(tmp_path / "state")
+    assert_same_table(model.path(), ar.LinearModel(3, family="poisson").update(X, y).path(), 1e-6)

@@ -66,11 +66,12 @@ class Tangents:
                 move = goals - place
                 bound = value - decrement + slope * move
             step = held + (move / variance)[:, None] * aim
-            done = decrement + move**2 / variance < SETTLED
+            reach = self._reach(step)
+            done = (decrement + move**2 / variance < SETTLED) & (reach <= 1)
             condition = np.abs(hessian).max(axis=(1, 2)) * np.abs(inverse).max(axis=(1, 2))
-            reach = self._reach(np.where(done[:, None], held, step))
             going = (condition < MOST_CONDITION) & np.isfinite(reach) & (variance > LEAST_VARIANCE)
-            found[places] = np.where(going & done & (reach <= 1), bound, np.nan)
+            if (final := going & done).any():
+                found[places[final]] = np.where(self._reach(held[final]) <= 1, bound[final], np.nan)
             if not (going := going & ~done).any():
                 break
             theta = (theta + step * np.minimum(MOST_REACH / reach, 1)[:, None])[going]

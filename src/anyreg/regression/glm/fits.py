@@ -1,16 +1,11 @@
 """The maximum-likelihood fits at one look after another, each built on those before."""
 
-import numpy as np
-
-from anyreg.regression.glm.expansion import MOST_REACH, Expansion
+from anyreg.regression.glm.expansion import MOST_COLUMNS, Expansion
 from anyreg.regression.glm.history import History, Samples
 from anyreg.regression.glm.sample import Coefficients, Maximum, Sample
 
-# An expansion costs about one fit for each ten columns, and its memory is their cube.
-MOST_COLUMNS = 64
-# It is made where looks add at most this share to the rows, and the last moved no predictor by
-# more than this. Elsewhere it would serve too few looks.
-CLOSE_LOOKS, SMALL_CHANGE = 0.05, MOST_REACH / 4
+# Looks that add more than this share to the rows are so few that each can have its own fit.
+CLOSE_LOOKS = 0.05
 
 
 class Fits:
@@ -24,21 +19,18 @@ class Fits:
 
     def at(self, n: int) -> tuple[Sample, Maximum]:
         sample, maximum = self._samples.at(n), None
-        expansion, follows = self._expansion, self._last_look < n < self._history.design.n
-        if follows and expansion and expansion.about.coefficients.frame is sample.frame:
-            maximum = expansion.maximum(sample)
+        close = 0 < n - self._last_look <= CLOSE_LOOKS * n and n < self._history.design.n
+        if close and self._expansion:
+            maximum = self._expansion.maximum(sample)
         if maximum is None:
             maximum = self._history.maximum(sample, self._start)
-            worth = follows and self._is_settling(sample, maximum)
-            self._expansion = Expansion.around(maximum, sample) if worth else None
+            self._expansion = self._expanded(sample, maximum) if close else None
         self._start, self._last_look = maximum.coefficients, n
         return sample, maximum
 
-    def _is_settling(self, sample: Sample, maximum: Maximum) -> bool:
-        close = sample.n - self._last_look <= CLOSE_LOOKS * sample.n
-        if not close or maximum.free.size or not 0 < len(sample.Z) <= MOST_COLUMNS:
-            return False
+    def _expanded(self, sample: Sample, maximum: Maximum) -> Expansion | None:
         before = self._start.within(sample.frame) if self._start else None
-        if before is None:
-            return False
-        return bool(np.abs((maximum.coefficients.theta - before) @ sample.Z).max() < SMALL_CHANGE)
+        if before is None or not 0 < len(before) <= MOST_COLUMNS or not maximum.is_regular:
+            return None
+        expansion = Expansion(maximum, sample)
+        return expansion if expansion.pays(before) else None

@@ -72,6 +72,11 @@ class Maximum:
     score_products: Floats
     residual_sum: float
 
+    @property
+    def is_regular(self) -> bool:
+        """Whether the fit is finite, and has a covariance in every direction."""
+        return not self.free.size and bool(self.root.any(axis=0).all())
+
     def at(self, target: Floats, estimable: Flags) -> tuple[Floats, Floats]:
         """For whitened contrasts (k, q): estimates, NaN or ±inf if none exist, and V⁻¹c."""
         theta, escaping = self.coefficients.theta, self.free.T @ target
@@ -112,7 +117,7 @@ class Sample:
     def _total(self) -> GlmLoss:
         return GlmLoss(self.family, self.Z.T, self.y, self.mass, self.offset)
 
-    def part(self, rows: slice, weight_scale: float, n: int | None = None) -> "Sample":
+    def part(self, rows: slice | Integers, weight_scale: float, n: int | None = None) -> "Sample":
         """Some of the kept rows, with weights in units of `weight_scale`, for the look at `n`."""
         mass, squares = self.mass[rows], self.squares[:, rows]
         if (factor := self.weight_scale / weight_scale) != 1:

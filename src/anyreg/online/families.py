@@ -79,7 +79,8 @@ class Logistic:
     @np.errstate(over="ignore")
     def mean(self, eta: Floats) -> Floats:
         # SciPy's expit takes three times as long on many rows.
-        return 1 / (1 + np.exp(-eta))
+        mean: Floats = 1 / (1 + np.exp(-eta))
+        return mean
 
     def derivatives(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         # Through the rarer outcome's chance, which keeps its digits where μ rounds to 1.

@@ -46,6 +46,16 @@ class GlmLoss:
     def predictor(self, theta: Floats) -> Floats:
         return self.X @ theta + self.offset
 
+    def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
+        """Each row's slope and curvature, at the predictors `eta`."""
+        if len(eta) <= BLOCK_ROWS:
+            return self.family.derivatives(eta, self.y)
+        slope, curvature = np.empty((2, len(eta)))
+        for start in range(0, len(eta), BLOCK_ROWS):
+            block = slice(start, start + BLOCK_ROWS)
+            slope[block], curvature[block] = self.family.derivatives(eta[block], self.y[block])
+        return slope, curvature
+
     def expanded(self, thetas: Floats) -> tuple[Floats, Floats, Floats]:
         """The values (m,), gradients (m, k) and Hessians (m, k, k) at m points."""
         (m, k), size = thetas.shape, BLOCK_CELLS // len(thetas) + thetas.shape[1]

@@ -95,7 +95,7 @@ def _iterate(
     are `floored`, which keeps a bound valid, or the flat directions are left out.
     """
     free, strain = len(theta) - held, penalty @ theta - centre
-    slope, curvature = total.family.derivatives(eta, total.y)
+    slope, curvature = total.derivatives(eta)
     if floored:
         curvature = curvature + ROUNDING * (np.abs(slope).max(initial=0) + LEAST_SLOPE)
     root = total.root(curvature, penalty)
@@ -189,7 +189,7 @@ def _searched(at: _Iterate) -> float:
     weighted = total.mass * at.change
     low, high, length = 0.0, math.inf, min(1.0, FIRST_REACH / at.reach)
     for _ in range(MOST_TRIALS):
-        slopes, _ = total.family.derivatives(at.eta + length * at.change, total.y)
+        slopes, _ = total.derivatives(at.eta + length * at.change)
         slope = (weighted @ slopes + stretch @ (at.strain + length * stretch)) / at.decrement
         # A long step must not pass the minimum, beyond which the loss may have risen all the way.
         if -SLOPE_LEFT <= slope <= (SLOPE_LEFT if length * at.reach < 2 else 0):

@@ -37,7 +37,7 @@ class Profiles:
 
     def __init__(self, total: GlmLoss, origin: Floats, root: Floats) -> None:
         self._total, self._origin, self._value = total, origin, total(origin)
-        self._axes = np.linalg.inv(root)
+        self._axes = np.linalg.inv(root).astype(np.float64)
 
     @cached_property
     def _fit(self) -> Descent:

@@ -142,7 +142,7 @@ class Sample:
         ridge = np.sqrt(RIDGE / np.arange(1, len(self.Z) + 1))
         theta, eta, root, _ = self._fit(start, ridge, ROUGH if self.n < MANY_ROWS else ROUGHER)
         # A ratio of sums, which one badly fitted row cannot blow up. Uneven weights raise it too.
-        expected = self.mass @ self.family.derivatives(eta, self.y)[1] * (1 - len(theta) / self.n)
+        expected = self.mass @ self._total.derivatives(eta)[1] * (1 - len(theta) / self.n)
         dispersion = max(self.score_squares(eta).sum() / max(expected, LEAST_EXPECTED), 1.0)
         return Coefficients(self.frame, theta), root, dispersion
 
@@ -150,7 +150,7 @@ class Sample:
         theta, eta, root, step = self._fit(start, np.zeros(len(self.Z)), PRECISE)
         free = np.zeros((len(theta), 0))
         # A separated row is still moving, or has gone so far that it no longer counts.
-        curvature = self.family.derivatives(eta, self.y)[1]
+        curvature = self._total.derivatives(eta)[1]
         gone = (np.abs(step @ self.Z) > RUNNING) | (
             curvature < FLAT * max(1.0, curvature.max(initial=0.0))
         )

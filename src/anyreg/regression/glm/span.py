@@ -1,4 +1,4 @@
-"""What a fit needs of the design: its rank, the rows that raised it, and nearly white coordinates."""
+"""What a fit needs of the design: its rank, the rows that raised it, and near-white coordinates."""
 
 from bisect import bisect_right
 from dataclasses import dataclass, replace
@@ -22,7 +22,10 @@ BLOCK_CELLS = 2**16
 
 @dataclass(frozen=True)
 class Stage:
-    """The frame for looks from row `start` on. `anchors` are the shifted rows that raised the rank."""
+    """The frame for looks from row `start` on. `anchors` are the rows that raised the rank.
+
+    They are shifted rows [x, 0].
+    """
 
     start: int
     frame: Frame

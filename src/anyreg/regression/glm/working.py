@@ -163,7 +163,7 @@ class WorkingEstimator(LinearEstimator):
             self.ledger.add(batch.X, *self._linearised(batch))
 
     def _linearised(self, rows: DesignRows) -> tuple[Floats, Floats]:
-        """Working outcomes and weights. The history has the rows, but each fit sees only earlier ones."""
+        """Working outcomes and weights of rows just kept. Each fit sees only earlier rows."""
         (outcome, weights), samples = np.zeros((2, len(rows.y))), Samples(self.history)
         first = n = self.n
         while n < first + len(rows.y):

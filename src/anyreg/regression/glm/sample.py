@@ -18,8 +18,6 @@ from anyreg.regression.epochs.least_squares import Frame
 RIDGE = 0.05
 # The last move in η of the linearisation's fit, which may be rough, and of the reported one.
 ROUGH, PRECISE = 0.05, 1e-7
-# From so many rows on, a second step is dear, and after this move it would be a few hundredths.
-MANY_ROWS, ROUGHER = 2048, 0.3
 # A row with less than this share of the largest curvature has been separated.
 FLAT = 1e-11
 # A contrast with more than this share along the separated directions has no finite estimate.
@@ -140,7 +138,7 @@ class Sample:
     def ridge_fit(self, start: Coefficients | None) -> tuple[Coefficients, Floats, float]:
         """A rough fit that always exists, a root of its covariance, and the dispersion."""
         ridge = np.sqrt(RIDGE / np.arange(1, len(self.Z) + 1))
-        theta, eta, root, _ = self._fit(start, ridge, ROUGH if self.n < MANY_ROWS else ROUGHER)
+        theta, eta, root, _ = self._fit(start, ridge, ROUGH)
         # A ratio of sums, which one badly fitted row cannot blow up. Uneven weights raise it too.
         expected = self.mass @ self._total.derivatives(eta)[1] * (1 - len(theta) / self.n)
         dispersion = max(self.score_squares(eta).sum() / max(expected, LEAST_EXPECTED), 1.0)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from anyreg.arrays import Floats, Integers
+from anyreg.inference.schedule import GROWTH
 
 # Packing fewer rows would cost more time than the memory is worth.
 PACK_AT_ROWS = 2**13
@@ -75,7 +76,8 @@ class KeptRows:
         group = np.searchsorted(looks, joined.stamp) * (joined.cluster.max() + 1) + joined.cluster
         packed = self.pack(joined, group)
         end = packed.through(looks[-1]) if looks else 0
-        if packed is joined:  # nothing was worth merging, so these rows need not wait for more
+        # A long batch with nothing worth merging stays whole, and is read without a copy.
+        if packed is joined and end >= len(packed) - len(packed) // GROWTH:
             end = len(packed)
         settled = (*self.settled, packed[:end]) if end else self.settled
         rest = packed[np.arange(end, len(packed))]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.gaussian_process.kernels import RBF
 
 import anyreg as ar
 from anyreg.cli import main
@@ -48,6 +49,26 @@ MODELS = {
         time="day",
     ),
 }
+# Those that format 1 could not hold.
+SINCE_FORMAT_2 = {
+    "absorbed": lambda: ar.Regression("y ~ x | user + g:day", time="day", looks="day"),
+    "daily": lambda: ar.Regression("y ~ x", time="day", looks="day", noise=ar.Bounded(-9, 9)),
+    "segments": lambda: ar.Experiment(
+        "g",
+        ["coalesce(blank, 0)", "quantile(y, 50%)"],
+        "b",
+        unit="user",
+        by="k",
+        time="day",
+        looks="day",
+    ),
+    "kernel": lambda: ar.KernelModel(RBF(1.0), noise=ar.SubGaussian(1.5), norm=5),
+    "kernel_bandit": lambda: ar.Bandit(1, 2, seed=0, kernel="rbf", default_reward=0, window=150),
+    "compared_policy": lambda: ar.PolicyValue(
+        0.5, reward="blank", propensity="p", default_reward=0, compare=True, predictions=["x", "x"]
+    ),
+}
+MODELS |= SINCE_FORMAT_2
 # Commands that are given a state and a folder, which gains a file for each half.
 COMMANDS = {
     "counted_fit": ["fit", "{}", "y ~ x + g"],
@@ -69,7 +90,7 @@ def rows(half):
 def fed(model, half):
     data = rows(half)
     X = np.c_[np.ones(100), data["x"]]
-    if isinstance(model, ar.LinearModel):
+    if isinstance(model, ar.LinearModel | ar.KernelModel):
         return model.update(X, data["y"])
     if not isinstance(model, ar.Bandit):
         return model.update(data)
@@ -106,7 +127,11 @@ def commanded(name, state, half):
 
 
 def answer(model):
+    if isinstance(model, ar.KernelModel):
+        return model.predict([[1, -1], [1, 0.5]]).to_dicts()
     table = model.summary() if isinstance(model, ar.Bandit) else model.path()
+    if model.settings.get("by"):
+        table = model.segments()
     return json.loads(table.to_json())["rows"][-12:]
 
 

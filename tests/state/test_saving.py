@@ -8,7 +8,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from saved_models import COMMANDS, FIXTURES, MODELS, answer, commanded, fed
+from saved_models import COMMANDS, FIXTURES, MODELS, SINCE_FORMAT_2, answer, commanded, fed
 
 import anyreg as ar
 from anyreg.state.archive import VERSION
@@ -55,8 +55,11 @@ def test_save_load_and_continue_equals_one_run(name, tmp_path):
         assert_same_answer(answer(fed(twin, 1)), expected, 1e-10)
 
 
-@pytest.mark.parametrize("version", sorted(folder.name for folder in FIXTURES.iterdir()))
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [("version-1", name) for name in MODELS if name not in SINCE_FORMAT_2]
+    + [(f"version-{VERSION}", name) for name in MODELS],
+)
 def test_every_released_format_opens_and_continues(version, name):
     saved = FIXTURES / version / f"{name}.anyreg"
     expected = released_answer(saved)
@@ -101,8 +104,9 @@ def test_a_released_experiment_says_what_its_metrics_meant():
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_a_released_state_knows_its_counted_files(name, tmp_path):
-    saved = FIXTURES / "version-1" / f"{name}.anyreg"
+@pytest.mark.parametrize("version", sorted(folder.name for folder in FIXTURES.iterdir()))
+def test_a_released_state_knows_its_counted_files(version, name, tmp_path):
+    saved = FIXTURES / version / f"{name}.anyreg"
     expected = released_answer(saved)
     state = shutil.copyfile(saved, tmp_path / "state")
     assert commanded(name, state, 0).n == 100

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dtpqrt, dtrtri
+from scipy.linalg.lapack import dpotrf, dtpqrt, dtrtri, dtrtrs
 
 from anyreg.arrays import Flags, Floats, Integers
 from anyreg.online.rank import INPUT_ROUNDING, ROW_ROUNDING
@@ -47,9 +47,7 @@ class Frame:
 
     def locate(self, contrasts: Floats) -> tuple[Floats, Floats, Flags]:
         """For contrasts (q, width): whitened (rank, q), estimates, and which are estimable."""
-        slack = np.concatenate([np.zeros(self.rank), self.slack])
-        alone = Frames(self.shift, self.basis[None], np.array([self.rank]), slack[None])
-        target, estimates, estimable = alone.locate(contrasts)
+        target, estimates, estimable = Frames.joined([self]).locate(contrasts)
         return target[0], estimates[0], estimable[0]
 
 
@@ -85,6 +83,14 @@ class Frames:
             amounts = triangles[:, :1, places[shift.anchor]] / shift.constant
             rounding += INPUT_ROUNDING * np.abs(shift.offset[order] * amounts)
         return cls(shift, inverses[:, places], ranks, (rounding[:, None] @ np.abs(inverses))[:, 0])
+
+    @classmethod
+    def joined(cls, frames: list[Frame]) -> "Frames":
+        """Frames of one shift and one rank."""
+        first, basis = frames[0], np.array([frame.basis for frame in frames])
+        slack = np.zeros(basis.shape[:2])
+        slack[:, first.rank :] = [frame.slack for frame in frames]
+        return cls(first.shift, basis, np.full(len(frames), first.rank), slack)
 
     @property
     def rank(self) -> int:
@@ -187,11 +193,15 @@ class LeastSquares:
     def extended(self, products: Floats) -> Floats:
         """A root of these rows and of further ones, given as cross-products in this frame."""
         rank = self.frame.rank
-        lower = np.linalg.cholesky(np.eye(rank) + products[:rank, :rank])
-        explained = np.linalg.solve(lower, products[:rank, rank:])
+        if not rank:
+            return np.concatenate([_root(products)[:, self.order.argsort()], self.root])
+        upper, failed = dpotrf(np.eye(rank) + products[:rank, :rank])
+        if failed:
+            raise np.linalg.LinAlgError("The products are not those of any rows.")
+        explained = dtrtrs(upper, products[:rank, rank:], 0, 1)[0]
         unexplained = _root(products[rank:, rank:] - explained.T @ explained)
         rows = np.zeros((len(products), len(products)))
-        rows[:rank] = lower.T @ self.root[:rank]
+        rows[:rank] = upper @ self.root[:rank]
         rows[:, self.order[rank:]] += np.concatenate([explained, unexplained])
         return np.concatenate([rows, self.root[rank:]])
 

@@ -100,10 +100,11 @@ class Gathered(EpochArrays):
         shape = len(self), len(contrasts)
         targets = np.zeros((len(self), self.ranks[-1], len(contrasts)))
         estimates, estimable = np.empty(shape), np.empty(shape, dtype=bool)
-        for at, epoch in enumerate(self.epochs):
-            targets[at, : self.ranks[at]], estimates[at], estimable[at] = epoch.frame.locate(
-                contrasts
-            )
+        done, frames = 0, (epoch.frame for epoch in self.epochs)
+        for (_, rank), alike in groupby(frames, lambda frame: (id(frame.shift), frame.rank)):
+            found = Frames.joined(list(alike)).locate(contrasts)
+            part = slice(done, done := done + len(found[0]))
+            targets[part, :rank], estimates[part], estimable[part] = found
         return targets, estimates, estimable
 
 

@@ -1,7 +1,7 @@
-"""All that formulaic does for us: parsing, term structure, contrast matrices and bases.
+"""All that formulaic does for us: parsing, contrast matrices and bases.
 
-It never sees a user's data frame and never evaluates a user's code. It is imported on first use,
-because that takes about a second.
+It never sees a user's data frame and never evaluates a user's code. It is slow to import, so plain
+formulas and treatment coding do without it.
 """
 
 import re
@@ -9,12 +9,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
+from itertools import product as grid
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from anyreg.arrays import MOST_COLUMNS, Floats
 from anyreg.errors import FormulaError
+from anyreg.formula.plain import Factor, Side, plain_sides
 from anyreg.formula.syntax import Expression, Names, column_expression, parse_expression
 from anyreg.reading.intake import Use
 
@@ -76,17 +78,17 @@ def _hidden(text: str, names: Names) -> str:
     return names.hide(text)
 
 
-def _terms(right: list[Any], names: Names, *, has_dot: bool) -> Terms:
+def _terms(right: Side, names: Names, *, has_dot: bool) -> Terms:
     if not right and not has_dot:
         raise FormulaError("The formula has no terms. For a mean, write y ~ 1.")
     if len(right) > MOST_COLUMNS or any(len(term) > _MAX_ORDER for term in right):
         raise _too_large()
-    found = {factor.expr: factor for term in right for factor in term}
-    positions = {expr: position for position, expr in enumerate(found)}
+    found = {factor.text: factor for term in right for factor in term}
+    positions = {text: position for position, text in enumerate(found)}
     factors = tuple(_expression(factor, names, factor=True) for factor in found.values())
     if [] in right and any(factor.text == "Intercept" for factor in factors):
         raise FormulaError("A column is named Intercept. Rename it, or add - 1 to the formula.")
-    terms = tuple(tuple(positions[factor.expr] for factor in term) for term in right)
+    terms = tuple(tuple(positions[factor.text] for factor in term) for term in right)
     return Terms(factors, terms, has_dot)
 
 
@@ -97,8 +99,10 @@ def _too_large() -> FormulaError:
     )
 
 
-def _parse(text: str, names: Names, columns: list[str]) -> tuple[list[Any] | None, list[Any], bool]:
+def _parse(text: str, names: Names, columns: list[str]) -> tuple[Side | None, Side, bool]:
     """The factors of each term on the left and on the right, and whether `.` occurs."""
+    if plain := plain_sides(text):
+        return *plain, False
     parser = import_module("formulaic.parser").DefaultFormulaParser(
         operator_resolver=_bounded_resolver()(), feature_flags={"twosided"}
     )
@@ -119,12 +123,9 @@ def _parse(text: str, names: Names, columns: list[str]) -> tuple[list[Any] | Non
     return _factors(sides.lhs), _factors(sides.rhs), has_dot
 
 
-def _factors(side: Any) -> list[Any]:
-    return sorted(([f for f in term.factors if not _is_one(f)] for term in side), key=len)
-
-
-def _is_one(factor: Any) -> bool:
-    return bool(factor.expr == "1" and factor.eval_method.value == "literal")
+def _factors(side: Any) -> Side:
+    terms = ([Factor(one.expr, one.eval_method.value) for one in term.factors] for term in side)
+    return sorted(([one for one in term if one != ("1", "literal")] for term in terms), key=len)
 
 
 @cache
@@ -170,36 +171,43 @@ def _bounded(expand: Callable[..., Any], *, power: bool) -> Callable[..., Any]:
     return checked
 
 
-def _expression(token: Any, names: Names, *, factor: bool) -> Expression:
-    method = token.eval_method.value
-    if method == "literal":
-        raise FormulaError(f"Cannot use {token.expr} as a factor. Write I(2 * x) to rescale x.")
-    if method == "lookup":
-        return column_expression(names.column(token.expr), "either" if factor else "number")
-    return parse_expression(token.expr, factor=factor, names=names)
+def _expression(token: Factor, names: Names, *, factor: bool) -> Expression:
+    if token.method == "literal":
+        raise FormulaError(f"Cannot use {token.text} as a factor. Write I(2 * x) to rescale x.")
+    if token.method == "lookup":
+        return column_expression(names.column(token.text), "either" if factor else "number")
+    return parse_expression(token.text, factor=factor, names=names)
 
 
 def products(formula: Terms, categorical: Sequence[bool]) -> list[list[Product]]:
-    """For each term, the products that make it full rank beside the terms before it."""
-    if not any(categorical):
-        return [[tuple((factor, False) for factor in term)] for term in formula.terms]
-    import pandas as pd
+    """For each term, the products that make it full rank beside the terms before it.
 
-    # The structure depends only on which factors are categorical, so two made-up rows give it.
-    frame = pd.DataFrame(
-        {f"f{i}": pd.Categorical([0, 1]) if c else [0.0, 1.0] for i, c in enumerate(categorical)}
-    )
-    terms = [":".join(f"f{factor}" for factor in term) or "1" for term in formula.terms]
-    # formulaic sorts terms by degree, as ours are already.
-    spec = import_module("formulaic").Formula(terms)
-    matrix = spec.get_model_matrix(frame, output="numpy")
-    return [
-        [
-            tuple((int(part.factor.expr[1:]), part.reduced) for part in scoped.factors)
-            for scoped in term.scoped_terms
-        ]
-        for term in matrix.model_spec.structure
-    ]
+    The rule is patsy's and formulaic's. A category spans the constant and its reduced columns, so
+    a term spans one piece for each subset of its categories, and keeps the pieces that are new.
+    """
+    spanned: set[frozenset[tuple[int, bool]]] = set()
+    result = []
+    for term in formula.terms:
+        choices = [(((f, True),), ()) if categorical[f] else (((f, False),),) for f in term]
+        pieces = [sum(choice, ()) for choice in grid(*choices)]
+        result.append(_joined([piece for piece in pieces if frozenset(piece) not in spanned]))
+        spanned.update(map(frozenset, pieces))
+    return result
+
+
+def _joined(pieces: list[Product]) -> list[Product]:
+    """The same span in few products: p, and p times a reduced factor, are p times the full one."""
+    kept: list[Product] = []
+    for piece in sorted(pieces, key=len):
+        for shorter in kept:
+            extra = set(piece).difference(shorter) if len(piece) == len(shorter) + 1 else ()
+            if len(extra) == 1 and min(extra)[1]:
+                full = tuple((one[0], one[1] and one not in extra) for one in piece)
+                kept = _joined([*(other for other in kept if other != shorter), full])
+                break
+        else:
+            kept.append(piece)
+    return kept
 
 
 def _transforms() -> Any:
@@ -210,8 +218,11 @@ def reduced_coding(factor: Expression, levels: list[str]) -> tuple[list[str], Fl
     """The names, and the (levels, levels - 1) matrix, of a factor's columns beside an intercept."""
     if len(levels) == 1:
         return [], np.empty((1, 0))
-    name = "SAS" if factor.coding == "sas" else factor.coding or "treatment"
-    coding = getattr(_transforms().ContrastsRegistry, name)(**factor.options)
+    if factor.coding in (None, "treatment", "sas"):
+        base = factor.options.get("base", levels[-1 if factor.coding == "sas" else 0])
+        names = [f"{factor.text}[T.{level}]" for level in levels if level != base]
+        return names, np.delete(np.eye(len(levels)), levels.index(base), axis=1)
+    coding = getattr(_transforms().ContrastsRegistry, str(factor.coding))(**factor.options)
     matrix, form = coding.get_coding_matrix(levels), coding.get_factor_format(levels)
     return [form.format(name=factor.text, field=field) for field in matrix], matrix.to_numpy()
 

@@ -12,7 +12,7 @@ import pytest
 
 import anyreg as ar
 from anyreg.errors import AnyregError, DataError
-from anyreg.reading.sources import open_bytes
+from anyreg.reading.opening import open_file
 from anyreg.regression.blocks import BlockReader
 
 words = str.split
@@ -62,7 +62,7 @@ def answered(given):
 
 def counted(formula, text):
     reader = BlockReader(formula)
-    with open_bytes(text.encode(errors="surrogatepass"), ar.File("fuzz")) as source:
+    with open_file(ar.File("fuzz"), text.encode(errors="surrogatepass")) as source:
         list(reader.read(source))
     return reader.intake.counts.read
 

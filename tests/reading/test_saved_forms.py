@@ -17,7 +17,8 @@ import pytest
 import anyreg as ar
 from anyreg.errors import DataError, OptionError
 from anyreg.reading.file import File
-from anyreg.reading.sources import open_bytes, open_source
+from anyreg.reading.opening import open_file
+from anyreg.reading.sources import open_source
 
 FORMULA = "y ~ x + day + g"
 ROWS = [["y", "x", "day", "g"], [1, 1234.5, "2024-02-01", "São"], [3, -0.25, "2024-02-13", "b"]]
@@ -217,7 +218,7 @@ def test_new_lines_are_read_as_the_file_was(encoding, saved, read):
     ) as source:
         read(FORMULA, source)
     settled = pickle.loads(pickle.dumps(source.settled))
-    with open_bytes(source.preamble + grown[len(start) :], settled) as more:
+    with open_file(settled, source.preamble + grown[len(start) :]) as more:
         more.first_row = 2
         assert read("y ~ x + day", more)[1].tolist() == [[1, 1234, FIRST]]
         with pytest.raises(DataError, match="row 3: 'São'"):

@@ -91,7 +91,9 @@ class Layout:
     def fill(self, values: Sequence[Any], size: int) -> Floats:
         """The (size, width) matrix, from each factor's numbers or internal codes."""
         # Rows at a reference level write to slot -1, a spare column that is cut off.
-        matrix = np.zeros((size, len(self.columns) + 1), order="F")
+        matrix = np.empty((size, len(self.columns) + 1), order="F")
+        matrix[:, self._indicators] = 0.0
+        flat = matrix.reshape(-1, order="F")
         for product, slots in self._slots.items():
             choices: list[list[tuple[Any, Any]]] = []
             for factor, _ in product:
@@ -102,10 +104,25 @@ class Layout:
                     choices.append([(0, value)] if value.ndim == 1 else list(enumerate(value.T)))
             for choice in grid(*choices):
                 numbers = [number for _, number in choice if number is not None]
-                slot = slots[tuple(index for index, _ in choice)]
-                rows = np.arange(size) if slot.ndim else slice(None)
-                matrix[rows, slot] = prod(numbers[1:], start=numbers[0]) if numbers else 1.0
+                cells = prod(numbers[1:], start=numbers[0]) if numbers else 1.0
+                at = tuple(index for index, _ in choice)
+                if len(numbers) == len(choice):
+                    matrix[:, slots[at]] = cells
+                    continue
+                starts = slots * size
+                places = starts.take(at[0]) if len(at) == 1 else starts[at]
+                places += np.arange(size)
+                flat[places] = cells
         return matrix[:, :-1]
+
+    @cached_property
+    def _indicators(self) -> list[int]:
+        """The columns that are zero but for the rows of some levels."""
+        return [
+            column
+            for column, (product, _) in enumerate(self.columns)
+            if any(self.categorical[f] for f, _ in product)
+        ]
 
     @cached_property
     def groups(self) -> dict[str, list[str]]:
@@ -135,14 +152,25 @@ class Layout:
         for at, (product, indices) in enumerate(self.columns):
             for (factor, _), index in zip(product, indices, strict=True):
                 columns[factor, at] = 1 + index
-        result = np.ones((len(user), len(user)))
-        for factor, (row, column) in enumerate(zip(rows, columns, strict=True)):
-            change = self._change_of_basis(factor)
+        # A number's change of basis is the identity, so columns match if all their numbers do.
+        kinds: dict[frozenset[tuple[int, int]], int] = {}
+        own, internal = (
+            np.array([kinds.setdefault(self._numbers_in(place), len(kinds)) for place in places])
+            for places in (user, self.columns)
+        )
+        result = np.equal.outer(own, internal).astype(float)
+        for factor in self._codings:
+            row, column, change = rows[factor], columns[factor], self._change_of_basis(factor)
             result[row > 0] *= change[np.ix_(row[row > 0], column)]
             result[np.ix_(row == 0, column > 0)] *= change[0, column[column > 0]]
         result += 0.0  # no negative zeros
         result.flags.writeable = False
         return result
+
+    def _numbers_in(self, place: Place) -> frozenset[tuple[int, int]]:
+        """Each numeric factor of a column, with which of its fields."""
+        pairs = zip(*place, strict=True)
+        return frozenset((f, index) for (f, _), index in pairs if not self.categorical[f])
 
     def _change_of_basis(self, factor: int) -> Floats:
         """Columns: the constant, then each internal field.
@@ -150,8 +178,6 @@ class Layout:
         Rows: their coordinates in the user's constant and reduced columns, then in the full ones.
         """
         size = len(self.fields[factor])
-        if not self.categorical[factor]:
-            return np.insert(np.eye(size + 1), [1] * (size - 1), 0.0, axis=0)
         levels, _, coding = self._codings[factor]
         order = np.argsort([self.positions[factor][level] for level in levels])
         vectors = np.column_stack([np.ones(size), np.eye(size)[:, order]])

@@ -19,6 +19,7 @@ ANY_TEXT = "surrogatepass"  # Python's text may hold halves of characters
 _YEAR_ONE = np.datetime64("0001-01-01")  # Arrow would take the year 0
 _FEW_DATES = 200  # for which parsing each is quick enough
 _FEW_NAMES = 8  # for which a comparison each is quicker than one count of all
+_LEADING = 1000  # rows, in which every name has usually occurred
 _EXPECTED = {"number": "a number", "flag": "True/False or yes/no", "date": "an ISO date"}
 
 
@@ -54,8 +55,13 @@ class Labels:
         """The names that occur, in order of first appearance."""
         if len(self.codes) <= _FEW_NAMES:
             return [self.names[code] for code in dict.fromkeys(self.codes.tolist()) if code >= 0]
-        codes, first = np.unique(self.codes, return_index=True)
-        return [self.names[code] for code in codes[np.argsort(first)] if code >= 0]
+        size = len(self.codes)
+        for leading in (self.codes[:_LEADING], self.codes):
+            first = np.full(len(self.names) + 1, size)  # the last is for missing cells
+            np.minimum.at(first, leading, np.arange(len(leading)))
+            if len(found := np.flatnonzero(first[:-1] < size)) == len(self.names):
+                break
+        return [self.names[code] for code in found[np.argsort(first[found])].tolist()]
 
     def recode(self, positions: dict[str, int]) -> NDArray[np.int32]:
         """Each row's entry in `positions`, or -1."""
@@ -134,6 +140,13 @@ def is_missing(column: Column) -> Flags:
     return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
 
 
+def is_plain(column: Column) -> bool:
+    """Whether one quick pass shows numbers of which none is missing or anywhere near too large."""
+    if not isinstance(column, np.ndarray) or column.dtype != np.float64:
+        return False
+    return bool(np.vdot(column, column) < LARGEST)  # unlike @, it never warns of an overflow
+
+
 def concatenate(parts: Sequence[Any]) -> Column:
     """Join chunks of one column. Those that came before its type was known are all missing."""
     if any(isinstance(part, Ids) for part in parts):
@@ -173,11 +186,11 @@ def guess_kind(cells: Cells, *, allow_text: bool) -> str | None:
     cast = cells.numbers
     if cast is None and not cells.typed:
         cast = cast_text(cells.values, "number")
-    if cast is not None and not np.isnan(cast).all():
+    if cast is not None and _has_value(cast):
         return "number"
     if (array := _native(cells.values)) is not None:
         kind = {"M": "date", "b": "flag"}.get(array.dtype.kind, "number")
-        return None if np.isnan(array).all() else kind
+        return kind if _has_value(array) else None
     dates = cast_text(cells.values, "date") if len(cells.values) > _FEW_DATES else None
     if dates is not None and 2 * np.count_nonzero(dates >= _YEAR_ONE) > len(dates):
         return "date"
@@ -203,6 +216,10 @@ def guess_kind(cells: Cells, *, allow_text: bool) -> str | None:
     return "number" if 2 * (tally["number"] + tally["formatted"]) > present else "text"
 
 
+def _has_value(array: NDArray[Any]) -> bool:
+    return bool(len(array) and array[0] == array[0]) or not np.isnan(array).all()
+
+
 def read_values(cells: Cells, kind: str, remedy: str = "", *, is_log: bool = False) -> NDArray[Any]:
     """float64 with NaN where missing or, for dates, datetime64[us] with NaT. A log may be -inf."""
     array = cells.numbers if kind == "number" else None
@@ -214,7 +231,9 @@ def read_values(cells: Cells, kind: str, remedy: str = "", *, is_log: bool = Fal
         array = _parse_each(cells, kind, remedy)
     if kind == "date":
         return array.astype(_DATES, copy=False)
-    array = array.astype(np.float64, copy=False)
+    array = np.ascontiguousarray(array, np.float64)
+    if is_plain(array):
+        return array
     wild = np.abs(array) > LARGEST
     if is_log:
         wild &= array != -np.inf
@@ -238,8 +257,11 @@ def read_labels(cells: Cells, declared: Collection[str] = ()) -> tuple[Labels, l
             dropped.append(name)
             name = None
         merged.append(-1 if name is None else positions.setdefault(name, len(positions)))
-    labels = Labels(np.array(merged, np.int32).take(codes), list(positions), _orders(cells.values))
-    return labels, dropped
+    if len(positions) < len(merged):
+        codes = np.array(merged, np.int32).take(codes)
+    return Labels(
+        codes.astype(np.int32, copy=False), list(positions), _orders(cells.values)
+    ), dropped
 
 
 def _orders(values: Any) -> tuple[Any, ...]:
@@ -308,6 +330,8 @@ def cast_text(values: Any, kind: str) -> NDArray[Any] | None:
     """Parse Arrow text at Arrow's speed, or give None to have each cell looked at."""
     if str(getattr(values, "type", "")) not in ("string", "large_string") or kind == "flag":
         return None
+    if len(values) and _is_word(values[0].as_py()):
+        return None
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -323,6 +347,11 @@ def cast_text(values: Any, kind: str) -> NDArray[Any] | None:
                 values[:16].cast(target)  # a cast that fails on every cell is slow
                 return np.asarray(values.cast(target).to_numpy(zero_copy_only=False))
     return None
+
+
+def _is_word(cell: str | None) -> bool:
+    """Whether the cell alone rules out a cast to numbers or dates."""
+    return bool(cell and cell[0].isalpha()) and _parse_value(cell)[0] == "text"
 
 
 def distinct_cells(values: Any) -> tuple[NDArray[Any], list[Any]]:

@@ -333,7 +333,9 @@ class Intake:
         gaps: dict[str, Flags] = {}
         for use, column in rows.values.items():
             needed = self.required is None or use.column in self.required
-            if needed and np.count_nonzero(gap := column_types.is_missing(column)):
+            if not needed or column_types.is_plain(column):
+                continue
+            if np.count_nonzero(gap := column_types.is_missing(column)):
                 gaps[use.column] = gap | gaps.get(use.column, False)
         drop = np.logical_or.reduce(list(gaps.values())) if gaps else None
         if drop is not None:

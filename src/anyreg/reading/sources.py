@@ -35,22 +35,18 @@ def open_source(data: object) -> AbstractContextManager[Source]:
     return nullcontext(_frame(data))
 
 
-def open_bytes(data: bytes, settled: File) -> AbstractContextManager[Source]:
-    """Open text from memory, such as a file's `preamble` and its new lines."""
-    from anyreg.reading.opening import open_file
-
-    return open_file(settled, data)
-
-
 class _Columns(Source):
     """Columns in memory, or the cells of one row."""
 
     def __init__(self, names: Sequence[object], values: Sequence[Any]) -> None:
         self.names = [str(name) for name in names]
-        self._values = values
+        self._values = list(values)
+
+    def _given(self, names: Sequence[str]) -> dict[str, Any]:
+        return {name: self._values[self.names.index(name)] for name in names}
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
-        given = {name: self._values[self.names.index(name)] for name in names or self.names[:1]}
+        given = self._given(names or self.names[:1])
         sizes = {name: _length(name, values) for name, values in given.items()}
         if len(set(sizes.values())) > 1:
             found = ", ".join(
@@ -75,7 +71,7 @@ class _Columns(Source):
             yield Chunk(part, min(step, size - start))
 
     def sample(self, names: Sequence[str], rows: int, seed: int) -> RowSample:
-        given = {name: self._values[self.names.index(name)] for name in names}
+        given = self._given(names)
         size, columns = _length(names[0], given[names[0]]), dict[str, Any]()
         places = (
             scattered(size, rows, np.random.default_rng(seed)) if size and size > rows else None
@@ -87,6 +83,22 @@ class _Columns(Source):
         if places is None or size is None:
             return RowSample([Chunk(columns, 1 if size is None else size)], 1.0)
         return RowSample([Chunk(columns, rows)], rows / size)
+
+
+class _Pandas(_Columns):
+    """Taking a column out of a frame is slow, so only those that are asked for are taken."""
+
+    def __init__(self, frame: Any) -> None:
+        super().__init__(labels := frame.columns.tolist(), [None] * len(labels))
+        self._frame, self._labels = frame, labels
+
+    def _given(self, names: Sequence[str]) -> dict[str, Any]:
+        frame, values = self._frame, self._values
+        for at in map(self.names.index, names):
+            if values[at] is None:
+                by_name = type(self._labels[at]) is str and frame.columns.is_unique
+                values[at] = frame[self._labels[at]] if by_name else frame.iloc[:, at]
+        return super()._given(names)
 
 
 class _Records(Source):
@@ -140,7 +152,7 @@ class _Narwhals(Source):
 def _frame(data: Any) -> Source:
     # narwhals refuses a frame with any repeated name, even one that is never used.
     if _is(data, "pandas", "DataFrame"):
-        return _Columns(list(data.columns), [column for _, column in data.items()])
+        return _Pandas(data)
     if _is(data, "pyarrow", "Table") or _is(data, "pyarrow", "RecordBatch"):
         return _Columns(data.column_names, data.columns)
     import narwhals as nw
@@ -185,7 +197,8 @@ def _column(values: Any) -> Any:
         return values.tolist() if isinstance(values, np.ndarray) else list(values)
     dtype = getattr(values, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind in "biufM":
-        return np.asarray(values)
+        # NumPy would first ask a Series for attributes that it lacks, which takes far longer.
+        return np.asarray(values.values if _is(values, "pandas", "Series") else values)
     import pyarrow as pa
 
     if isinstance(values, pa.Array | pa.ChunkedArray):

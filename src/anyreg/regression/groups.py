@@ -60,5 +60,6 @@ class GroupSearch:
 def _has_few_values(values: Any) -> bool:
     if isinstance(values, Labels):
         return len(values.names) <= _MOST_ARMS
-    leading = values[:_TELLING_ROWS]
-    return bool(np.isin(leading, (0, 1)).all())
+    if values.dtype.kind == "f" and len(values) and values[0] not in (0, 1):
+        return False
+    return bool(np.isin(values[:_TELLING_ROWS], (0, 1)).all())

@@ -41,6 +41,14 @@ class RowSample(NamedTuple):
     chunks: list[Chunk]
     share: float
 
+    def of(self, names: Sequence[str]) -> "RowSample":
+        """With only these columns, as far as each chunk has them."""
+        chunks = [
+            Chunk({name: one.columns[name] for name in names if name in one.columns}, one.size)
+            for one in self.chunks
+        ]
+        return RowSample(chunks, self.share)
+
 
 class Source:
     """A table that can be read more than once."""

@@ -55,13 +55,7 @@ class Labels:
         """The names that occur, in order of first appearance."""
         if len(self.codes) <= _FEW_NAMES:
             return [self.names[code] for code in dict.fromkeys(self.codes.tolist()) if code >= 0]
-        size = len(self.codes)
-        for leading in (self.codes[:_LEADING], self.codes):
-            first = np.full(len(self.names) + 1, size)  # the last is for missing cells
-            np.minimum.at(first, leading, np.arange(len(leading)))
-            if len(found := np.flatnonzero(first[:-1] < size)) == len(self.names):
-                break
-        return [self.names[code] for code in found[np.argsort(first[found])].tolist()]
+        return [self.names[code] for code in _as_first_seen(self.codes, len(self.names))]
 
     def recode(self, positions: dict[str, int]) -> NDArray[np.int32]:
         """Each row's entry in `positions`, or -1."""
@@ -357,6 +351,11 @@ def _is_word(cell: str | None) -> bool:
 def distinct_cells(values: Any) -> tuple[NDArray[Any], list[Any]]:
     """Each row's position in a list of the cells that occur, in order of first appearance."""
     if isinstance(values, np.ndarray):
+        if values.dtype.kind in "biu" and len(values) > _LEADING:
+            least, most = int(values.min()), int(values.max())
+            if max(-least, most) < len(values):
+                codes, used = _distinct_codes(values.astype(np.int64) - least, most - least + 1)
+                return codes, list(np.add(used, least).astype(values.dtype))
         cells, first, codes = np.unique(values, return_index=True, return_inverse=True)
         order = np.argsort(first)
         return np.argsort(order)[codes], list(cells[order])
@@ -371,7 +370,7 @@ def distinct_cells(values: Any) -> tuple[NDArray[Any], list[Any]]:
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
     if pa.types.is_dictionary(values.type):
-        if len(values.dictionary) <= _FEW_NAMES and not values.null_count:
+        if len(values.dictionary) <= len(values) and not values.null_count:
             codes, used = _distinct_codes(values.indices.to_numpy(), len(values.dictionary))
         else:
             codes, used = distinct_cells(values.indices)
@@ -386,8 +385,18 @@ def distinct_cells(values: Any) -> tuple[NDArray[Any], list[Any]]:
 
 
 def _distinct_codes(codes: NDArray[Any], count: int) -> tuple[NDArray[Any], list[Any]]:
-    """As `distinct_cells`, with no hashing, for codes below a small `count`."""
-    firsts = [(own.argmax(), code) for code in range(count) if (own := codes == code).any()]
-    used, places = [code for _, code in sorted(firsts)], np.zeros(count, np.int32)
-    places[used] = range(len(used))
+    """As `distinct_cells`, with no hashing, for codes below `count`."""
+    codes = codes.astype(np.intp, copy=False)
+    used, places = _as_first_seen(codes, count), np.zeros(count, np.int32)
+    places[used] = np.arange(len(used))
     return places.take(codes), used
+
+
+def _as_first_seen(codes: NDArray[Any], count: int) -> list[int]:
+    """The codes from 0 to below `count` that occur, in order of first appearance."""
+    for leading in (codes[:_LEADING], codes):
+        first = np.full(count + 1, len(codes))  # the last is for the code -1
+        np.minimum.at(first, leading, np.arange(len(leading)))
+        if len(found := np.flatnonzero(first[:-1] < len(codes))) == count:
+            break
+    return list(found[np.argsort(first[found])].tolist())

@@ -65,8 +65,9 @@ class Recurrences:
 
     def plus(self, entries: Integers, share: float, *, members_recur: bool) -> Self:
         """With the entries of rows that are this `share` of their batch. Negatives are blank."""
-        read = entries.shape[1]
-        entries = np.hstack([self.entries, self._within(entries)])
+        read, entries = entries.shape[1], self._within(entries)
+        if self.entries.shape[1]:
+            entries = np.hstack([self.entries, entries])
         if members_recur:
             entries = entries.take(
                 np.unique(entries[0] ^ (entries[1] >> 1), return_index=True)[1], 1
@@ -93,7 +94,7 @@ class Recurrences:
         """Within the bound: with fewer values if there are many, or else fewer members of each."""
         kept = self
         while kept.entries.shape[1] > _MOST_ENTRIES:
-            if np.count_nonzero(np.diff(np.sort(kept.entries[0]))) > _FEWEST_VALUES:
+            if kept.entries.shape[1] - 1 - kept._repeats > _FEWEST_VALUES:
                 kept = replace(kept, value_share=kept.value_share / 2)
             else:
                 kept = replace(kept, member_share=kept.member_share / 2)
@@ -103,9 +104,14 @@ class Recurrences:
     @property
     def is_untried(self) -> bool:
         """Whether hardly any value has recurred, and those that have kept their arm."""
-        repeats = np.diff(np.sort(self.entries[0])) == 0
-        few = repeats.sum() < (1 - _BULK) * len(repeats)
-        return bool(few and (not repeats.any() or self.loyalty.agreement >= _LEAST_AGREEMENT))
+        few = self._repeats < (1 - _BULK) * (self.entries.shape[1] - 1)
+        return few and (not self._repeats or self.loyalty.agreement >= _LEAST_AGREEMENT)
+
+    @cached_property
+    def _repeats(self) -> int:
+        """How many entries have the value of an earlier one."""
+        values = np.sort(self.entries[0])
+        return int(np.count_nonzero(values[1:] == values[:-1]))
 
     @property
     def fixes_arm(self) -> bool:
@@ -152,8 +158,10 @@ class Recurrences:
 
     def _counts(self) -> Integers:
         """The members of each arm and value: (arms, values)."""
+        if not self._repeats:
+            return np.zeros((0, 0), np.int64)
         (value, values), (arm, arms) = factorize(self.entries[0]), factorize(self.entries[2])
-        if len(values) == len(value) or len(arms) > _FEWEST_VALUES:
+        if len(arms) > _FEWEST_VALUES:
             return np.zeros((0, 0), np.int64)
         cells = np.bincount(arm * len(values) + value, minlength=len(arms) * len(values))
         return cells.reshape(len(arms), len(values))
@@ -163,7 +171,7 @@ class Recurrences:
         for hashes, share in ((entries[0], self.value_share), (entries[1], self.member_share)):
             if share < 1:
                 kept &= hashes < int(share * _HASH_RANGE)
-        return entries.compress(kept, 1)
+        return entries if kept.all() else entries.compress(kept, 1)
 
 
 def _without_restatements(counts: Integers) -> Integers:

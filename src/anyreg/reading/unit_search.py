@@ -33,6 +33,7 @@ _CROWDED = 0.6
 _SAVED_AS = ("entries", "of_times", "value_share", "member_share", "rows_read", "rows_passed")
 
 Candidate = tuple[str, str | None]  # a column, and a period of its times
+_Hashes = dict[str | None, Integers]  # of a column's cells and, for times, of their periods
 
 
 class FoundUnit(NamedTuple):
@@ -59,6 +60,7 @@ class _Roles(NamedTuple):
     arm: str
     unit: str | None
     time: str | None
+    seeks_ramp: bool
 
     @property
     def keys(self) -> list[str]:
@@ -93,25 +95,61 @@ class UnitSearch:
         time: str | None = None,
     ) -> Self:
         """The search with one more batch. Faults are left for the model's own read to report."""
-        roles = _Roles(arm, unit, time)
+        roles = _Roles(arm, unit, time, seeks_ramp=not (unit or time))
+        return self._after_one_sample({roles: self}, source, ignore)[arm]
+
+    @classmethod
+    def each_after(
+        cls, searches: Mapping[str, Self], source: Source, ignore: Collection[str], time: str | None
+    ) -> dict[str, Self]:
+        """`after` for the search of each of several arms. None looks for a ramp."""
+        by_roles = {_Roles(arm, None, time, seeks_ramp=False): one for arm, one in searches.items()}
+        return cls._after_one_sample(by_roles, source, ignore)
+
+    @classmethod
+    def _after_one_sample(
+        cls, searches: Mapping[_Roles, Self], source: Source, ignore: Collection[str]
+    ) -> dict[str, Self]:
+        """The searches, by arm. They share a sample, whose columns are hashed once."""
+        result = {roles.arm: search for roles, search in searches.items()}
+        wanted = {
+            roles: names
+            for roles, search in searches.items()
+            if (names := search._wanted(source, roles, ignore))
+        }
+        if not wanted or source.size == 0:
+            return result
+        names = list(dict.fromkeys(name for own in wanted.values() for name in own))
+        # An unused column can fail in any way that its library likes, as when it is computed.
+        try:
+            whole = source.sample(names, _SAMPLE_ROWS, max(one.rows for one in result.values()))
+        except Exception:
+            return result
+        hasher = _Hasher()
+        is_small = whole.share == 1 and sum(chunk.size for chunk in whole.chunks) <= _SMALL_BATCH
+        for roles, own in wanted.items():
+            search, sample = searches[roles], whole.of(own)
+            with suppress(Exception):
+                result[roles.arm] = (
+                    search._with_waiting(sample.chunks, roles)
+                    if is_small
+                    else search._settled._with_sample(sample, roles, source, hasher)
+                )
+        return result
+
+    def _wanted(self, source: Source, roles: _Roles, ignore: Collection[str]) -> list[str]:
+        """The keys and the columns that are still in question, if there are any."""
         try:
             source.require(roles.keys)
         except DataError:
-            return self
+            return []
+        skipped = {*roles.keys, *ignore}
         others = [
             name
             for name, count in Counter(source.names).items()
-            if count == 1 and name not in (arm, unit, *ignore) and (name, None) not in self.cleared
+            if count == 1 and name not in skipped and (name, None) not in self.cleared
         ]
-        if not others or source.size == 0:
-            return self
-        # An unused column can fail in any way that its library likes, as when it is computed.
-        with suppress(Exception):
-            sample = source.sample([*roles.keys, *others], _SAMPLE_ROWS, self.rows)
-            if sample.share == 1 and sum(chunk.size for chunk in sample.chunks) <= _SMALL_BATCH:
-                return self._with_waiting(sample.chunks, roles)
-            return self._settled._with_sample(sample, roles, source)
-        return self
+        return others and [*roles.keys, *others]
 
     def blank(self) -> Self:
         """With no rows, for another process to go on with."""
@@ -191,10 +229,12 @@ class UnitSearch:
             {name: [row.get(name) for row in self.waiting] for name in names}, len(self.waiting)
         )
         search = replace(self, waiting=(), roles=None)
-        return search._plus([chunk], 1.0, self.roles)._pruned() if chunk.size else search
+        return search._plus([chunk], 1.0, self.roles, _Hasher())._pruned() if chunk.size else search
 
-    def _with_sample(self, sample: RowSample, roles: _Roles, source: Source) -> Self:
-        search = self._plus(sample.chunks, sample.share, roles)
+    def _with_sample(
+        self, sample: RowSample, roles: _Roles, source: Source, hasher: "_Hasher"
+    ) -> Self:
+        search = self._plus(sample.chunks, sample.share, roles, hasher)
         if sample.share == 1:
             return search._pruned()
         suspects = self._suspects(search, sample, roles)
@@ -218,11 +258,11 @@ class UnitSearch:
                 continue
             # Too few ids for the rows: they recur, though the sample may have missed it.
             crowded = (
-                one.is_untried
-                and not roles.unit
+                not roles.unit
+                and len(sample.chunks) == 1
+                and one.is_untried
                 and hashing.serial_span(hashing.as_arrow(largest.columns[key[0]]))
                 < batch_rows * _CROWDED
-                and len(sample.chunks) == 1
             )
             if crowded or one.may_fix_arm:
                 suspects.add(key)
@@ -236,7 +276,9 @@ class UnitSearch:
         search = type(self)(rows, earlier)
         names = [name for name in source.names if any(name == key[0] for key in suspects)]
         for chunk in source.scan([*roles.keys, *names]) if suspects else ():
-            search = search._plus([chunk], 1.0, roles, suspects - search.cleared)._pruned()
+            search = search._plus(
+                [chunk], 1.0, roles, _Hasher(), suspects - search.cleared
+            )._pruned()
             if suspects <= search.cleared:
                 break
         return search
@@ -246,6 +288,7 @@ class UnitSearch:
         chunks: Sequence[Chunk],
         share: float,
         roles: _Roles,
+        hasher: "_Hasher",
         only: Collection[Candidate] | None = None,
     ) -> Self:
         rows, cleared = self.rows, set(self.cleared)
@@ -262,21 +305,21 @@ class UnitSearch:
                 if name in roles.keys or (name, None) in cleared:
                     continue
                 with suppress(Exception):  # one odd column must not hide the others
-                    cells = hashing.as_arrow(given)
-                    if times := hashing.time_hashes(cells, is_time=name == roles.time):
-                        of_times.add(name)
-                    elif hashing.is_measured(cells):
+                    if (hashes := hasher(given, is_time=name == roles.time)) is None:
                         cleared.add((name, None))
                         continue
-                    for period, values in (times or {None: hashing.id_hashes(cells)}).items():
+                    if len(hashes) > 1:
+                        of_times.add(name)
+                    for period, values in hashes.items():
                         if (key := (name, period)) not in cleared and (only is None or key in only):
                             parts.setdefault(key, []).append(np.stack([values, members, arms]))
         candidates = dict(self.candidates)
         for key, entries in parts.items():
             before = candidates.get(key) or Recurrences(entries[0][:, :0], key[0] in of_times)
-            candidates[key] = before.plus(np.hstack(entries), share, members_recur=bool(roles.unit))
+            joined = np.hstack(entries) if len(entries) > 1 else entries[0]
+            candidates[key] = before.plus(joined, share, members_recur=bool(roles.unit))
         # The sample has answered this already when suspects are read in full.
-        seeks_ramp = only is None and not (roles.unit or roles.time)
+        seeks_ramp = only is None and roles.seeks_ramp
         days = (key for key in parts if seeks_ramp and key[1] == "day")
         ramped = self.ramped_along or next((key[0] for key in days if is_ramped(parts[key])), None)
         return type(self)(rows, candidates, frozenset(cleared), ramped_along=ramped)
@@ -298,3 +341,21 @@ def _arm_hashes(cells: Any) -> Integers:
     hashes = hashing.mixed(np.array([name.strip().casefold() for name in arms.names], object))
     hashes[[name.strip() in MISSING for name in arms.names]] = hashing.BLANK
     return np.append(hashes, hashing.BLANK).take(arms.codes)
+
+
+class _Hasher:
+    """Hashes each array of cells once, however many searches ask."""
+
+    def __init__(self) -> None:
+        # The cells are kept, so that no others get their id.
+        self._known: dict[tuple[int, bool], tuple[Any, _Hashes | None]] = {}
+
+    def __call__(self, given: Any, *, is_time: bool) -> _Hashes | None:
+        """None for measurements, which name nobody."""
+        if (key := (id(given), is_time)) not in self._known:
+            cells = hashing.as_arrow(given)
+            found = hashing.time_hashes(cells, is_time=is_time)
+            if not (found or hashing.is_measured(cells)):
+                found = {None: hashing.id_hashes(cells)}
+            self._known[key] = given, found
+        return self._known[key][1]

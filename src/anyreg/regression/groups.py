@@ -35,12 +35,7 @@ class GroupSearch:
         return type(self)(dict.fromkeys(few[:_MOST_VARIABLES], UnitSearch())) if few else self
 
     def after(self, source: Source, used: Collection[str], time: str | None) -> Self:
-        return type(self)(
-            {
-                arm: search.after(source, arm=arm, ignore=used, time=time)
-                for arm, search in self.searches.items()
-            }
-        )
+        return type(self)(UnitSearch.each_after(self.searches, source, used, time))
 
     def alerts(self, rows: int) -> list[str]:
         return [

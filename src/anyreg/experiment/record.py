@@ -19,7 +19,6 @@ from anyreg.experiment.timeline import (
     Arrivals,
     Tally,
     Ticks,
-    parts_until,
     restored_tallies,
     saved_tallies,
 )
@@ -57,10 +56,7 @@ class Stream:
         levels: Integers | None = None,
     ) -> "Stream":
         """With a look after each of `ends` of these rows."""
-        stream, start = self, self.arrivals.tally.n
-        for part, closes in parts_until(ends):
-            stream = stream.arriving(rows[part], ticks.of(part))
-            stream = stream.looked_at() if closes else stream
+        stream, start = self.arriving(rows, ticks, ends), self.arrivals.tally.n
         places = [start + end for end in ends]
         stretches = stream.arrivals.stretches(start, len(self.tallies), places)
         if self.histograms:
@@ -119,8 +115,9 @@ class Stream:
         blocks = np.searchsorted(arrivals.block_starts, starts, "right") - 1
         return replace(self, arrivals=arrivals, tallies=tuple(tallies)), blocks
 
-    def arriving(self, rows: ArmRows, ticks: Ticks) -> "Stream":
-        return replace(self, arrivals=self.arrivals.after(rows.arm, ticks, rows.weights))
+    def arriving(self, rows: ArmRows, ticks: Ticks, ends: Sequence[int] = ()) -> "Stream":
+        arrivals, tallies = self.arrivals.after(rows.arm, ticks, rows.weights, ends)
+        return replace(self, arrivals=arrivals, tallies=(*self.tallies, *tallies))
 
     def looked_at(self) -> "Stream":
         return replace(self, tallies=(*self.tallies, self.arrivals.tally))

@@ -7,13 +7,14 @@ sums by step, which a database can make, give what the rows themselves give.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise, zip_longest
 from math import isqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from anyreg.arrays import Floats, Integers, grown
+from anyreg.arrays import Flags, Floats, Integers
 from anyreg.experiment.summaries import Stretches
 from anyreg.inference.schedule import next_scheduled_end
 
@@ -140,6 +141,28 @@ class Tally(NamedTuple):
         last_rows = tuple(map(max, self.last_rows, later.last_rows))
         return Tally(later.n, self.steps + later.steps, self.switches + later.switches, last_rows)
 
+    def at_each(
+        self, ends: Sequence[int], arm: Integers, switched: Flags, ordered: Flags | None
+    ) -> Iterator["Tally"]:
+        """After each of `ends` of these later rows, of which all or the `ordered` are steps."""
+        steps, switches, last_rows = self.steps, self.switches, list(self.last_rows)
+        switched = switched if ordered is None else switched & ordered
+        for start, end in pairwise([0, *ends]):
+            steps += end - start if ordered is None else int(np.count_nonzero(ordered[start:end]))
+            switches += int(np.count_nonzero(switched[start:end]))
+            latest = np.zeros(int(arm[start:end].max(initial=-1)) + 1, np.int64)
+            latest[arm[start:end]] = np.arange(self.n + start + 1, self.n + end + 1)
+            last_rows = list(map(max, zip_longest(last_rows, latest.tolist(), fillvalue=0)))
+            yield Tally(self.n + end, steps, switches, tuple(last_rows))
+
+
+def _differences(values: Integers, before: int) -> Integers:
+    """np.diff with `prepend`, at a fraction of its cost for a few rows."""
+    result = values.astype(np.int64)
+    result[0] -= before
+    result[1:] -= values[:-1]
+    return result
+
 
 @dataclass(frozen=True)
 class Arrivals:
@@ -157,40 +180,34 @@ class Arrivals:
     due: int = SHORTEST_BLOCK
     last: tuple[int, int, int] | None = None  # the arm, moment and step
 
-    def after(self, arm: Integers, ticks: Ticks, weights: Floats | None = None) -> "Arrivals":
+    def after(
+        self, arm: Integers, ticks: Ticks, weights: Floats | None, ends: Sequence[int]
+    ) -> tuple["Arrivals", list[Tally]]:
+        """Also the tally after each of `ends` of these rows."""
         if not len(arm):
-            return self
+            return self, [self.tally] * len(ends)
         moment, step, start = ticks.moment, ticks.step, self.tally.n
         first, last = (
             (int(arm[at]), *(0 if part is None else int(part[at]) for part in (moment, step)))
             for at in (0, -1)
         )
         before = self.last or first
-        change = np.diff(arm, prepend=before[0])
+        change = _differences(arm, before[0])
         if moment is None or step is None:
-            eligible = np.flatnonzero(change < 0)
+            eligible, ordered = (change < 0).nonzero()[0], None
         else:
-            eligible = np.flatnonzero(np.diff(step, prepend=before[2]))
-            change = change[np.diff(moment, prepend=before[1]) != 0]
-        last_rows = grown(
-            np.array(self.tally.last_rows, np.int64),
-            (max(len(self.tally.last_rows), arm.max() + 1),),
-        )
+            eligible = _differences(step, before[2]).nonzero()[0]
+            ordered = _differences(moment, before[1]) != 0
+        *tallies, tally = self.tally.at_each([*ends, len(arm)], arm, change != 0, ordered)
         late = dict(self.late)
-        for new in np.flatnonzero(last_rows == 0).tolist() if weights is not None else ():
-            at = int((arm == new).argmax())
-            if weights is not None and arm[at] == new and start + at > LATE * weights[at]:
-                late[new] = start + at
-        last_rows[arm] = np.arange(start + 1, start + 1 + len(arm))
-        tally = Tally(
-            start + len(arm),
-            self.tally.steps + len(change),
-            self.tally.switches + int(np.count_nonzero(change)),
-            tuple(last_rows.tolist()),
-        )
-        return replace(
-            self.cut_at(start + eligible), tally=tally, late=late, last=(last[0], last[1], last[2])
-        )
+        for new, row in enumerate(tally.last_rows):
+            if weights is not None and row and not any(self.tally.last_rows[new : new + 1]):
+                at = int((arm == new).argmax())
+                if start + at > LATE * weights[at]:
+                    late[new] = start + at
+        cut = self.cut_at(start + eligible)
+        latest = last[0], last[1], last[2]
+        return Arrivals(tally, cut.block_starts, late, cut.due, latest), tallies
 
     def cut_at(self, eligible: Integers) -> "Arrivals":
         """With the blocks that start at some of these rising places."""

@@ -16,8 +16,9 @@ from anyreg.experiment.record import Record, Stream
 from anyreg.experiment.sample_ratio import DayCounts, counted_by_day, days_of
 from anyreg.experiment.summaries import ArmRows
 from anyreg.experiment.timeline import parts_until
+from anyreg.experiment.unit_changes import Change, Waiting
 from anyreg.experiment.unit_values import UnitValues
-from anyreg.experiment.units import UnitTable, as_numbers, in_parts
+from anyreg.experiment.units import PART, UnitTable, as_numbers, in_parts
 from anyreg.inference.monitoring import Monitoring
 from anyreg.reading.column_types import Labels
 from anyreg.reading.counts import RowCounts
@@ -39,6 +40,7 @@ class UnitMonitor(Monitor):
         )
         of_rows = [at for at in outcomes.binned.values() if at is not None]
         self._values = UnitValues.empty(outcomes.by, of_rows)
+        self._waiting = Waiting()  # only while a batch is added
 
     def copy(self) -> Self:
         twin = copy.copy(self)
@@ -67,7 +69,8 @@ class UnitMonitor(Monitor):
                 entering = replace(own.rows, values=own.rows.values[:0])[new]
                 self.members = self.members.arriving(entering, ticks.of(part.start + new))
             if closes:
-                self._close_look()
+                self._look()
+        self._catch_up()
 
     def finish(self, intake: Intake) -> None:
         self.ended = self._counts_units and self.table.entered == self._most
@@ -82,8 +85,10 @@ class UnitMonitor(Monitor):
     def record(self, names: list[str], *, finished: bool) -> Record:
         record, row_arms = super().record(names, finished=finished), self.row_arms
         if finished and self.calendar.has_open_look:
-            (members, caps), row_arms = self._look(), row_arms.looked_at()
-            record = replace(record, members=members, caps=caps)
+            twin, row_arms = copy.copy(self), row_arms.looked_at()
+            twin._look(settling=False)
+            twin._catch_up()
+            record = replace(record, members=twin.members, caps=twin.caps)
         units, blanks = self.table.counts(names, record.members.tallies[-1].n, settled=not finished)
         return replace(
             record,
@@ -115,25 +120,31 @@ class UnitMonitor(Monitor):
         if saved["units"]["row_arms"]:
             self.row_arms = self.row_arms.restored(saved["units"]["row_arms"])
 
-    def _close_look(self) -> None:
-        self.members, self.caps = self._look(settling=True)
-
-    def _look(self, *, settling: bool = False) -> tuple[Stream, list[Cap]]:
-        """The members' sums and the caps, after a look now."""
-        members, table, caps = self._with_snapshot(self.members), self.table, self._caps_now()
-        stretches = members.arrivals.stretches(0, len(members.tallies), [])
+    def _look(self, *, settling: bool = True) -> None:
+        """Take a look now. Unless it is `settling`, the table is left as it is."""
+        self.members, table, caps = self._with_snapshot(self.members), self.table, self._caps_now()
+        arrivals = self.members.arrivals
+        stretches = arrivals.stretches(0, len(self.members.tallies), [])
         # A percentile moves the cap of every unit.
         old = table.changed(all_=any(cap.quantile for cap in caps))
-        for places in itertools.chain(old, in_parts(table.settled, members.arrivals.tally.n)):
+        for places in itertools.chain(old, in_parts(table.settled, arrivals.tally.n)):
             now, before = _capped(caps, *table.values(places)), None
             self.outcomes.check(*now, places)
             if places[0] < table.settled:
                 before = _capped(self.caps, *table.values(places, settled=True))
-            own, levels = stretches.among(places), self._values.levels_at(places)
-            members = members.summing(*now, own, levels, before, linked=self._linked)
+            change = Change(now, before, stretches.among(places), self._values.levels_at(places))
+            if self._waiting.units + len(places) > PART:
+                self._catch_up()
+            self._waiting = self._waiting.plus(change)
+            if self._linked:
+                self._catch_up()
             if settling:
                 table.settle(places)
-        return members.looked_at(), caps
+        self.members, self.caps = self.members.looked_at(), caps
+
+    def _catch_up(self) -> None:
+        self.members = self._waiting.added_to(self.members, linked=self._linked)
+        self._waiting = Waiting()
 
     def _binned(self, members: Stream, first: int, looks: Integers) -> Stream:
         """With the values of the units from the `first` place on, each at one of the `looks`."""
@@ -209,7 +220,8 @@ class WindowMonitor(UnitMonitor):
             places = done + np.arange(*part.indices(len(times)))
             self.members = self.members.arriving(table.assigned(places), ticks.of(part))
             if closes:
-                self._close_look()
+                self._look()
+        self._catch_up()
 
     def record(self, names: list[str], *, finished: bool) -> Record:
         return replace(super().record(names, finished=finished), row_arms=None, changing=False)

@@ -16,6 +16,7 @@ from anyreg.experiment.deciding import CORRECTIONS, Goal
 from anyreg.experiment.windows import Window
 from anyreg.inference.declared import Bounded
 from anyreg.inference.monitoring import Monitoring
+from anyreg.reading.durations import HOUR_SECONDS
 from anyreg.reading.spelling import label, sort_labels, spelt_as
 from anyreg.wording import suggest
 
@@ -80,7 +81,7 @@ class AnalysisPlan:
     def __post_init__(self) -> None:
         one_of("correction", self.correction, CORRECTIONS)
         end, closes = self.monitoring.last_time or "", [one.closes for one in self.windows.values()]
-        if end.endswith("h") and int(end[:-1]) * 3_600 <= max(closes, default=0):
+        if end.endswith("h") and int(end[:-1]) * HOUR_SECONDS <= max(closes, default=0):
             raise OptionError(
                 "No window would close by stop_at, which counts from the first exposure."
             )

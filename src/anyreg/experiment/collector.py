@@ -28,6 +28,7 @@ from anyreg.experiment.unit_monitor import UnitMonitor, WindowMonitor
 from anyreg.experiment.units import UnitTable
 from anyreg.inference.order import OrderCheck
 from anyreg.reading.column_types import Labels
+from anyreg.reading.durations import DAY_SECONDS, HOUR_SECONDS
 from anyreg.reading.intake import Progress
 from anyreg.reading.numbering import Numbering
 
@@ -260,7 +261,7 @@ class Collector:
             return UnitMonitor(outcomes, caps, plan.monitoring, UnitTable(own))
         seconds = np.array(list(plan.windows.values()))[[one.metric for one in own.aggregates]]
         dated = self.reader.intake.has_dates
-        tick = 3_600 if plan.monitoring.looks == "hour" else 86_400
+        tick = HOUR_SECONDS if plan.monitoring.looks == "hour" else DAY_SECONDS
         table = UnitTable(own, seconds * 1e6 if dated else seconds / tick)
         return WindowMonitor(outcomes, caps, plan.monitoring, table)
 

@@ -9,6 +9,7 @@ from anyreg.arrays import Integers
 from anyreg.experiment.analysis import Analysis
 from anyreg.experiment.events import EXPOSURES
 from anyreg.experiment.unit_metrics import UnitMetrics
+from anyreg.reading.durations import DAY_SECONDS
 
 Doubt = tuple[str, str | None]  # the finding, and the one metric that it is about
 # Fewer units, or fewer events, may have nothing to do with each other by chance.
@@ -90,7 +91,7 @@ def _stray_times(analysis: Analysis) -> Iterator[Doubt]:
     if not (windows and tables.get(EXPOSURES)):
         return
     days, rows = _in_order(*tables.values())
-    before, longest = np.cumsum(rows)[:-1], max(one.closes for one in windows) / 86_400
+    before, longest = np.cumsum(rows)[:-1], max(one.closes for one in windows) / DAY_SECONDS
     entering = _in_order(tables[EXPOSURES])[0]
     apart = np.diff(days) > np.maximum(days[:-1] - entering[0], max(longest, WEEK))
     few = rows.sum() - before <= max(STRAY_ROWS, STRAY_SHARE * rows.sum())

@@ -16,6 +16,7 @@ from anyreg.experiment.analysis import Analysis
 from anyreg.experiment.comparisons import ORDINARY_SQUARE, Comparison
 from anyreg.experiment.deciding import from_ends
 from anyreg.experiment.units import as_numbers
+from anyreg.reading.durations import DAY, DAY_SECONDS
 
 HORIZON = 365
 # Every day at first, and then ever fewer.
@@ -88,7 +89,7 @@ def _days(analysis: Analysis) -> Floats | None:
     if times is None or not analysis.record.rows[-1] or not (looks or times.dtype.kind == "M"):
         return None
     dated = times.dtype.kind == "M"
-    days = as_numbers(times) / (86_400e6 if dated else 24 if looks == "hour" else 1)
+    days = as_numbers(times) / (DAY if dated else 24 if looks == "hour" else 1)
     first = {"hour": 1 / 24, "day": 1, "week": 7}.get(
         looks or "", bool(analysis.reader.intake.whole_days)
     )
@@ -96,4 +97,6 @@ def _days(analysis: Analysis) -> Floats | None:
 
 
 def _before_first(analysis: Analysis) -> float:
-    return max((window.closes for window in analysis.plan.windows.values()), default=0) / 86_400
+    return (
+        max((window.closes for window in analysis.plan.windows.values()), default=0) / DAY_SECONDS
+    )

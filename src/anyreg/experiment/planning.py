@@ -22,6 +22,7 @@ from anyreg.experiment.power import Contest, normal_power
 from anyreg.experiment.sizing import LARGEST_EFFECT, Sizer, Sizes
 from anyreg.experiment.windows import Span, Window
 from anyreg.inference.monitoring import Looks, Monitoring
+from anyreg.reading.durations import DAY_SECONDS
 from anyreg.reading.periods import MOST_PERIODS
 from anyreg.report.table import Table
 
@@ -184,7 +185,9 @@ class _Pace:
             raise OptionError(f"{'looks' if looks else 'window'} needs per_day, the rows of a day.")
         if not (per_day is None or (is_number(per_day) and 1e-3 <= per_day <= MOST_ROWS)):
             raise OptionError(f"per_day is the rows of a day, such as 5000, not {per_day!r}.")
-        return cls(per_day, looks, 0.0 if window is None else Window.of(window).closes / 86_400)
+        return cls(
+            per_day, looks, 0.0 if window is None else Window.of(window).closes / DAY_SECONDS
+        )
 
     @property
     def _periods_a_day(self) -> float:

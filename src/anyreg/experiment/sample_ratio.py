@@ -12,6 +12,7 @@ from anyreg.arrays import Floats, Integers
 from anyreg.inference.numerics import log_mean
 from anyreg.reading.column_types import Labels
 from anyreg.reading.counts import added
+from anyreg.reading.durations import DAY
 from anyreg.reading.zones import Zone
 
 # Of the Dirichlet priors: loose ones find a gross mismatch soon, and tight ones a slight one.
@@ -23,9 +24,7 @@ DayCounts = Mapping[str, Mapping[str, int]]
 def days_of(times: NDArray[Any], zone: Zone) -> Integers:
     """Since 1970 by the times' own clock. A number is taken for a day."""
     dated = times.dtype.kind == "M"
-    return np.asarray(
-        zone.wall_clock(times) // (86_400 * 10**6) if dated else np.floor(times), np.int64
-    )
+    return np.asarray(zone.wall_clock(times) // DAY if dated else np.floor(times), np.int64)
 
 
 def counted_by_day(days: Integers, arms: Labels, before: DayCounts | None = None) -> DayCounts:

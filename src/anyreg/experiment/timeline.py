@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from anyreg.arrays import Flags, Floats, Integers
 from anyreg.experiment.summaries import Stretches
 from anyreg.inference.schedule import next_scheduled_end
+from anyreg.reading.durations import DAY_SECONDS
 
 # Shorter blocks would often lack an arm.
 SHORTEST_BLOCK = 64
@@ -24,7 +25,6 @@ SHORTEST_BLOCK = 64
 LATE = 12.0
 # Veltkamp's factor, which keeps eight binary digits: a step lasts under 1% of the time so far.
 ROUNDER = 2.0**45 + 1
-_DAY = 86_400_000  # in milliseconds
 
 
 def rounded(values: Floats, rounder: float = ROUNDER) -> Floats:
@@ -76,7 +76,7 @@ class Clock:
             milliseconds = np.append(both[0], times[new]).view(np.int64) // 1000
             keys = (
                 rounded(1.0 * (milliseconds - first.view(np.int64) // 1000)),
-                milliseconds // _DAY,
+                milliseconds // (1000 * DAY_SECONDS),
             )
             changes[new] = np.any([np.diff(key) != 0 for key in keys], axis=0)
         if periods is not None:

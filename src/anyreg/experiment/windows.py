@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from anyreg.arguments import is_number, one_of
 from anyreg.errors import OptionError
+from anyreg.reading.durations import DAY_SECONDS, HOUR_SECONDS
 
 Duration = str | timedelta
 Span = Duration | tuple[Duration, Duration]
-_SECONDS = {"d": 86_400, "h": 3_600, "min": 60, "s": 1, "w": 604_800}
+_SECONDS = {"d": DAY_SECONDS, "h": HOUR_SECONDS, "min": 60, "s": 1, "w": 7 * DAY_SECONDS}
 _DURATION = (
     r"(\d+\.?\d*) ?(d(?:ays?)?|h(?:ours?|rs?)?|min(?:utes?|s)?|s(?:ec(?:ond)?s?)?|w(?:eeks?)?)"
 )

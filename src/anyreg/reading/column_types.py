@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from anyreg.arrays import LARGEST, Flags, Floats
 from anyreg.errors import DataError
+from anyreg.reading.durations import DAY
 from anyreg.reading.spelling import MISSING, NO_VALUE, WHOLE, label, parse
 
 _DATES = np.dtype("datetime64[us]")
@@ -167,7 +168,7 @@ def concatenate(parts: Sequence[Any]) -> Column:
 
 def as_numbers(values: NDArray[Any]) -> Floats:
     """Dates become days since 1970-01-01 UTC. No cell may be missing."""
-    return values.view(np.int64) / 86_400e6 if values.dtype.kind == "M" else values
+    return values.view(np.int64) / DAY if values.dtype.kind == "M" else values
 
 
 def guess_kind(cells: Cells, *, allow_text: bool) -> str | None:

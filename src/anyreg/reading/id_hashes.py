@@ -10,12 +10,13 @@ import pyarrow.compute as pc
 from pandas.util import hash_array
 
 from anyreg.arrays import Integers
+from anyreg.reading.durations import DAY, HOUR, SECOND
 from anyreg.reading.spelling import MISSING, label
 
 # Hashes are never negative, which leaves this for a cell with no value.
 BLANK = -1
 # In microseconds. A switchback on any other period also holds its arm for one of these.
-PERIODS = {"minute": 60 * 10**6, "hour": 3600 * 10**6, "day": 86_400 * 10**6}
+PERIODS = {"minute": 60 * SECOND, "hour": HOUR, "day": DAY}
 # So many cells tell what a column holds, before the rest are looked at.
 _GLANCE = 32
 # Seconds since 1970 in the years 2001 to 2096, which no count of days or rows passes for.

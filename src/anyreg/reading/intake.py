@@ -11,6 +11,7 @@ from anyreg.reading import column_types
 from anyreg.reading.cells import Source, chunk_rows
 from anyreg.reading.column_types import Cells, Column, Labels
 from anyreg.reading.counts import RowCounts
+from anyreg.reading.durations import DAY
 from anyreg.reading.ids import read_ids
 from anyreg.reading.periods import Periods
 from anyreg.reading.spelling import spelt_as
@@ -29,7 +30,6 @@ class Use(NamedTuple):
 
 
 _NAMING = ("label", "id")
-_DAY = 86_400 * 10**6  # in microseconds
 _UTC_OFFSETS = Use("", "seconds ahead of UTC")
 # Each column that is read, with the labels that the user has named for it.
 Uses = Mapping[Use, tuple[str, ...]]
@@ -241,7 +241,7 @@ class Intake:
         return np.asarray(self.last_time).dtype.kind == "M"
 
     def are_midnights(self, times: Any) -> bool:
-        return times.dtype.kind == "M" and not (self.zone.wall_clock(times) % _DAY).any()
+        return times.dtype.kind == "M" and not (self.zone.wall_clock(times) % DAY).any()
 
     def is_in_time(self, times: Any) -> Flags:
         """Which times are no later than the planned last one."""

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from anyreg.arrays import Floats, Integers
 from anyreg.errors import DataError, OptionError
 from anyreg.inference.monitoring import Monitoring
+from anyreg.reading.durations import HOUR
 from anyreg.reading.zones import Zone
 
-_HOUR = 3600 * 10**6  # in microseconds
 # Numbers that span more periods than this are seconds, and not the days or hours that they must be.
 MOST_PERIODS = 20_000
 # A larger number is a date such as 20270201, or seconds since 1970.
@@ -64,7 +64,7 @@ class Periods:
 
     def ticks(self, times: NDArray[Any], zone: Zone) -> Integers:
         if times.dtype.kind == "M":
-            return zone.wall_clock(times) // (self._tick_hours * _HOUR)
+            return zone.wall_clock(times) // (self._tick_hours * HOUR)
         return np.asarray(np.floor(times), np.int64)
 
     def reaching(self, column: str, times: NDArray[Any], zone: Zone) -> "Periods":

@@ -14,10 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anyreg.reading.column_types import distinct_cells
+from anyreg.reading.durations import DAY, DAY_SECONDS
 
 _OFFSET = r"[T ]\d\d[\d:.,]* ?(?P<offset>[-+]\d\d(?::?\d\d)?)\s*$"
 # No one place changes its clocks twice in a week. In microseconds.
-_WEEK = 7 * 86_400 * 10**6
+_WEEK = 7 * DAY
 _QUARTER_HOUR = 900 * 10**6  # clocks change only at a multiple of it
 
 
@@ -94,7 +95,7 @@ class Zone:
 
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> "Zone":
-        if (np.abs(saved["changes"][:, 1]) >= 86_400).any():
+        if (np.abs(saved["changes"][:, 1]) >= DAY_SECONDS).any():
             raise ValueError("a time zone is a day or more from UTC")
         return cls(saved["name"], tuple(map(tuple, saved["changes"].tolist())))
 

@@ -9,10 +9,11 @@ from anyreg.experiment.events import EXPOSURES, EventTables, blamed
 from anyreg.experiment.rows import ExperimentReader
 from anyreg.experiment.sql.dialects import Writer, double, floor, rounded
 from anyreg.experiment.sql.measures import Covariate
-from anyreg.experiment.sql.relations import DATED, DAY, Relation
+from anyreg.experiment.sql.relations import DATED, Relation
 from anyreg.experiment.timeline import ROUNDER
 from anyreg.experiment.unit_metrics import UnitMetrics
 from anyreg.formula.syntax import uses_of
+from anyreg.reading.durations import DAY_SECONDS, HOUR_SECONDS, SECOND
 
 
 @dataclass
@@ -53,8 +54,8 @@ class Blueprint:
         self.quantities = [part for metric in reader.metrics for part in metric.quantities]
         self.dated = self._has_dates()
         hours = self.plan.monitoring.looks == "hour"
-        self.tick_seconds = 3_600 if hours else 86_400
-        self.tick = DAY // (24 if hours else 1) if self.dated else 1
+        self.tick_seconds = HOUR_SECONDS if hours else DAY_SECONDS
+        self.tick = self.tick_seconds * SECOND if self.dated else 1
         id_kinds = set()
         for name, table in self.tables.items():
             with blamed(name):

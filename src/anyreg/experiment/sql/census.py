@@ -10,10 +10,11 @@ from anyreg.experiment.sql.blueprint import Blueprint
 from anyreg.experiment.sql.dialects import Chain, aliased, double, every, floor, negated, only
 from anyreg.experiment.sql.engines import Engine, Fetched
 from anyreg.experiment.sql.measures import Measures
-from anyreg.experiment.sql.relations import DATED, DAY, Fault, Relation
+from anyreg.experiment.sql.relations import DATED, Fault, Relation
 from anyreg.experiment.sql.scalars import Scalars
 from anyreg.formula.syntax import Expression, uses_of
 from anyreg.reading.counts import RowCounts, added
+from anyreg.reading.durations import DAY
 from anyreg.reading.intake import Intake, Use
 from anyreg.reading.periods import LARGEST_TICK
 from anyreg.reading.propensities import LEAST_PROPENSITY

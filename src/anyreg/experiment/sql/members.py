@@ -11,8 +11,8 @@ from anyreg.experiment.events import EXPOSURES
 from anyreg.experiment.sql.blueprint import Blueprint
 from anyreg.experiment.sql.dialects import Chain, aliased, double, every, flag, floor, only
 from anyreg.experiment.sql.measures import Measures, UnitLeaves, aggregated_cell
-from anyreg.experiment.sql.relations import DAY
 from anyreg.experiment.timeline import LATE
+from anyreg.reading.durations import DAY
 from anyreg.reading.intake import Use
 
 _SO_FAR = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"

@@ -14,11 +14,11 @@ from anyreg.errors import DataError, OptionError
 from anyreg.experiment.sql.dialects import Writer, double, every, negated, only, some
 from anyreg.experiment.sql.engines import Engine
 from anyreg.reading.cells import ColumnError
+from anyreg.reading.durations import DAY
 from anyreg.reading.intake import Use
 from anyreg.reading.spelling import NO_VALUE, WORDS, parse
 from anyreg.wording import suggest
 
-DAY = 86_400 * 10**6  # in microseconds
 DATED = ("naive", "zoned", "written")
 _SELECT = re.compile(r"(?is)\s*(\(|--|/\*|(select|with|from|values)[\s(*])")
 _WRITES = re.compile(r"(?i)\s*(insert|update|delete|drop|create|alter|copy|merge|truncate)\s.*\s")

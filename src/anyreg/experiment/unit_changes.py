@@ -10,6 +10,7 @@ import numpy as np
 from anyreg.arrays import Flags, Integers
 from anyreg.experiment.record import Stream
 from anyreg.experiment.summaries import ArmRows, Stretches
+from anyreg.experiment.units import PART
 
 Totals = tuple[ArmRows, Flags]  # units as rows, and where their outcomes are present
 
@@ -29,6 +30,12 @@ class Waiting:
 
     changes: tuple[Change, ...] = ()
     units: int = 0
+
+    def has_room_for(self, change: Change) -> bool:
+        """A covariate's new level gives units more values than those that wait have."""
+        rows = change.now[0]
+        alike = not self.changes or len(self.changes[0].now[0].values) == len(rows.values)
+        return alike and self.units + len(rows) <= PART
 
     def plus(self, change: Change) -> "Waiting":
         return Waiting((*self.changes, change), self.units + len(change.now[0]))

@@ -18,7 +18,7 @@ from anyreg.experiment.summaries import ArmRows
 from anyreg.experiment.timeline import parts_until
 from anyreg.experiment.unit_changes import Change, Waiting
 from anyreg.experiment.unit_values import UnitValues
-from anyreg.experiment.units import PART, UnitTable, as_numbers, in_parts
+from anyreg.experiment.units import UnitTable, as_numbers, in_parts
 from anyreg.inference.monitoring import Monitoring
 from anyreg.reading.column_types import Labels
 from anyreg.reading.counts import RowCounts
@@ -133,7 +133,7 @@ class UnitMonitor(Monitor):
             if places[0] < table.settled:
                 before = _capped(self.caps, *table.values(places, settled=True))
             change = Change(now, before, stretches.among(places), self._values.levels_at(places))
-            if self._waiting.units + len(places) > PART:
+            if not self._waiting.has_room_for(change):
                 self._catch_up()
             self._waiting = self._waiting.plus(change)
             if self._linked:

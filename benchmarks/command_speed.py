@@ -25,7 +25,7 @@ def python(*arguments, compiled_before=True):
 
 
 def small_file(folder):
-    frame, formula = table(np.random.default_rng(0), 1000, 3)
+    frame, formula = table(np.random.default_rng(0), 1000, 4, category=True)
     frame.to_csv(file := folder / "small.csv", index=False)
     peer = python("-c", PEER_SCRIPT, file, formula)
     for work, ours in {

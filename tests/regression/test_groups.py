@@ -4,6 +4,7 @@ import pytest
 
 import anyreg as ar
 from anyreg.cli import main
+from anyreg.reading.cells import Source
 
 
 def visits(users=400, each=5, seed=0):
@@ -59,3 +60,12 @@ def test_a_scheduled_run_gives_no_verdict_until_it_is_settled(tmp_path):
     command += ["--state", str(tmp_path / "state")]
     assert main(command) == 4
     assert main([*command, "--independent"]) in (0, 3)
+
+
+def test_a_file_is_sampled_once_for_all_the_variables(tmp_path, monkeypatch):
+    visits().to_parquet(file := tmp_path / "visits.parquet")
+    sampled, sample = [], Source.sample
+    monkeypatch.setattr(Source, "sample", lambda *given: sampled.append(1) or sample(*given))
+    [alert] = ar.fit("y ~ page + arm", file).summary().alerts
+    assert "fixes their arm" in alert
+    assert len(sampled) == 1

@@ -17,6 +17,7 @@ from anyreg.cli.experiment_command import experiment
 from anyreg.cli.fit_command import fit
 from anyreg.cli.output import notify
 from anyreg.cli.plan_command import plan
+from anyreg.cli.startup import postpone_collection
 from anyreg.errors import AnyregError
 
 BAD_INPUT = 2
@@ -42,6 +43,8 @@ app.command(evaluate)
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, by default the one in `sys.argv`, and return its exit code."""
+    if arguments is None:
+        postpone_collection()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Pictures are only saved, and matplotlib would refuse a backend that a notebook has passed on.

@@ -14,6 +14,7 @@ from anyreg.cli.output import check_file, notify, show_all
 from anyreg.cli.progress import reading_progress
 from anyreg.cli.reading_flags import ReadingFlags
 from anyreg.cli.shared_flags import ModelCalls, ResultFlags
+from anyreg.cli.startup import resume_collection
 from anyreg.errors import DataError, OptionError
 from anyreg.reading.file import File
 
@@ -73,6 +74,7 @@ class CommandRun(Generic[M]):
     def __call__(self, fresh: M) -> int:
         """Read, save and print, and return the exit code."""
         self._check_flags()
+        resume_collection()
         tables = None
         with resumed(fresh, self.daily.state) as state:
             answers = self.answers(state.model)

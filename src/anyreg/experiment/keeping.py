@@ -43,7 +43,7 @@ class Shared:
     def plus(self, more: Sequence[Summaries], origin: Floats) -> "Shared":
         parts = (*self.parts, *more)
         if len(parts) > LOOSE_PARTS or (
-            len(parts) > 3 and sum(part.size for part in parts) > 2 * parts[0].size > 2**16
+            len(parts) > 3 and 2**16 < 2 * parts[0].size < sum(part.size for part in parts)
         ):
             parts = (Summaries.sum(parts),)
         return Shared(self.first, parts, origin, self.joined)

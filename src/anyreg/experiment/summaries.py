@@ -112,7 +112,7 @@ class Summaries:
             u[:, members] -= origin[at % arms, :, None]
             own[:-1] = members.start + np.searchsorted(order[members], stretches.starts)
             own[-1] = members.stop
-        which, stretch = np.nonzero(np.diff(edges))
+        which, stretch = (edges[:, 1:] != edges[:, :-1]).nonzero()
         starts, (segment, arm) = edges[which, stretch], np.divmod(groups[which], arms)
         keys = np.column_stack([stretches.look[stretch], segment, arm, stretches.cohort[stretch]])
         cells = _firsts(keys)

@@ -224,6 +224,8 @@ class Arrivals:
     def stretches(self, start: int, first_look: int, ends: list[int]) -> Stretches:
         """Of those from place `start` on. They belong to `first_look` until the first of `ends`."""
         late, blocks = np.array(sorted(self.late.values()), np.int64), self.block_starts
+        if not (len(ends) or len(late)) and blocks[-1] <= start:
+            return Stretches(*np.array([[0], [first_look], [0], [len(blocks) - 1]]))
         cuts = np.concatenate(
             [[start], blocks[np.searchsorted(blocks, start) :], late[late > start], ends]
         )

@@ -158,7 +158,7 @@ class Layout:
             np.array([kinds.setdefault(self._numbers_in(place), len(kinds)) for place in places])
             for places in (user, self.columns)
         )
-        result = np.equal.outer(own, internal).astype(float)
+        result: Floats = np.equal.outer(own, internal).astype(float)
         for factor in self._codings:
             row, column, change = rows[factor], columns[factor], self._change_of_basis(factor)
             result[row > 0] *= change[np.ix_(row[row > 0], column)]

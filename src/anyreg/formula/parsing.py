@@ -16,7 +16,8 @@ import numpy as np
 
 from anyreg.arrays import MOST_COLUMNS, Floats
 from anyreg.errors import FormulaError
-from anyreg.formula.plain import Factor, Side, plain_sides
+from anyreg.formula import lacking
+from anyreg.formula.plain import Side, WrittenFactor, plain_sides
 from anyreg.formula.syntax import Expression, Names, column_expression, parse_expression
 from anyreg.reading.intake import Use
 
@@ -75,6 +76,7 @@ def _hidden(text: str, names: Names) -> str:
         raise FormulaError(f"The formula must be text such as 'y ~ x', not {type(text).__name__}.")
     if len(text) > _MAX_CHARACTERS:
         raise FormulaError(f"The formula is longer than {_MAX_CHARACTERS:,} characters.")
+    lacking.check_structure(text)
     return names.hide(text)
 
 
@@ -113,6 +115,9 @@ def _parse(text: str, names: Names, columns: list[str]) -> tuple[Side | None, Si
     except FormulaError:
         raise
     except Exception as error:  # formulaic lets many kinds through, from Python's parser too
+        for call in re.findall(r"([\w.]+) ?\(", lacking.without_quotes(text)):
+            if advice := lacking.advice_on(call):  # as.factor(g) is not Python
+                raise FormulaError(f"Cannot use {call}(...): {advice}.") from error
         reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\n")[0].rstrip(".")
         raise FormulaError(
             names.show(f"Cannot parse the formula {text[:200]!r}: {reason}. ")
@@ -124,7 +129,9 @@ def _parse(text: str, names: Names, columns: list[str]) -> tuple[Side | None, Si
 
 
 def _factors(side: Any) -> Side:
-    terms = ([Factor(one.expr, one.eval_method.value) for one in term.factors] for term in side)
+    terms = (
+        [WrittenFactor(one.expr, one.eval_method.value) for one in term.factors] for term in side
+    )
     return sorted(([one for one in term if one != ("1", "literal")] for term in terms), key=len)
 
 
@@ -171,7 +178,7 @@ def _bounded(expand: Callable[..., Any], *, power: bool) -> Callable[..., Any]:
     return checked
 
 
-def _expression(token: Factor, names: Names, *, factor: bool) -> Expression:
+def _expression(token: WrittenFactor, names: Names, *, factor: bool) -> Expression:
     if token.method == "literal":
         raise FormulaError(f"Cannot use {token.text} as a factor. Write I(2 * x) to rescale x.")
     if token.method == "lookup":

@@ -11,14 +11,14 @@ _FACTOR = re.compile(r"([A-Za-z_]\w*)|(?:np\.)?[A-Za-z_]\w*\([A-Za-z_]\w*\)", re
 _MOST_CROSSED = 4
 
 
-class Factor(NamedTuple):
+class WrittenFactor(NamedTuple):
     """`method` is formulaic's word: "lookup" for a column, "python" or "literal"."""
 
     text: str
     method: str
 
 
-Side = list[list[Factor]]  # the factors of each term, by degree. The intercept has none.
+Side = list[list[WrittenFactor]]  # the factors of each term, by degree. The intercept has none.
 
 
 def plain_sides(text: str) -> tuple[Side, Side] | None:
@@ -30,7 +30,7 @@ def plain_sides(text: str) -> tuple[Side, Side] | None:
     left, _, right = text.partition("~")
     if (outcome := _factor(left)) is None:
         return None
-    terms: dict[frozenset[Factor], list[Factor]] = {frozenset(): []}
+    terms: dict[frozenset[WrittenFactor], list[WrittenFactor]] = {frozenset(): []}
     for summand in right.split("+"):
         if summand.strip(" ") == "1":
             continue
@@ -55,9 +55,9 @@ def _crossed(summand: str) -> Side | None:
     return terms
 
 
-def _factor(text: str) -> Factor | None:
+def _factor(text: str) -> WrittenFactor | None:
     if not (match := _FACTOR.fullmatch(text.strip(" "))):
         return None
     if any(map(keyword.iskeyword, [match[1]] if match[1] else re.findall(r"\w+", text))):
         return None
-    return Factor(match[0], "lookup" if match[1] else "python")
+    return WrittenFactor(match[0], "lookup" if match[1] else "python")

@@ -1,7 +1,7 @@
 """What a model asks of the engine, and the form of the answers."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -14,7 +14,8 @@ from anyreg.inference.evidence import Question
 class DesignRows:
     """Finite rows: X (n, width or more), the others (n,). Clusters count from 0 as they come.
 
-    With `trials`, y is the share of them that succeeded.
+    With `trials`, y is the share of them that succeeded. `effects` (n, factors) numbers the levels
+    of absorbed factors, as clusters are numbered.
     """
 
     X: Floats
@@ -23,6 +24,7 @@ class DesignRows:
     cluster: Integers | None = None
     offset: Floats | None = None
     trials: Floats | None = None
+    effects: Integers | None = field(default=None, kw_only=True)
 
     @property
     def mass(self) -> Floats:
@@ -35,15 +37,15 @@ class DesignRows:
         return np.zeros(len(self.y), dtype=np.int64) if self.cluster is None else self.cluster
 
     def __getitem__(self, index: Any) -> "DesignRows":
-        parts: list[Any] = [None if part is None else part[index] for part in vars(self).values()]
-        return DesignRows(*parts)
+        parts = {name: part[index] for name, part in vars(self).items() if part is not None}
+        return DesignRows(**parts)
 
 
 @dataclass(frozen=True)
 class Estimates:
     """One entry for each look and contrast. The estimate is NaN where it is not identified,
-    and infinite under separation. On a long path the last two are functions that give them.
-    `widening` and `cause` are `Geometry`'s."""
+    and infinite under separation. In a summary and on a long path, the evidence may be
+    functions that give it. `widening` and `cause` are `Geometry`'s."""
 
     n: Integers
     estimate: Floats

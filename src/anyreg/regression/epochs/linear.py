@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, Self
 
@@ -48,6 +48,8 @@ class LinearEstimator:
 
     # Bounds the memory of one look at many contrasts, as in a prediction.
     contrasts_at_once = 2048
+    # A summary's p-values are worked out when first read, if its geometry is all that they need.
+    defers_evidence = True
 
     def __init__(
         self,
@@ -171,7 +173,16 @@ class LinearEstimator:
 
     def summary(self, contrasts: Floats, question: Question) -> tuple[Estimates, Flags]:
         geometry = Geometry.join(self._now(contrasts))
-        found = self.estimates(geometry, contrasts, question)
+        if self.defers_evidence:
+            found = self.estimates(geometry, contrasts, replace(question, value=None))
+            whole = cache(partial(self.estimates, geometry, contrasts, question))
+            later: Any = {
+                "p_value": lambda: whole().p_value,
+                "log_e_value": lambda: whole().log_e_value,
+            }
+            found = replace(found, **later)
+        else:
+            found = self.estimates(geometry, contrasts, question)
         lower, upper = _ends(self.if_fixed or self.sequence, geometry, question)
         return found, found.upper - found.lower > MUCH_WIDER * (upper - lower)
 
@@ -181,7 +192,7 @@ class LinearEstimator:
             return self._long_path(contrasts[0], sequence, question)
         pending: list[Geometry] = []
         parts, size = [], 0
-        for look in self._looks(LookReader(contrasts, self.noise)):
+        for look in self._looks(self._path_reader(contrasts)):
             if size >= INTERVALS_AT_ONCE:
                 parts.append(self.estimates(Geometry.join(pending), contrasts, question))
                 pending, size = [], 0
@@ -191,9 +202,7 @@ class LinearEstimator:
         return Estimates.join(parts)
 
     def all_looks(self, contrasts: Floats) -> Geometry:
-        return Geometry.join(
-            look.geometry() for look in self._looks(LookReader(contrasts, self.noise))
-        )
+        return Geometry.join(look.geometry() for look in self._looks(self._path_reader(contrasts)))
 
     def joint_log_evidence(self, contrasts: Floats) -> float:
         look = self._latest(LookReader(contrasts, self.noise))
@@ -204,6 +213,10 @@ class LinearEstimator:
         covariance, priors = (part[..., usable[:, None], usable] for part in look.covariances())
         return self.sequence.joint_log_evidence(geometry[usable], covariance, priors)
 
+    def _path_reader(self, contrasts: Floats) -> LookReader:
+        each_epoch = self.ledger.dense or not self.ledger.every
+        return LookReader(contrasts, self.noise, each_epoch=each_epoch)
+
     def _look(self, stack: Stack) -> Look:
         return Look(stack, self.noise, sorted_rows=self.sorted_rows)
 
@@ -211,7 +224,8 @@ class LinearEstimator:
         return self._look(next(reader.stacks(self.ledger, self.ledger.latest())))
 
     def _now(self, contrasts: Floats) -> Iterator[Geometry]:
-        for part in np.array_split(contrasts, len(contrasts) // self.contrasts_at_once + 1):
+        for start in range(0, max(len(contrasts), 1), self.contrasts_at_once):
+            part = contrasts[start : start + self.contrasts_at_once]
             yield self._latest(LookReader(part, self.noise)).geometry()
 
     def _looks(self, reader: LookReader) -> Iterator[Look]:

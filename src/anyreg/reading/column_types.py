@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from anyreg.arrays import LARGEST, Flags, Floats
 from anyreg.errors import DataError
+from anyreg.reading.durations import DAY
 from anyreg.reading.spelling import MISSING, NO_VALUE, WHOLE, label, parse
 
 _DATES = np.dtype("datetime64[us]")
@@ -19,6 +20,7 @@ ANY_TEXT = "surrogatepass"  # Python's text may hold halves of characters
 _YEAR_ONE = np.datetime64("0001-01-01")  # Arrow would take the year 0
 _FEW_DATES = 200  # for which parsing each is quick enough
 _FEW_NAMES = 8  # for which a comparison each is quicker than one count of all
+_LEADING = 1000  # rows, in which every name has usually occurred
 _EXPECTED = {"number": "a number", "flag": "True/False or yes/no", "date": "an ISO date"}
 
 
@@ -54,8 +56,7 @@ class Labels:
         """The names that occur, in order of first appearance."""
         if len(self.codes) <= _FEW_NAMES:
             return [self.names[code] for code in dict.fromkeys(self.codes.tolist()) if code >= 0]
-        codes, first = np.unique(self.codes, return_index=True)
-        return [self.names[code] for code in codes[np.argsort(first)] if code >= 0]
+        return [self.names[code] for code in _as_first_seen(self.codes, len(self.names))]
 
     def recode(self, positions: dict[str, int]) -> NDArray[np.int32]:
         """Each row's entry in `positions`, or -1."""
@@ -134,6 +135,13 @@ def is_missing(column: Column) -> Flags:
     return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
 
 
+def is_plain(column: Column) -> bool:
+    """Whether one quick pass shows numbers of which none is missing or anywhere near too large."""
+    if not isinstance(column, np.ndarray) or column.dtype != np.float64:
+        return False
+    return bool(np.vdot(column, column) < LARGEST)  # unlike @, it never warns of an overflow
+
+
 def concatenate(parts: Sequence[Any]) -> Column:
     """Join chunks of one column. Those that came before its type was known are all missing."""
     if any(isinstance(part, Ids) for part in parts):
@@ -160,7 +168,7 @@ def concatenate(parts: Sequence[Any]) -> Column:
 
 def as_numbers(values: NDArray[Any]) -> Floats:
     """Dates become days since 1970-01-01 UTC. No cell may be missing."""
-    return values.view(np.int64) / 86_400e6 if values.dtype.kind == "M" else values
+    return values.view(np.int64) / DAY if values.dtype.kind == "M" else values
 
 
 def guess_kind(cells: Cells, *, allow_text: bool) -> str | None:
@@ -173,11 +181,11 @@ def guess_kind(cells: Cells, *, allow_text: bool) -> str | None:
     cast = cells.numbers
     if cast is None and not cells.typed:
         cast = cast_text(cells.values, "number")
-    if cast is not None and not np.isnan(cast).all():
+    if cast is not None and _has_value(cast):
         return "number"
     if (array := _native(cells.values)) is not None:
         kind = {"M": "date", "b": "flag"}.get(array.dtype.kind, "number")
-        return None if np.isnan(array).all() else kind
+        return kind if _has_value(array) else None
     dates = cast_text(cells.values, "date") if len(cells.values) > _FEW_DATES else None
     if dates is not None and 2 * np.count_nonzero(dates >= _YEAR_ONE) > len(dates):
         return "date"
@@ -203,6 +211,10 @@ def guess_kind(cells: Cells, *, allow_text: bool) -> str | None:
     return "number" if 2 * (tally["number"] + tally["formatted"]) > present else "text"
 
 
+def _has_value(array: NDArray[Any]) -> bool:
+    return bool(len(array) and array[0] == array[0]) or not np.isnan(array).all()
+
+
 def read_values(cells: Cells, kind: str, remedy: str = "", *, is_log: bool = False) -> NDArray[Any]:
     """float64 with NaN where missing or, for dates, datetime64[us] with NaT. A log may be -inf."""
     array = cells.numbers if kind == "number" else None
@@ -214,7 +226,9 @@ def read_values(cells: Cells, kind: str, remedy: str = "", *, is_log: bool = Fal
         array = _parse_each(cells, kind, remedy)
     if kind == "date":
         return array.astype(_DATES, copy=False)
-    array = array.astype(np.float64, copy=False)
+    array = np.ascontiguousarray(array, np.float64)
+    if is_plain(array):
+        return array
     wild = np.abs(array) > LARGEST
     if is_log:
         wild &= array != -np.inf
@@ -238,8 +252,11 @@ def read_labels(cells: Cells, declared: Collection[str] = ()) -> tuple[Labels, l
             dropped.append(name)
             name = None
         merged.append(-1 if name is None else positions.setdefault(name, len(positions)))
-    labels = Labels(np.array(merged, np.int32).take(codes), list(positions), _orders(cells.values))
-    return labels, dropped
+    if len(positions) < len(merged):
+        codes = np.array(merged, np.int32).take(codes)
+    return Labels(
+        codes.astype(np.int32, copy=False), list(positions), _orders(cells.values)
+    ), dropped
 
 
 def _orders(values: Any) -> tuple[Any, ...]:
@@ -308,6 +325,8 @@ def cast_text(values: Any, kind: str) -> NDArray[Any] | None:
     """Parse Arrow text at Arrow's speed, or give None to have each cell looked at."""
     if str(getattr(values, "type", "")) not in ("string", "large_string") or kind == "flag":
         return None
+    if len(values) and _is_word(values[0].as_py()):
+        return None
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -325,9 +344,19 @@ def cast_text(values: Any, kind: str) -> NDArray[Any] | None:
     return None
 
 
+def _is_word(cell: str | None) -> bool:
+    """Whether the cell alone rules out a cast to numbers or dates."""
+    return bool(cell and cell[0].isalpha()) and _parse_value(cell)[0] == "text"
+
+
 def distinct_cells(values: Any) -> tuple[NDArray[Any], list[Any]]:
     """Each row's position in a list of the cells that occur, in order of first appearance."""
     if isinstance(values, np.ndarray):
+        if values.dtype.kind in "biu" and len(values) > _LEADING:
+            least, most = int(values.min()), int(values.max())
+            if max(-least, most) < len(values):
+                codes, used = _distinct_codes(values.astype(np.int64) - least, most - least + 1)
+                return codes, list(np.add(used, least).astype(values.dtype))
         cells, first, codes = np.unique(values, return_index=True, return_inverse=True)
         order = np.argsort(first)
         return np.argsort(order)[codes], list(cells[order])
@@ -342,7 +371,7 @@ def distinct_cells(values: Any) -> tuple[NDArray[Any], list[Any]]:
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
     if pa.types.is_dictionary(values.type):
-        if len(values.dictionary) <= _FEW_NAMES and not values.null_count:
+        if len(values.dictionary) <= len(values) and not values.null_count:
             codes, used = _distinct_codes(values.indices.to_numpy(), len(values.dictionary))
         else:
             codes, used = distinct_cells(values.indices)
@@ -357,8 +386,18 @@ def distinct_cells(values: Any) -> tuple[NDArray[Any], list[Any]]:
 
 
 def _distinct_codes(codes: NDArray[Any], count: int) -> tuple[NDArray[Any], list[Any]]:
-    """As `distinct_cells`, with no hashing, for codes below a small `count`."""
-    firsts = [(own.argmax(), code) for code in range(count) if (own := codes == code).any()]
-    used, places = [code for _, code in sorted(firsts)], np.zeros(count, np.int32)
-    places[used] = range(len(used))
+    """As `distinct_cells`, with no hashing, for codes below `count`."""
+    codes = codes.astype(np.intp, copy=False)
+    used, places = _as_first_seen(codes, count), np.zeros(count, np.int32)
+    places[used] = np.arange(len(used))
     return places.take(codes), used
+
+
+def _as_first_seen(codes: NDArray[Any], count: int) -> list[int]:
+    """The codes from 0 to below `count` that occur, in order of first appearance."""
+    for leading in (codes[:_LEADING], codes):
+        first = np.full(count + 1, len(codes))  # the last is for the code -1
+        np.minimum.at(first, leading, np.arange(len(leading)))
+        if len(found := np.flatnonzero(first[:-1] < len(codes))) == count:
+            break
+    return list(found[np.argsort(first[found])].tolist())

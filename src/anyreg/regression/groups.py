@@ -35,12 +35,7 @@ class GroupSearch:
         return type(self)(dict.fromkeys(few[:_MOST_VARIABLES], UnitSearch())) if few else self
 
     def after(self, source: Source, used: Collection[str], time: str | None) -> Self:
-        return type(self)(
-            {
-                arm: search.after(source, arm=arm, ignore=used, time=time)
-                for arm, search in self.searches.items()
-            }
-        )
+        return type(self)(UnitSearch.each_after(self.searches, source, used, time))
 
     def alerts(self, rows: int) -> list[str]:
         return [
@@ -60,5 +55,6 @@ class GroupSearch:
 def _has_few_values(values: Any) -> bool:
     if isinstance(values, Labels):
         return len(values.names) <= _MOST_ARMS
-    leading = values[:_TELLING_ROWS]
-    return bool(np.isin(leading, (0, 1)).all())
+    if values.dtype.kind == "f" and len(values) and values[0] not in (0, 1):
+        return False
+    return bool(np.isin(values[:_TELLING_ROWS], (0, 1)).all())

@@ -12,31 +12,34 @@ theme:
 nav:
   - Start here: index.md
   - Tutorials:
-      - tutorials/regression.md
       - tutorials/experiment.md
       - tutorials/two-tables.md
+      - tutorials/regression.md
       - tutorials/bandit.md
       - tutorials/optimisation.md
       - tutorials/forecaster.md
-  - Guides:
+  - For every model:
       - guarantees.md
-      - regression.md
-      - panels.md
-      - glm.md
-      - kernels.md
+      - data.md
+      - daily.md
+      - state.md
+  - A/B tests:
       - experiments.md
       - events.md
       - readout.md
-      - databases.md
       - planning.md
+      - databases.md
+  - Regression:
+      - regression.md
+      - glm.md
+      - panels.md
+      - kernels.md
+  - Bandits:
       - bandits.md
       - off-policy.md
-      - daily.md
   - Reference:
-      - api.md
       - cli.md
-      - data.md
-      - state.md
+      - api.md
   - Background:
       - theory.md
       - method.md

@@ -213,6 +213,9 @@ class LinearEstimator:
         covariance, priors = (part[..., usable[:, None], usable] for part in look.covariances())
         return self.sequence.joint_log_evidence(geometry[usable], covariance, priors)
 
+    def covariance(self, contrasts: Floats) -> Floats:
+        return self._latest(LookReader(contrasts, self.noise)).covariances()[0]
+
     def _path_reader(self, contrasts: Floats) -> LookReader:
         each_epoch = self.ledger.dense or not self.ledger.every
         return LookReader(contrasts, self.noise, each_epoch=each_epoch)

@@ -50,6 +50,7 @@ def test_a_lasting_change_of_scale_is_believed():
     rng, X = np.random.default_rng(0), np.random.default_rng(1).normal(size=(3000, 1))
     X[1000:] *= 1000
     bandit = ar.Bandit(2, 1, 0).warm_start(X, np.arange(3000) % 2, X[:, 0] + rng.normal(size=3000))
+    assert list(bandit.summary().columns)[-1] == "log_e_value"
     assert 3000 - 24 <= bandit.summary()["n"].sum() < 3000
 
 

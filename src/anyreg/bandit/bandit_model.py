@@ -297,7 +297,7 @@ class Bandit(Running):
         )
         labels = [f"{term} of {arm}" for arm, term in zip(arms, names, strict=True)]
         return answers.table(
-            {"arm": arms, "term": names, **vars(found)},
+            {"arm": arms, "term": names, **found.columns},
             "Each arm's coefficients",
             [*explanations.about_terms(labels, found), *self._open_windows()],
             alerts=answers.not_linear(range(len(models)), self._contexts.width),

@@ -9,6 +9,11 @@ MOST_NAMED = 12  # a longer list would bury its sentence
 
 def suggest(name: str, known: Collection[str]) -> str:
     """A sentence that gives the nearest of the known names, or else lists a few."""
+    if (stata := re.fullmatch(r"(?:i|c|ib\d+|[LFDlfd]\d*)\.(.+)", name)) and stata[1] in known:
+        return (
+            f"In place of Stata's prefixes, write C({stata[1]}) for a category and {stata[1]} for "
+            "a number, and add a lag or a difference as a column first."
+        )
     folded = {other.casefold(): other for other in known}
     for near in get_close_matches(name.casefold(), folded, n=MOST_NAMED):
         if _could_mean(name.casefold(), near):

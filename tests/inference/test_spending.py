@@ -31,9 +31,9 @@ def test_the_chance_to_cross_is_what_has_been_spent(information):
     correlation = np.sqrt(
         np.minimum.outer(information, information) / np.maximum.outer(information, information)
     )
-    normal = multivariate_normal(cov=correlation, seed=0, abseps=1e-6)
+    inside = type(multivariate_normal)(seed=0).cdf(z, cov=correlation, abseps=1e-6, lower_limit=-z)
     spent = 0.05 * 4**1.7 / (4**1.7 + 15**1.7)
-    assert 1 - normal.cdf(z, lower_limit=-z) == pytest.approx(spent, rel=0.01)
+    assert 1 - inside == pytest.approx(spent, rel=0.01)
 
 
 def test_an_edge_does_not_depend_on_later_looks():

@@ -271,3 +271,21 @@ def test_the_command_continues_a_state(tmp_path, capsys):
         assert main(["fit", str(file), formula, *flags]) == 0
         row = json.loads(capsys.readouterr().out)["rows"][0]
         assert_matches(row, data[: start + 300], ["x"], ["user", "year"])
+
+
+@pytest.mark.parametrize("rows_a_cell", [1, 200])
+def test_a_staggered_start_with_negative_weights_is_an_alert(rows_a_cell):
+    rng, users = np.random.default_rng(0), 300 if rows_a_cell == 1 else 30
+    u, t = np.divmod(np.arange(12 * users).repeat(rows_a_cell), 12)
+    rows = {"u": u, "t": t, "y": rng.normal(size=len(u))}
+    rows["D"] = D = 1.0 * (t >= np.array([2, 5, 8])[u % 3])
+    within = D - D.reshape(users, -1).mean(axis=1)[u] - np.bincount(t, D)[t] / np.bincount(t)[t]
+    weights = D * (within + D.mean())
+    model = ar.fit("y ~ D | u + t", rows)
+    assert (
+        f"add up to {-weights[weights < 0].sum() / weights.sum():.2f}" in model.summary().alerts[0]
+    )
+    with pytest.warns(UserWarning, match="negative weights"):
+        model.conf_int()
+    for harmless in ((t >= 5) & (u % 2 == 0), rng.random(len(u)) < 0.3):
+        assert not ar.fit("y ~ D | u + t", rows | {"D": 1.0 * harmless}).summary().alerts

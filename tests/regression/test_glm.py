@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import anyreg as ar
+from anyreg.regression.glm.design_span import DesignSpan
 from anyreg.regression.glm.sample import Sample
-from anyreg.regression.glm.span import Span
 
 FAMILIES = {"logistic": sm.families.Binomial(), "poisson": sm.families.Poisson()}
 MODES = [(family, noise) for family in FAMILIES for noise in ("robust", "model")]
@@ -322,7 +322,7 @@ def test_close_looks_are_within_a_thousandth_of_a_standard_error_without_refits(
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(st.integers(0, 999), st.lists(st.integers(1, 199), max_size=4, unique=True))
 def test_the_span_holds_the_rows_that_raised_the_rank(seed, cuts):
-    rng, span = np.random.default_rng(seed), Span(5, 7)
+    rng, span = np.random.default_rng(seed), DesignSpan(5, 7)
     X = rng.integers(-3, 4, (200, 5)) * 1.0
     X[:, 4] = X[:, 2] - X[:, 3]
     for column, constant in enumerate([1, 2, 0]):  # each is constant at first, or throughout

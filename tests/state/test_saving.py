@@ -48,7 +48,7 @@ def assert_same_answer(found, expected, tolerance):
 def test_save_load_and_continue_equals_one_run(name, tmp_path):
     path, expected = tmp_path / "state", answer(fed(fed(MODELS[name](), 0), 1))
     model = fed(ar.load(MODELS[name]().save(path) and path), 0)
-    model.summary()
+    answer(model)
     model.save(path)
     assert ar.load(path).settings == MODELS[name]().settings
     for twin in (ar.load(path), copy.deepcopy(model), pickle.loads(pickle.dumps(model))):

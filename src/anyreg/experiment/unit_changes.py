@@ -15,7 +15,7 @@ from anyreg.experiment.units import PART
 Totals = tuple[ArmRows, Flags]  # units as rows, and where their outcomes are present
 
 
-class Change(NamedTuple):
+class UnitChange(NamedTuple):
     """Units as they are `now`, and as they were summed `before` unless they are new."""
 
     now: Totals
@@ -28,16 +28,16 @@ class Change(NamedTuple):
 class Waiting:
     """Changes in order of their looks, of so many `units` in all."""
 
-    changes: tuple[Change, ...] = ()
+    changes: tuple[UnitChange, ...] = ()
     units: int = 0
 
-    def has_room_for(self, change: Change) -> bool:
+    def has_room_for(self, change: UnitChange) -> bool:
         """A covariate's new level gives units more values than those that wait have."""
         rows = change.now[0]
         alike = not self.changes or len(self.changes[0].now[0].values) == len(rows.values)
         return alike and self.units + len(rows) <= PART
 
-    def plus(self, change: Change) -> "Waiting":
+    def plus(self, change: UnitChange) -> "Waiting":
         return Waiting((*self.changes, change), self.units + len(change.now[0]))
 
     def added_to(self, members: Stream, *, linked: bool) -> Stream:
@@ -49,7 +49,7 @@ class Waiting:
         return members
 
 
-def _joined(changes: Sequence[Change]) -> Change:
+def _joined(changes: Sequence[UnitChange]) -> UnitChange:
     if len(changes) == 1:
         return changes[0]
     now, before, stretches, levels = zip(*changes, strict=True)
@@ -57,7 +57,7 @@ def _joined(changes: Sequence[Change]) -> Change:
     moved = [
         own._replace(starts=own.starts + at) for own, at in zip(stretches, firsts, strict=True)
     ]
-    return Change(
+    return UnitChange(
         _joined_totals(now),
         before[0] and _joined_totals(before),
         Stretches(*map(_side_by_side, zip(*moved, strict=True))),

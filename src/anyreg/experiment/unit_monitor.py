@@ -16,7 +16,7 @@ from anyreg.experiment.record import Record, Stream
 from anyreg.experiment.sample_ratio import DayCounts, counted_by_day, days_of
 from anyreg.experiment.summaries import ArmRows
 from anyreg.experiment.timeline import parts_until
-from anyreg.experiment.unit_changes import Change, Waiting
+from anyreg.experiment.unit_changes import UnitChange, Waiting
 from anyreg.experiment.unit_values import UnitValues
 from anyreg.experiment.units import UnitTable, as_numbers, in_parts
 from anyreg.inference.monitoring import Monitoring
@@ -132,7 +132,9 @@ class UnitMonitor(Monitor):
             self.outcomes.check(*now, places)
             if places[0] < table.settled:
                 before = _capped(self.caps, *table.values(places, settled=True))
-            change = Change(now, before, stretches.among(places), self._values.levels_at(places))
+            change = UnitChange(
+                now, before, stretches.among(places), self._values.levels_at(places)
+            )
             if not self._waiting.has_room_for(change):
                 self._catch_up()
             self._waiting = self._waiting.plus(change)

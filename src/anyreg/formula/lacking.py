@@ -60,6 +60,19 @@ def advice_on(call: str) -> str | None:
     return _CALLS.get(call.rpartition(".")[2])
 
 
+def advice_on_marks(formula: str) -> str:
+    """For a formula that cannot be parsed."""
+    plain = without_quotes(formula)
+    by_mark = {
+        "#": "Write a:b for an interaction, and a * b with its main effects too.",
+        "%in%": "Write I(g in ['a', 'b']) for a set of levels.",
+        **dict.fromkeys(("<", ">", "=="), "Put a condition inside I(), as in I(x > 5)."),
+    }
+    found = [advice for mark, advice in by_mark.items() if mark in plain]
+    found += ["Write it as 'y ~ a + b'."] * ("~" not in plain)
+    return " ".join([*found[:1], "Put names with spaces or symbols in backticks."])
+
+
 def without_quotes(text: str) -> str:
     """The same length of text, with a plain name in place of each quoted one."""
     return QUOTED.sub(lambda quoted: "_" * len(quoted[0]), text)

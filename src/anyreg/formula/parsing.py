@@ -115,13 +115,15 @@ def _parse(text: str, names: Names, columns: list[str]) -> tuple[Side | None, Si
     except FormulaError:
         raise
     except Exception as error:  # formulaic lets many kinds through, from Python's parser too
-        for call in re.findall(r"([\w.]+) ?\(", lacking.without_quotes(text)):
-            if advice := lacking.advice_on(call):  # as.factor(g) is not Python
+        for call in re.findall(r"(?<![\w.])([\w.]+) ?\(", lacking.without_quotes(text)):
+            if "%in%" not in text and (
+                advice := lacking.advice_on(call)
+            ):  # as.factor(g) is not Python
                 raise FormulaError(f"Cannot use {call}(...): {advice}.") from error
         reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\n")[0].rstrip(".")
         raise FormulaError(
             names.show(f"Cannot parse the formula {text[:200]!r}: {reason}. ")
-            + "Put names with spaces or symbols in backticks."
+            + lacking.advice_on_marks(text)
         ) from error
     if not hasattr(sides, "lhs"):
         return None, _factors(sides.root), has_dot

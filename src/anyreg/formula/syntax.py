@@ -341,7 +341,7 @@ class Translator:
         try:
             return ast.literal_eval(tree)
         except (ValueError, TypeError) as error:
-            reason = f"{self.written(tree)} must be a number, quoted text or a list of those"
+            reason = f"{self.written(tree)} must be a number, True, False, quoted text or a list"
             raise self.refuse(reason) from error
 
     def labels(self, values: Any) -> tuple[str, ...]:

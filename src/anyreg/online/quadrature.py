@@ -107,7 +107,7 @@ def _descend(f: Function, origin: Floats, frame: Floats) -> tuple[Floats, float]
 def _lobatto(order: int = 12) -> tuple[Floats, Floats]:
     """Nodes and weights on [0, 1]. They include the ends, so a kink cannot hide there."""
     legendre = np.polynomial.Legendre.basis(order - 1)
-    nodes = np.r_[-1, legendre.deriv().roots(), 1]
+    nodes = np.r_[-1, legendre.deriv().roots().real, 1]
     return (nodes + 1) / 2, 1 / (order * (order - 1) * legendre(nodes) ** 2)
 
 

@@ -51,7 +51,7 @@ def parse(cell: Any) -> tuple[str, Any]:
     if isinstance(cell, datetime) and cell.tzinfo is not None:
         # In NumPy, since the last hours of 9999 may be in the year 10000 in UTC.
         cell = np.datetime64(cell.replace(tzinfo=None), "us") - np.timedelta64(
-            cell.utcoffset() or 0
+            cell.utcoffset() or 0, "us"
         )
     if isinstance(cell, date | np.datetime64):
         return ("date", np.array(cell, "datetime64[us]")[()]) if cell == cell else ("missing", None)

@@ -1,5 +1,6 @@
 """What every regression answers, whether it was fed arrays or frames."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -186,7 +187,7 @@ class Model(Saveable):
         """The anytime-valid intervals by term, with their ends in the columns 0 and 1.
 
         They are the summary's, and so wider than those of statsmodels, which hold for one look.
-        `alpha` is the model's by default. `.attrs` holds the guarantee and any alerts.
+        `alpha` is the model's by default. `.attrs` holds the guarantee, and alerts are warnings.
         """
         import pandas as pd
 
@@ -195,6 +196,8 @@ class Model(Saveable):
         ends = pd.DataFrame({0: found.lower, 1: found.upper}, self.terms)
         guarantee = explanations.guarantee(options, _subject(Question(options.alpha)))
         ends.attrs = {"guarantee": guarantee, "alerts": self._alerts(found.widening)}
+        for alert in ends.attrs["alerts"]:
+            warnings.warn(alert, stacklevel=3)
         return ends
 
     def cov_params(self) -> "pd.DataFrame":

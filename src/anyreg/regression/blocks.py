@@ -18,6 +18,7 @@ from anyreg.formula.design import Design
 from anyreg.formula.expressions import compute
 from anyreg.formula.one_row import RowReader
 from anyreg.formula.parsing import Formula, parse_formula
+from anyreg.formula.subtraction import columns_taken_from_dot
 from anyreg.formula.syntax import Expression, column_expression, uses_of
 from anyreg.inference.monitoring import Monitoring
 from anyreg.reading.cells import Source
@@ -102,8 +103,10 @@ class BlockReader(FormulaReader):
         with open_source(data) as source:
             if source.size == 0:
                 return
+            # Checked with the first rows, so that a state which holds such a formula still opens.
+            removed = [] if self.intake.counts.read else columns_taken_from_dot(self._terms_text)
             if self.design.has_dot:
-                self._expand_dot(source)
+                self._expand_dot(source, removed)
             intake, beside = self.intake, (self.outcome, *self._offset)
             had_room = not intake.stopped
             chunks = self.ordered(source, self._ids, progress, beside, self._informative)
@@ -186,11 +189,11 @@ class BlockReader(FormulaReader):
         has_intercept = () in parsed.right.terms
         return parsed if has_intercept else parse_formula(f"{self._terms_text} + 1", columns)
 
-    def _expand_dot(self, source: Source) -> None:
+    def _expand_dot(self, source: Source, removed: list[str]) -> None:
         """Fix the meaning of `.` as the columns of the first batch that have no other role."""
         known = uses_of((self.outcome, *self.design.factors, *self._offset))
         taken = self._named_by_options
-        source.require([*(use.column for use in known), *sorted(taken)])
+        source.require([*(use.column for use in known), *sorted(taken), *removed])
         columns = [name for name in source.names if name and name not in taken]
         self.design = Design.of(self._parsed(columns).right)
 

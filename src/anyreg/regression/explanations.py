@@ -45,6 +45,8 @@ FEW_ROWS = (
     "So few rows cannot show whether the outcome varies more than the model says. If you can "
     "assume that it does not, as with counts of independent trials, noise='model' is exact."
 )
+# Less negative weight than this is no reason to doubt the sign of a staggered treatment's effect.
+NOTABLE_NEGATIVE_WEIGHT = 0.1
 
 
 def guarantee(options: Options, subject: str, *, approximate: bool = False) -> str:
@@ -119,6 +121,17 @@ def about_effects(levels: Mapping[str, int], cluster: str, singletons: int) -> l
             f"Rows that are alone in a level count in n but bear on no term: {singletons:,}."
         )
     return notes
+
+
+def staggered(names: Sequence[str], negative_weights: Floats) -> list[str]:
+    if not (which := negative_weights > NOTABLE_NEGATIVE_WEIGHT).any():
+        return []
+    return [
+        f"{listed(list(compress(names, which)))} starts at different times, so rows that were "
+        "treated early serve as controls, and their effects count with negative weights that add "
+        f"up to {negative_weights.max():.2f}. Unless the effect is the same in every period, the "
+        "estimate may even have the wrong sign. Fit a term for each time since the start."
+    ]
 
 
 def narrower_if_fixed(names: Sequence[str], which: Flags) -> list[str]:

@@ -277,7 +277,11 @@ class Regression(Model, Updatable):
 
     def _alerts(self, widening: Floats) -> list[str]:
         groups = None if self.settings["independent"] else self._reader.groups
-        return [*super()._alerts(widening), *(groups.alerts(self.n) if groups else ())]
+        alerts = [*super()._alerts(widening), *(groups.alerts(self.n) if groups else ())]
+        if self._reader.effects and (fit := self._within_fit()):
+            against = (self._contrasts()[:, 1:] != 0) * fit.negative_weights()
+            alerts += explanations.staggered(self.terms, against.max(axis=1, initial=0.0))
+        return alerts
 
     def _times(self) -> NDArray[Any] | None:
         """The time at each look, and then at the last row."""

@@ -37,6 +37,7 @@ class WithinFit:
         self._demeaner = Demeaner(factors, self._ones)
         root_weight = np.linalg.norm(self._ones)
         self._sizes = np.sqrt(np.vecdot(columns[1:], columns[1:])) / root_weight
+        switches = self._switches(columns) if len(factors) > 1 else {}
         self._effects, errors = zip(*map(self._demeaner.take_out, columns[1:]), strict=True)
         given = np.abs(self._origin) + self._sizes
         slack = np.array(errors) + INPUT_ROUNDING * root_weight * given
@@ -47,6 +48,29 @@ class WithinFit:
         self._residual_sum = float(self._residuals @ self._residuals)
         self._noisy = self._residual_sum > slack[0] ** 2
         self._count(factors)
+        self._switched, self._factors = switches, factors
+
+    def _switches(self, columns: Floats) -> dict[int, Floats]:
+        """The x that are 0 or 1, as they were given. Sums show that in packed rows too."""
+        ones, origin, x = columns[0], self._origin[1:], columns[2:]
+        sizes, sums = np.vecdot(x, x), x @ ones * (1 - 2 * origin)
+        binary = np.isin(origin, (0, 1)) & np.isclose(sizes, sums, rtol=IDENTIFIED, atol=0)
+        places = np.flatnonzero(binary & (sizes > 0)).tolist()
+        return {at: x[at] + origin[at] * ones for at in places}
+
+    def negative_weights(self) -> Floats:
+        """For each x that is 0 or 1, the weight of the cells whose effects count against its slope.
+
+        The weights sum to 1, and leave the other terms aside. Staggered starts give negative ones.
+        """
+        found, cells = np.zeros(len(self._x)), np.arange(len(self._ones))
+        if self._switched and len(cells) < self.n:
+            cells = np.unique(np.column_stack(self._factors), axis=0, return_inverse=True)[1]
+        for at, given in self._switched.items():
+            if not self._absorbed[at]:
+                weights = np.bincount(cells, given * self._x[at])
+                found[at] = -weights[weights < 0].sum() / weights.sum()
+        return found
 
     def _solve(self, x: Floats, y: Floats, slack: Floats) -> None:
         """Judges the rank with each column in units of its `slack`."""

@@ -34,7 +34,8 @@ def verdicts(table: "Table") -> list[Verdict]:
 
 def _of_term(label: str, row: dict[str, Any], cells: dict[str, str]) -> Verdict:
     sign = _sign(row)
-    headline = f"{label} is {sign}" if sign else f"{label} may be zero"
+    unsigned = "has no estimate" if row["estimate"] is None else "may be zero"
+    headline = f"{label} is {sign}" if sign else f"{label} {unsigned}"
     return Verdict(label, sign or "continue", headline, _sizes(row, cells))
 
 
@@ -44,7 +45,7 @@ def _sign(row: dict[str, Any]) -> str:
 
 def _sizes(row: dict[str, Any], cells: dict[str, str]) -> str:
     if row["estimate"] is None:
-        return "The data so far cannot estimate the coefficient."
+        return "The data so far cannot estimate the coefficient. The notes say why."
 
     def size(noun: str, name: str, prefix: str) -> str:
         ends = [

@@ -84,7 +84,7 @@ DIALECTS = {
     for one in (
         Dialect(
             "duckdb",
-            "EPOCH_US({0})",
+            "EPOCH_US(CAST({0} AS TIMESTAMPTZ))",  # it takes no zoned nanoseconds
             "EPOCH_US({0})",
             _by_offset("EPOCH_US({0})", "TIMESTAMPTZ", "TIMESTAMP"),
             hashed="HASH({0})",

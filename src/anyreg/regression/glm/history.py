@@ -9,8 +9,8 @@ import numpy as np
 from anyreg.arrays import Floats, Integers
 from anyreg.online.families import Family
 from anyreg.regression.estimator import DesignRows
+from anyreg.regression.glm.design_span import DesignSpan, Stage
 from anyreg.regression.glm.sample import Coefficients, Maximum, Sample
-from anyreg.regression.glm.span import Span, Stage
 from anyreg.regression.kept_rows import KeptRows, Piece
 
 # A kept row is these numbers and then x. All but the offset add up when equal rows are merged.
@@ -26,7 +26,7 @@ class History:
     """Kept rows, and the design's span for its rank, coordinates and prior."""
 
     def __init__(self, family: Family, width: int, every: int | None) -> None:
-        self.family, self.design, self.kept = family, Span(width, every), KeptRows(_merge)
+        self.family, self.design, self.kept = family, DesignSpan(width, every), KeptRows(_merge)
         self.first_offset = 0.0
         self._latest: tuple[int, Maximum] | None = None
 

@@ -32,7 +32,7 @@ class Stage:
     anchors: Floats
 
 
-class Span:
+class DesignSpan:
     """The design's stages, and the schedule of looks. Its fields are replaced, never changed."""
 
     def __init__(self, width: int, every: int | None) -> None:

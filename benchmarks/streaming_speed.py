@@ -59,7 +59,7 @@ def single_rows(n, d=5):
 if __name__ == "__main__":
     np.seterr(divide="ignore")  # savvi's first intervals
     print("| Work; peer | anyreg | Peer | Ratio |\n|---|---|---|---|")
-    for n, d in [(1_000_000, 5), (100_000, 5), (100_000, 20)]:
+    for n, d in [(20_000, 5), (20_000, 20), (100_000, 5), (100_000, 20), (1_000_000, 5)]:
         every_row(n, d)
     single_rows(50_000)
     single_rows(2000)

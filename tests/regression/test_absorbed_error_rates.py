@@ -31,13 +31,7 @@ def panel(rng, users, years, *, treated=None, by="year", carry=0.8, skewed=False
 SCENARIOS = {
     "by year": ("user + year", {"users": 150, "years": 8}, None, 0.4),
     "by user": ("user + year", {"users": 300, "years": 4, "by": "user"}, None, 0.3),
-    "skewed": (
-        "user + year",
-        {"users": 600, "years": 2, "by": "user", "skewed": True},
-        None,
-        0.5,
-        0.9,
-    ),
+    "skewed": ("user + year", {"users": 600, "years": 2, "by": "user", "skewed": True}, None, 0.5),
     "long": ("user + year", {"users": 20, "years": 100, "skewed": True}, None, 1.5),
     "half treated": ("user + year", {"users": 100, "years": 8, "treated": 50}, None, 1.5),
     "8 treated": ("user + year", {"users": 100, "years": 8, "treated": 8}, None, 5),

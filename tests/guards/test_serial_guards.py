@@ -66,7 +66,7 @@ def ratio_written_out(terms, rows, gate):
 def factor_written_out(errors):
     """For a mean, whose weights are all 1."""
     n, ratio = len(errors), ratio_written_out(errors, len(errors), 2.3)
-    if (shared := ratio_written_out(errors, n, min(2.3, 0.25 * np.sqrt(n)))) > 1:
+    if (shared := ratio_written_out(errors, n, min(2.3, 0.18 * np.sqrt(n)))) > 1:
         windows = windows_written_out(np.ones(n))
         k, seen = next((one for one in windows if one[0] >= 4 * shared), windows[-1])
         smooth = max(seen / (1 + np.sqrt(2 / 3 * k / n)), 1)
@@ -74,7 +74,7 @@ def factor_written_out(errors):
         ratio = max(ratio, 1 + (product - 1) * 30 / max(n / k, 30))
     shown = max(windows_written_out(errors)[0][1] - 1, 1e-150)
     share = np.clip((ratio - 1) / shown - 1, ratio - 1, 4 * (ratio - 1)) / n
-    return ratio * wallace(24, 1 / max(share * (1 + 100 / n + 10 * share), 1e-30))
+    return ratio * wallace(24, 1 / max(share * (1 + 200 / n + 10 * share), 1e-30))
 
 
 @pytest.mark.parametrize(

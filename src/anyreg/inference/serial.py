@@ -23,9 +23,9 @@ MANY_LAGS = 1.5
 # The same for refuting declared independence, where a false alarm costs more than width.
 REFUTED = 4.0
 # A few rows cannot reach `SUSPECT` even if they move as one. There this correlation is enough.
-STRONG_CORRELATION = 0.25
+STRONG_CORRELATION = 0.18
 # A short series hides its slow swings. On this many rows its ratio is doubted twice as much.
-SHORT_SERIES = 100.0
+SHORT_SERIES = 200.0
 # So is that of a series with this many swings, which may be a random walk that never returns.
 FEW_SWINGS = 10.0
 # Swings are doubted as Student doubts rows at this z², twice a boundary's: they are miscounted too.
